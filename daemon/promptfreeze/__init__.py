@@ -1,0 +1,1 @@
+"""The promptfreeze daemon, its relay, gateway and command line."""

@@ -1,0 +1,1 @@
+"""Files, watcher, store, HTTP, config and prices."""

@@ -1,0 +1,1 @@
+"""The use cases. Only this layer changes state or emits events."""

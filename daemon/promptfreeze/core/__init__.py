@@ -1,0 +1,1 @@
+"""Pure logic. The clock is passed in."""

@@ -1,0 +1,1 @@
+"""A loopback HTTP front that observes unmodified agents."""

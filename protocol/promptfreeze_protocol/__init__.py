@@ -1,0 +1,7 @@
+"""The wire contract of promptfreeze, and its Python client.
+
+This module imports nothing, because the relay loads it at every editor start.
+"""
+
+VERSION = "0.1.0"
+PROTOCOL_VERSION = 1
