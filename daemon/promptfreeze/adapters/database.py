@@ -1,0 +1,111 @@
+"""The one SQLite database: opening it, and one transaction per change."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from promptfreeze_protocol.errors import Reason, Refusal
+
+STORE_VERSION = 1
+
+
+class Database:
+    """Used from the event loop only. A slow query takes a `reader` to a worker thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._on_rollback: list[Callable[[], None]] = []
+        self._on_commit: list[Callable[[], None]] = []
+        with self._explaining_failure():
+            self._connection = sqlite3.connect(path, isolation_level=None)
+            self._prepare()
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with self._explaining_failure():
+            return self._connection.execute(sql, values).fetchall()
+
+    def write(self, sql: str, *values: object) -> None:
+        assert self._connection.in_transaction
+        self._connection.execute(sql, values)
+
+    def write_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        assert self._connection.in_transaction
+        self._connection.executemany(sql, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. A nested transaction joins the outer one. Never `await` inside."""
+        if self._connection.in_transaction:
+            yield
+            return
+        changes_before = self._connection.total_changes
+        try:
+            with self._explaining_failure():
+                self._connection.execute("BEGIN")
+                yield
+                self._connection.execute("COMMIT")
+        except BaseException as error:
+            self._connection.rollback()
+            self._on_commit.clear()
+            refused_early = isinstance(error, Refusal) and error.reason != Reason.STORAGE_FAILED
+            if not refused_early or self._connection.total_changes != changes_before:
+                for forget in self._on_rollback:
+                    forget()
+            raise
+        effects, self._on_commit = self._on_commit, []
+        for effect in effects:
+            effect()
+
+    def after_commit(self, effect: Callable[[], None]) -> None:
+        """Run `effect` once, if the current transaction commits."""
+        self._on_commit.append(effect)
+
+    def on_rollback(self, forget: Callable[[], None]) -> None:
+        """Register a cache of stored values, to be emptied whenever writes are undone."""
+        self._on_rollback.append(forget)
+
+    @contextmanager
+    def reader(self) -> Iterator[sqlite3.Connection]:
+        uri = f"{self.path.as_uri()}?mode=ro"
+        with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _prepare(self) -> None:
+        (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > STORE_VERSION:
+            raise Refusal(
+                Reason.STORAGE_FAILED,
+                f"The store {self.path} is from a newer promptfreeze (format {version}; this one reads "
+                f"{STORE_VERSION}). It was left untouched. Upgrade promptfreeze.",
+            )
+        # With a write-ahead log, NORMAL survives a killed process without a disk flush per change.
+        self._connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
+            "PRAGMA secure_delete = ON;"
+        )
+        if version == 0:
+            scripts = sorted((files(__package__) / "schema").iterdir(), key=lambda script: script.name)
+            schema = "".join(script.read_text(encoding="utf-8") for script in scripts)
+            self._connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {STORE_VERSION}; COMMIT;")
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            damaged = error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            remedy = (
+                "Restore it from a backup, or move it aside to start with an empty one"
+                if damaged
+                else "Check the disk's free space and the file's permissions, then try again"
+            )
+            message = f"The store {self.path} cannot be used: {error}. Nothing was changed. {remedy}."
+            raise Refusal(Reason.STORAGE_FAILED, message) from error

@@ -1,0 +1,22 @@
+"""Internal records to and from the JSON that is stored."""
+
+from typing import TypeVar
+
+import orjson
+from cattrs.preconf.orjson import make_converter
+
+from promptfreeze_protocol.models.base import Model
+
+T = TypeVar("T")
+
+_converter = make_converter(omit_if_default=True)
+_converter.register_unstructure_hook(Model, Model.to_wire)
+_converter.register_structure_hook(Model, lambda value, model: model.model_validate(value))
+
+
+def dump(record: object) -> bytes:
+    return orjson.dumps(_converter.unstructure(record))
+
+
+def load(data: bytes, kind: type[T]) -> T:
+    return _converter.structure(orjson.loads(data), kind)

@@ -1,0 +1,64 @@
+"""A resolved route, and what is known about its cache."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from promptfreeze_protocol.models.inputs import ApiFormat, Rollout, RouteInfo
+
+
+@frozen
+class Facts:
+    """How one model behaves behind one endpoint."""
+
+    caching: Literal["none", "implicit", "markers", "breakpoints"] = "implicit"
+    """`markers` cache only where asked (Anthropic); `breakpoints` add to implicit caching (OpenAI)."""
+    min_cached_tokens: int | None = None
+    read_granularity: int = 1
+    """Reads are rounded down to a multiple of this many tokens."""
+    ttl_seconds: float | None = None
+    long_ttl_seconds: float | None = None
+    can_prewarm: bool = False
+    cache_key: Literal["none", "routes", "partitions"] = "none"
+    binds_reasoning: bool = False
+    needs_key: bool = True
+    input_budget_tokens: int | None = None
+    quote_budget_tokens: int = 8_000
+    quotes_budget_tokens: int = 32_000
+
+
+@frozen
+class Route:
+    provider: str
+    model: str
+    api: ApiFormat | None
+    """None where the provider speaks an API that we only read usage from."""
+    base_url: str | None
+    rollout: Rollout
+    verified: bool
+    facts: Facts
+    name: str | None = None
+    api_key_env: str | None = None
+    dropped_fields: tuple[str, ...] = ()
+
+    @property
+    def endpoint(self) -> str:
+        """Names the cache that a request meets: the same model through a reseller is another one."""
+        return f"{self.api or self.provider} {self.base_url or ''} {self.model}"
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.provider}/{self.model}"
+
+    def info(self) -> RouteInfo:
+        return RouteInfo(
+            name=self.name,
+            provider=self.provider,
+            model=self.model,
+            api=self.api,
+            base_url=self.base_url,
+            rollout=self.rollout,
+            verified=self.verified,
+            api_key_env=self.api_key_env,
+            dropped_fields=list(self.dropped_fields),
+        )

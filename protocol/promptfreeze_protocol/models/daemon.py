@@ -1,0 +1,26 @@
+"""The daemon itself."""
+
+from .base import Model
+from .tasks import Problem
+
+
+class WorkspaceStatus(Model):
+    workspace: str
+    watches: int
+    scans: int
+    """Since the workspace was loaded."""
+
+
+class DaemonStatus(Model):
+    pid: int
+    version: str
+    protocol_version: int
+    started_at: float
+    clients: int
+    tasks: int
+    workspaces: list[WorkspaceStatus]
+    """Those being watched."""
+    config_path: str
+    state_path: str
+    log_path: str
+    problems: list[Problem]

@@ -1,0 +1,235 @@
+"""Tasks, their snapshots and their freshness."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat
+
+from .base import Command, Id, JsonObject, Model, Open, Params
+from .inputs import Inputs, RouteInfo, RouteSpec, Runtime, Tool
+from .usage import Attempt, Cost, Health, KeepWarm, Purpose
+from .view import TaskView
+
+BuildReason = Literal["task_start", "capability_change", "manual", "mode_switch", "post_compaction"]
+Strategy = Literal["rebuild", "append"]
+Action = Literal["show", "diff", "refresh", "pauseKeepWarm", "resumeKeepWarm", "close", "delete"]
+Title = Annotated[str, Field(max_length=2000)]
+
+
+class ChangedItem(Model):
+    name: str
+    uri: str | None = None
+    change: Open[Literal["added", "changed", "removed"]]
+
+
+class Change(Model):
+    kind: str
+    summary: str
+    """Free of names and content."""
+    items: list[ChangedItem] = []
+
+
+class Freshness(Model):
+    status: Open[Literal["fresh", "stale", "unknown"]]
+    changes: list[Change] = []
+
+
+class SnapshotInfo(Model):
+    hash: str
+    reason: Open[BuildReason]
+    built_at: float
+    due: Open[BuildReason] | None = None
+    """The rebuild that the next `getPrompt` or `prepareRequest` will carry out."""
+
+
+class Problem(Model):
+    """A skipped file, a broken config or a missing workspace."""
+
+    uri: str
+    message: str
+
+
+class Task(Model):
+    task_id: str
+    thread_id: str
+    """The root thread."""
+    kind: Open[Literal["managed", "observed"]]
+    workspace: str
+    title: str | None = None
+    parent_task_id: str | None = None
+    closed: bool = False
+    created_at: float
+    updated_at: float
+    route: RouteInfo | None = None
+    actions: list[Open[Action]]
+    snapshot: SnapshotInfo
+    freshness: Freshness
+    health: Health
+    problems: list[Problem] = []
+    cost: Cost
+    keep_warm: KeepWarm | None = None
+    view: TaskView
+
+
+class Tasks(Model):
+    tasks: list[Task]
+    """Most recently used first."""
+
+
+class PromptTool(Tool):
+    server: str | None = None
+    """The MCP server that offers it. If its name was taken, it is called `server__name`."""
+
+
+class Amendment(Model):
+    id: str
+    text: str
+
+
+class Prompt(Model):
+    system: str
+    tools: list[PromptTool]
+    runtime: Runtime
+    hash: str
+    reason: Open[BuildReason]
+    cache_key: str | None = None
+    amendments: list[Amendment] = []
+    """From `append` refreshes. A host that builds its own requests appends each to its history once."""
+
+
+class PromptEntry(Model):
+    kind: str
+    name: str
+    uri: str | None = None
+    listed: bool = False
+    """Only its name and description are in the prompt."""
+    estimated_tokens: int
+
+
+class PromptContents(Model):
+    document: str
+    """The frozen system prompt, tools, amendments and settings, as one text to read."""
+    entries: list[PromptEntry]
+    estimated_tokens: int
+
+
+class StrategyPreview(Model):
+    strategy: Open[Strategy]
+    label: str
+    detail: str
+    """Its estimated price and its consequence, ready to show."""
+    available: bool = True
+    estimated_tokens: int | None = None
+    """Tokens that would be written to the cache, over all warm threads."""
+    estimated_cost: float | None = None
+    stays_stale: list[str] = []
+    """The kinds of change that it cannot carry."""
+
+
+class RefreshPreview(Model):
+    diff: str
+    """Unified, from `frozen` to `current`. Empty when the task is fresh."""
+    frozen: str
+    current: str
+    changes: list[Change]
+    strategies: list[StrategyPreview]
+    cache_expired: bool
+    """No thread is known to be warm, so that a rebuild probably adds no cache cost."""
+
+
+class ToolVerdict(Model):
+    verdict: Open[Literal["allowed", "revoked", "unknown"]]
+
+
+class Attempts(Model):
+    attempts: list[Attempt]
+    """Oldest first."""
+
+
+class Purged(Model):
+    task_ids: list[str]
+
+
+class Routes(Model):
+    routes: list[RouteInfo]
+    default: str | None = None
+
+
+class OpenTaskParams(Command):
+    workspace: str
+    """A `file:` URI."""
+    task_id: str | None = None
+    """Creates or resumes. Up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or digit."""
+    title: Title | None = None
+    parent_task_id: Id | None = None
+    inputs: Inputs | None = None
+
+
+class TaskParams(Params):
+    task_id: Id
+
+
+class TaskCommand(Command):
+    task_id: Id
+
+
+class UpdateTaskParams(TaskCommand):
+    inputs: Inputs = Field(default_factory=Inputs)
+    """Each given field replaces the old one whole, and `null` clears it."""
+    title: Title | None = None
+
+
+class ListTasksParams(Params):
+    workspace: str | None = None
+
+
+class RefreshParams(TaskCommand):
+    strategy: Strategy = "rebuild"
+
+
+class PreviewRefreshParams(TaskParams):
+    strategy: Strategy | None = None
+    """Price this strategy only."""
+
+
+class CheckToolCallParams(TaskParams):
+    name: str
+
+
+class ReportUsageParams(TaskCommand):
+    usage: JsonObject | None
+    """The provider's usage object, raw. `null` for a stream that broke before it."""
+    thread_id: Id | None = None
+    route: str | RouteSpec | None = None
+    purpose: Purpose = "turn"
+
+
+class ListAttemptsParams(TaskParams):
+    thread_id: Id | None = None
+    limit: int = Field(default=1000, ge=1, le=10_000)
+    """The latest this many."""
+
+
+class PauseKeepWarmParams(TaskCommand):
+    paused: bool = True
+
+
+class PurgeParams(Command):
+    older_than_days: NonNegativeFloat
+    workspace: str | None = None
+    include_open: bool = False
+    """Also tasks that were never closed, unless a connected client opened them."""
+    dry_run: bool = False
+
+
+class FreshnessChanged(Model):
+    task_id: str
+    freshness: Freshness
+
+
+class CacheHealthChanged(Model):
+    task_id: str
+    health: Health
+
+
+class TasksChanged(Model):
+    workspace: str

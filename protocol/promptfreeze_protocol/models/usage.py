@@ -1,0 +1,130 @@
+"""What requests used and cost, and whether the cache worked."""
+
+from typing import Literal
+
+from .base import JsonObject, Model, Open
+
+Purpose = Literal["turn", "compaction", "side"]
+HealthStatus = Literal["disabled", "waiting", "warming", "healthy", "warning"]
+WarningReason = Literal["near_context_low_hit_rate", "cache_not_improving", "repeated_loss"]
+MissReason = Literal[
+    "hit",
+    "cold_start",
+    "partly_warm",
+    "expired",
+    "route_drift",
+    "below_minimum",
+    "no_markers",
+    "usage_unavailable",
+    "rebuilt",
+    "tools_changed",
+    "params_changed",
+    "system_changed",
+    "history_changed",
+    "provider_miss",
+]
+Eligibility = Literal["eligible", "below-minimum", "no-markers", "no-cache"]
+
+
+class Usage(Model):
+    """One shape for every provider. An absent count is unknown, not zero."""
+
+    prompt_tokens: int
+    """Uncached, written and read together."""
+    read_tokens: int | None = None
+    written_tokens: int | None = None
+    long_written_tokens: int | None = None
+    """The part of `writtenTokens` that has the longer TTL."""
+    output_tokens: int | None = None
+    """Reasoning included."""
+    reported_cost: float | None = None
+    """What a reseller says that it charged."""
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+
+
+class Diagnosis(Model):
+    """A provider's own account of a miss."""
+
+    code: str
+    missed_tokens: int | None = None
+
+
+class Explanation(Model):
+    reason: Open[MissReason]
+    summary: str
+    """One sentence, ready to show."""
+    eligibility: Open[Eligibility] | None = None
+    warmth: Open[Literal["warm", "expired", "cold", "unknown"]] = "unknown"
+    """Inferred from the clock and the TTL, before the provider answered."""
+    evidence: Diagnosis | None = None
+    position: int | None = None
+    """The first message that differed from the previous request, from 0."""
+    sources: list[str] = []
+    """The files or servers behind the change, where known."""
+    idle_seconds: float | None = None
+    reusable_tokens: int | None = None
+    lost_tokens: int | None = None
+    lost_cost: float | None = None
+
+
+class Attempt(Model):
+    """One request sent to a provider."""
+
+    id: str
+    task_id: str
+    thread_id: str | None = None
+    request_id: str | None = None
+    started_at: float
+    purpose: Open[Purpose | Literal["ping"]]
+    outcome: Open[Literal["completed", "stopped", "failed"]]
+    route: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    raw_usage: JsonObject | None = None
+    cost: float | None = None
+    first_token_ms: float | None = None
+    explanation: Explanation
+
+
+class LastMiss(Model):
+    reason: Open[MissReason]
+    summary: str
+    at: float
+    lost_tokens: int
+    lost_cost: float | None = None
+
+
+class Health(Model):
+    status: Open[HealthStatus] = "waiting"
+    warning_reason: Open[WarningReason] | None = None
+    waiting_reason: Open[Literal["usage_unavailable"]] | None = None
+    hit_rate: float | None = None
+    """Of the latest counted request, from 0 to 1."""
+    sample_count: int = 0
+    recent_hit_rates: list[float] = []
+    """Of the latest counted requests, oldest first."""
+    last_miss: LastMiss | None = None
+    warm_until: float | None = None
+
+
+class Cost(Model):
+    """A task's spending, with that of its child tasks. The sums cover the priced attempts only."""
+
+    attempts: int = 0
+    unpriced_attempts: int = 0
+    total: float | None = None
+    avoidable: float | None = None
+    api_equivalent: bool = False
+    """The agent runs on a subscription: these are the dollars that the API would have charged."""
+
+
+class KeepWarm(Model):
+    """Present once the user has consented to pings."""
+
+    paused: bool = False
+    pings: int = 0
+    spent: float = 0
+    saved: float = 0
+    """Net of the pings."""
