@@ -1,0 +1,1 @@
+"""A lending list for a shared bookshelf."""
