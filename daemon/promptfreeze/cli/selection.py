@@ -1,0 +1,86 @@
+"""Which workspace and which task a command is about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from promptfreeze_protocol.errors import Reason, Refusal
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.methods import Methods
+    from promptfreeze_protocol.models.tasks import Task
+
+T = TypeVar("T")
+
+workspace_option = click.option(
+    "-w",
+    "--workspace",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Default: the current folder, or the nearest parent that has tasks.",
+)
+task_option = click.option(
+    "-t",
+    "--task",
+    "task_id",
+    metavar="ID",
+    help="A task's id, or the start of it. Default: the workspace's most recently used open task.",
+)
+
+
+def existing_folder(given: Path | None) -> Path:
+    """`given`, or else the current folder, as an absolute path without links."""
+    try:
+        folder = (given or Path()).expanduser().resolve(strict=True)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"Cannot use the folder {given or '.'}: {cause}.") from None
+    if not folder.is_dir():
+        raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"{given} is not a folder. Name the project's folder.")
+    return folder
+
+
+async def workspace_tasks(client: Methods, given: Path | None) -> tuple[Path, list[Task]]:
+    """The workspace and its tasks, most recently used first."""
+    start = existing_folder(given)
+    for folder in (start, *start.parents):
+        if tasks := (await client.list_tasks(workspace=folder.as_uri())).tasks:
+            return folder, tasks
+        # A repository is its own project, whatever tasks the folders above it have.
+        if given or (folder / ".git").exists():
+            break
+    return start, []
+
+
+async def choose_workspace(client: Methods, given: Path | None) -> Path:
+    return (await workspace_tasks(client, given))[0]
+
+
+async def choose_task(client: Methods, workspace: Path | None, task_id: str | None) -> Task:
+    """The task that `task_id` names, in any workspace unless one is given; or else the latest open one."""
+    if task_id is not None:
+        listing = await client.list_tasks(
+            workspace=existing_folder(workspace).as_uri() if workspace else None
+        )
+        return by_prefix(((task.task_id, task) for task in listing.tasks), task_id, "task")
+    folder, tasks = await workspace_tasks(client, workspace)
+    if latest := next((task for task in tasks if not task.closed), None):
+        return latest
+    raise Refusal(Reason.UNKNOWN_TASK, f"{folder} has no open task. `promptfreeze watch` opens one.")
+
+
+def by_prefix(candidates: Iterable[tuple[str, T]], wanted: str, noun: str) -> T:
+    """The task or thread whose id is `wanted`, or the only one whose id starts with it."""
+    matches = {name: item for name, item in candidates if wanted and name.startswith(wanted)}
+    if wanted in matches:
+        return matches[wanted]
+    if len(matches) == 1:
+        return next(iter(matches.values()))
+    if not matches:
+        raise Refusal(f"unknown_{noun}", f"There is no {noun} '{wanted}'. `promptfreeze {noun}s` lists them.")
+    some = ", ".join(list(matches)[:3])
+    raise Refusal("ambiguous_id", f"{len(matches)} {noun}s start with '{wanted}', such as {some}. Type more.")
