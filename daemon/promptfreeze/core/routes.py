@@ -25,6 +25,24 @@ class Facts:
     input_budget_tokens: int | None = None
     quote_budget_tokens: int = 8_000
     quotes_budget_tokens: int = 32_000
+    max_markers: int = 4
+    look_back: int = 20
+    """How many positions, its own included, a marker searches for an earlier entry."""
+    diagnostics: bool = False
+    """The provider can say why a request missed."""
+    max_output_tokens: int = 8_192
+    """The default where the API demands a limit."""
+    thinking: Literal["adaptive", "budget"] = "adaptive"
+    """How Anthropic's API switches thinking on for this model."""
+    anthropic_version: str = "2026-10-21"
+    key_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
+    system_role: Literal["system", "developer"] = "system"
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    stores_responses: bool = False
+    """Responses are retained unless the request declines, which ours do."""
+    encrypts_reasoning: bool = False
+    proxy: str | None = None
+    ca_file: str | None = None
 
 
 @frozen
