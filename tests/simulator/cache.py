@@ -39,7 +39,7 @@ def prefixes(prompt: Prompt) -> tuple[list[int], list[int]]:
 
 
 def _look_back(prompt: Prompt, marker: int) -> list[int]:
-    """The blocks that a Claude marker can find an entry at. A run of calls, or of results, is one position."""
+    """Where a Claude marker can find an entry. A run of calls, or of results, is one position."""
     found, positions, later_kind = [], 0, ""
     for index in range(marker, -1, -1):
         kind = prompt.blocks[index].kind
@@ -95,7 +95,7 @@ class Cache:
         writes = {index: ttl for index, ttl in sorted(writes.items()) if sizes[index] >= prompt.model.minimum}
         hits = {index: entry for index in reads if (entry := self._live(keys[index], now))}
 
-        # A long write cannot build on a short entry. Claude, unlike GPT, leaves an entry that it reads as it is.
+        # A long write cannot build on a short entry. Unlike GPT, Claude never upgrades one that it reads.
         last_long = max((index for index, ttl in writes.items() if ttl in LONG_TTLS), default=-1)
         long_hits = {index: entry for index, entry in hits.items() if entry.ttl in LONG_TTLS}
         if last_long > max(hits if claude else long_hits, default=-1):

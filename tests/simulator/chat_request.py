@@ -4,9 +4,9 @@ from .openai_common import COMMON_FIELDS, INSTRUCTING, OpenAIRequest, refuse_lon
 from .prompt import Json, Prompt, require
 
 FIELDS = COMMON_FIELDS | {
-    "audio", "frequency_penalty", "function_call", "functions", "logit_bias", "logprobs", "max_completion_tokens",
-    "max_tokens", "messages", "modalities", "n", "prediction", "presence_penalty", "reasoning_effort",
-    "response_format", "seed", "stop", "verbosity", "web_search_options",
+    "audio", "frequency_penalty", "function_call", "functions", "logit_bias", "logprobs",
+    "max_completion_tokens", "max_tokens", "messages", "modalities", "n", "prediction", "presence_penalty",
+    "reasoning_effort", "response_format", "seed", "stop", "verbosity", "web_search_options",
 }  # fmt: skip
 
 
@@ -31,7 +31,7 @@ class ChatRequest(OpenAIRequest):
         )
         require(
             not body.get("tools") or effort in (None, "none") or self.model.caching != "breakpoints",
-            f"Function tools with reasoning_effort are not supported for {body['model']} in /v1/chat/completions.",
+            f"Function tools with reasoning_effort are not supported for {body['model']}.",
             param="reasoning_effort",
         )
         for number, tool in enumerate(body.get("tools") or []):
@@ -91,6 +91,6 @@ class ChatRequest(OpenAIRequest):
         require(
             not waiting,
             "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
-            f"'tool_call_id'. The following tool_call_ids did not have response messages: {', '.join(waiting)}",
+            f"'tool_call_id'. These did not have response messages: {', '.join(waiting)}",
             param="messages",
         )

@@ -8,12 +8,13 @@ from .prompt import Json, Prompt, digest, dumps, require, unknown_key, without
 from .thinking import Binding
 
 FIELDS = {
-    "cache_control", "container", "diagnostics", "inference_geo", "max_tokens", "messages", "metadata", "model",
-    "output_config", "service_tier", "speed", "stop_sequences", "stream", "system", "thinking", "tool_choice", "tools",
+    "cache_control", "container", "diagnostics", "inference_geo", "max_tokens", "messages", "metadata",
+    "model", "output_config", "service_tier", "speed", "stop_sequences", "stream", "system", "thinking",
+    "tool_choice", "tools",
 }  # fmt: skip
 BETA_FIELDS = {
-    "billing_policy", "compaction", "context_management", "fallback_credit_token", "fallbacks", "mcp_servers",
-    "resumption", "safeguards", "server_timeout_minutes", "thread",
+    "billing_policy", "compaction", "context_management", "fallback_credit_token", "fallbacks",
+    "mcp_servers", "resumption", "safeguards", "server_timeout_minutes", "thread",
 }  # fmt: skip
 SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
 VERSIONS = OLD_VERSION, VERSION = "2023-06-01", "2026-10-21"
@@ -225,9 +226,7 @@ class MessagesRequest:
             if "clear_at" in message:
                 self._require_beta(f"{path}.clear_at", "mid-conversation-system-clear-at")
             if "output_config" in message:
-                self._require_beta(
-                    f"{path}.output_config", "mid-conversation-output-config", "per-turn-control"
-                )
+                self._require_beta(f"{path}.output_config", "mid-conversation-output-config")
             else:
                 require(content, f"{path}: all messages must have non-empty content")
             markable = message.get("clear_at") != "next_user_message"
@@ -266,7 +265,7 @@ class MessagesRequest:
         self._check_results("", [], open_calls)
         require(
             previous != "assistant" or self.model.prefill,
-            "This model does not support assistant message prefill. The conversation must end with a user message.",
+            "This model does not support prefill. The conversation must end with a user message.",
         )
 
     @staticmethod
@@ -280,12 +279,11 @@ class MessagesRequest:
             call = block["tool_use_id"]
             require(
                 role == "user" and call in waiting,
-                f"{path}: unexpected `tool_use_id` found in `tool_result` blocks: {call}. Each `tool_result` block "
-                "must have a corresponding `tool_use` block in the previous message.",
+                f"{path}: unexpected `tool_use_id` found in `tool_result` blocks: {call}",
             )
             if leading:
                 waiting.remove(call)
         require(
             not waiting,
-            f"messages: `tool_use` ids were found without `tool_result` blocks immediately after: {', '.join(waiting)}",
+            f"messages: `tool_use` ids were found without `tool_result` blocks immediately after: {waiting}",
         )

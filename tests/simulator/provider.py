@@ -106,7 +106,7 @@ class Provider:
         return record
 
     def accept(self, record: Record) -> Callable[[], None]:
-        """Fills in the record. Call the result when the response begins: only then can others read its writes."""
+        """Fills in the record. Call the result when the response begins, to store its cache writes."""
         record.number, record.time = len(self.requests) + 1, self.now()
         self.requests.append(record)
         if not (prompt := self.check(record)):
@@ -166,7 +166,7 @@ class Provider:
         too_long = (
             f"prompt is too long: {tokens} tokens > {model.context} maximum"
             if record.api == ANTHROPIC
-            else f"This model's maximum context length is {model.context} tokens. Your input has {tokens} tokens."
+            else f"This model's maximum context length is {model.context} tokens. You sent {tokens}."
         )
         require(counting or tokens <= model.context, too_long, "context_length_exceeded")
         return prompt

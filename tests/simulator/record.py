@@ -60,4 +60,4 @@ class Record:
         return self.blocks[: len(earlier.blocks)] == earlier.blocks
 
     def __repr__(self) -> str:
-        return f"<{self.method} {self.path or self.api} {self.model} {self.status}: {self.rejection or self.usage}>"
+        return f"<{self.path or self.api} {self.model} {self.status}: {self.rejection or self.usage}>"

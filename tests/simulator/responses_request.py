@@ -4,9 +4,9 @@ from .openai_common import BREAKPOINT, COMMON_FIELDS, INSTRUCTING, OpenAIRequest
 from .prompt import Json, Prompt, digest, require, without
 
 FIELDS = COMMON_FIELDS | {
-    "access_programs", "background", "background_options", "client_metadata", "context_management", "conversation",
-    "image", "include", "input", "instructions", "max_output_tokens", "max_tool_calls", "previous_response_id",
-    "prompt", "reasoning", "storage_routing", "text", "truncation",
+    "access_programs", "background", "background_options", "client_metadata", "context_management",
+    "conversation", "image", "include", "input", "instructions", "max_output_tokens", "max_tool_calls",
+    "previous_response_id", "prompt", "reasoning", "storage_routing", "text", "truncation",
 }  # fmt: skip
 CALLS = ("function_call", "custom_tool_call")
 RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -119,9 +119,13 @@ class ResponsesRequest(OpenAIRequest):
         if partner := item_id.partition(PARTNER)[2]:
             require(
                 _kind(before) == "reasoning" and before.get("id") in (None, partner),
-                f"Item '{item_id}' of type '{kind}' was provided without its required 'reasoning' item: '{partner}'.",
+                f"Item '{item_id}' of type '{kind}' was provided without its required 'reasoning' item.",
                 param="input",
             )
+
+    def mark(self, index: int, part: Json, path: str) -> None:
+        refuse_unknown(part, without(part, "cache_control"), f"{path}.")
+        super().mark(index, part, path)
 
     def _read_reasoning(self, item: Json, after: Json, path: str) -> None:
         item_id, content = item.get("id"), item.get("encrypted_content")
