@@ -92,6 +92,13 @@ def test_what_breaks_which_level(provider, change, levels_kept):
     assert split(provider, body | change)[1] == sum(block.tokens for block in blocks[:levels_kept])
 
 
+def test_the_first_image_loses_the_messages_level(provider):
+    image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    system = [text(600, ttl="5m")]
+    split(provider, claude(user(text(10, ttl="5m")), system=system))
+    assert split(provider, claude(user(text(10, ttl="5m"), image), system=system)) == (1000, 600, 10)
+
+
 def test_older_claude_discards_thinking_when_the_user_speaks(provider):
     provider.enqueue(Reply(Reasoning(text_of(500)), text_of(10)))
     first = claude(user(text(10)), model="claude-sonnet-4-5")

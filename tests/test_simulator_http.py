@@ -1,6 +1,8 @@
 """The official SDKs read the simulator's responses and streams, and its faults reach a real client."""
 
 import asyncio
+import gzip
+import json
 
 import aiohttp
 import anthropic
@@ -195,6 +197,12 @@ async def test_an_unknown_block_is_streamed_as_it_is(sim, http):
     response = await http.post("/v1/messages?beta=true", json=request(ANTHROPIC, stream=True))
     assert '"content_block":{"type":"hologram","depth":3}' in await response.text()
     assert sim.requests[0].path == "/v1/messages?beta=true"
+
+
+async def test_a_compressed_body_is_read_and_logged_as_sent(sim, http):
+    raw = gzip.compress(json.dumps(request(CHAT)).encode())
+    await http.post(PATHS[CHAT], data=raw, headers={"content-encoding": "gzip"})
+    assert (sim.requests[0].raw, sim.bill.prompt) == (raw, 2000)
 
 
 async def test_other_paths(sim, http):

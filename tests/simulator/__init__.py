@@ -15,7 +15,8 @@ It follows the providers' documents and shares no code with the product, so that
 - `sim.arrived(n)`, `gate.reached` and `gate.disconnected` can be awaited, or blocked on with `.wait()`.
 - `sim.requests` holds model calls, `sim.other_requests` the rest, `sim.rejections` those that broke a rule.
 - A block costs one token per 4 characters of `block.text`, rounded up (`text_of(1000)` is 1,000 tokens); an
-  image or file costs 1,000. Nothing else is counted. A broken stream is billed for its input only.
+  image or file costs 1,000. Nothing else is counted.
+- A `Drop` or `StreamError` is billed for its input only.
 - Models are in `models.py`; add one with `sim.add_model("mine", like="gpt-5.5", context=8000)`.
 - `Simulator(reseller=Reseller(...))` plays a third party. `Provider().send(api, body)` is the same provider
   without HTTP; pass `keep_prompts=False` for long runs.

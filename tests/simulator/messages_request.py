@@ -172,7 +172,8 @@ class MessagesRequest:
                 self._add("system", "system", block, f"system.{number}")
 
     def _add(self, section: str, role: str, block: Json, path: str, markable: bool = True) -> int:
-        kind, marker = KINDS.get(block["type"], block["type"]), block.get("cache_control")
+        kind: str = KINDS.get(block["type"]) or block["type"]
+        marker = block.get("cache_control")
         value: object = without(block, "cache_control")
         nested: list[Json] = []
         if kind == "text":

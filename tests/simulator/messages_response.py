@@ -90,7 +90,7 @@ def _opening_and_deltas(block: Json) -> tuple[Json, list[Json]]:
 
 
 def events(record: Record, message: Json) -> list[Event]:
-    start = message | {"content": [], "stop_reason": None}
+    start: Json = message | {"content": [], "stop_reason": None}
     end: Json = {
         "type": "message_delta",
         "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},

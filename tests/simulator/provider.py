@@ -1,5 +1,6 @@
 """The provider without HTTP: checks a request, consults the cache, bills, and answers from the script."""
 
+import gzip
 import re
 from collections import deque
 from collections.abc import Callable, Collection
@@ -141,7 +142,7 @@ class Provider:
         try:
             try:
                 record.prompt = self._read(record, counting)
-            except (KeyError, TypeError, AttributeError, orjson.JSONDecodeError) as cause:
+            except (KeyError, TypeError, AttributeError, orjson.JSONDecodeError, gzip.BadGzipFile) as cause:
                 raise Rejection(f"The request body is malformed: {cause!r}") from cause
         except Rejection as refusal:
             record.rejection = refusal.message
@@ -151,7 +152,8 @@ class Provider:
         return record.prompt
 
     def _read(self, record: Record, counting: bool) -> Prompt:
-        body = record.body = record.body or orjson.loads(record.raw)
+        raw = gzip.decompress(record.raw) if record.headers.get("content-encoding") == "gzip" else record.raw
+        body = record.body = record.body or orjson.loads(raw)
         if not record.key or (self.keys is not None and record.key not in self.keys):
             raise Rejection("Invalid or missing API key", 401, "invalid_api_key")
         record.model = body["model"]

@@ -24,7 +24,7 @@ def pieces(text: str) -> list[str]:
 @dataclass(repr=False, eq=False)
 class Record:
     api: str
-    raw: bytes = b""
+    raw: bytes = b""  # as on the wire, even when compressed
     headers: dict[str, str] = field(default_factory=dict)  # names in lower case
     method: str = "POST"
     path: str = ""  # with the query string

@@ -13,13 +13,13 @@ INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
 
 
 def stream_error(fault: StreamError, response: Json, sent: int) -> Json:
-    detail = error(overloaded())[1]["error"]
+    detail: Json = error(overloaded())[1]["error"]
     if fault.form == "nested":
         return {"type": "error", "sequence_number": sent, "error": detail}
     if fault.form == "flat":
         return detail | {"type": "error", "sequence_number": sent}
     failure = {"code": "server_error", "message": detail["message"]}
-    failed = response | {"status": "failed", "error": failure, "output": [], "usage": None}
+    failed: Json = response | {"status": "failed", "error": failure, "output": [], "usage": None}
     return {"type": "response.failed", "sequence_number": sent, "response": failed}
 
 
@@ -124,7 +124,7 @@ def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
 
 
 def events(record: Record, response: Json) -> list[Event]:
-    start = {
+    start: Json = {
         "response": response
         | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     }

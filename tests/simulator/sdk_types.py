@@ -20,6 +20,7 @@ PARAMS = {
 }
 ANTHROPIC_BETA = ("anthropic.types.beta.message_create_params", "MessageCreateParams")
 SENT_AS_HEADERS = {"betas", "user_profile_id", "workspace_id"}
+WRAPPERS: tuple[Any, ...] = (Required, NotRequired, Annotated)
 Problem = tuple[float, str]  # how far the value matched, and what is wrong
 
 
@@ -39,9 +40,10 @@ def _fields(shape: Any) -> dict[str, tuple[Any, bool]]:
     fields = {}
     for key, hint in get_type_hints(shape, include_extras=True).items():
         required = key in shape.__required_keys__  # which misses a Required[...] written as a string
-        while (origin := get_origin(hint)) in (Required, NotRequired, Annotated):
+        while get_origin(hint) in WRAPPERS:
+            origin: Any = get_origin(hint)
             hint, *notes = get_args(hint)
-            required = required if origin is Annotated else origin is Required
+            required = {Required: True, NotRequired: False}.get(origin, required)
             key = next((note.alias for note in notes if getattr(note, "alias", None)), key)
         fields[key] = hint, required
     return fields
