@@ -18,6 +18,7 @@ from .editor_marks import (
     REFRESH_COMMAND,
     TOP_OF_FILE,
     Mark,
+    marked_path,
     marks_by_file,
     plain,
     real_path,
@@ -139,9 +140,8 @@ class EditorFeatures:
     def _publish(self, again: Path | None = None) -> None:
         """Send what changed. A file that is open gets its diagnostic under the URI that opened it."""
         opened: dict[Path | None, list[str]] = {}
-        if self._marks:
-            for document in self._server.workspace.text_documents.values():
-                opened.setdefault(real_path(document.uri), []).append(document.uri)
+        for document in self._server.workspace.text_documents.values():
+            opened.setdefault(marked_path(self._marks, document.uri), []).append(document.uri)
         folders = self._folders()
         wanted = {
             path: (opened.get(path) or [uri_under(folders, path)], mark.diagnostic())
@@ -161,12 +161,12 @@ class EditorFeatures:
 
     def _opened(self, uri: str) -> None:
         # Some clients drop the diagnostics of a file that is not open.
-        if (path := real_path(uri)) in self._marks:
+        if path := marked_path(self._marks, uri):
             self._publish(again=path)
 
     def _mark(self, uri: str) -> Mark:
-        path = real_path(uri)
-        return self._marks.get(path, Mark()) if path else Mark()
+        path = marked_path(self._marks, uri)
+        return self._marks[path] if path else Mark()
 
     def _lenses(self, uri: str) -> list[lsp.CodeLens]:
         commands = self._mark(uri).refresh_commands()
@@ -204,6 +204,9 @@ class EditorFeatures:
             plain(f"{task_name(task)}:", task.view.button.confirmation, *prices),
             [lsp.MessageActionItem(label) for label in offers],
         )
-        answer = await self._server.window_show_message_request_async(question)
+        try:
+            answer = await self._server.window_show_message_request_async(question)
+        except JsonRpcException:  # LSP4IJ cancels a question that the user dismisses
+            return None
         chosen = offers.get(answer.title) if answer else None
         return chosen.strategy if chosen else None

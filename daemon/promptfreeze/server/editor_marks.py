@@ -61,7 +61,8 @@ def marks_by_file(tasks: Iterable[Task]) -> dict[Path, Mark]:
 
     def mark_at(uri: str) -> Mark:
         if uri not in by_uri:
-            by_uri[uri] = real_path(uri)
+            path = _local_path(uri)
+            by_uri[uri] = None if path is None or _is_special(path) else path
         path = by_uri[uri]
         return marks[path] if path else Mark()
 
@@ -79,12 +80,16 @@ def marks_by_file(tasks: Iterable[Task]) -> dict[Path, Mark]:
 
 
 def real_path(uri: str) -> Path | None:
-    """The file behind a URI, however it is spelled. None for a URI that names no local file."""
-    try:
-        path = to_fs_path(uri)
-        return Path(os.path.realpath(path)) if path else None
-    except ValueError:
+    path = _local_path(uri)
+    return Path(os.path.realpath(path)) if path else None
+
+
+def marked_path(marks: dict[Path, Mark], uri: str) -> Path | None:
+    """The marked file that a client's URI names, through any links. A link may be marked itself."""
+    if not marks or not (path := _local_path(uri)):
         return None
+    candidates = Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))
+    return next((candidate for candidate in candidates if candidate in marks), None)
 
 
 def uri_under(folders: dict[Path, str], path: Path) -> str:
@@ -111,3 +116,16 @@ def plain(*sentences: str | None) -> str:
 
 def _one_line(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text).strip()
+
+
+def _local_path(uri: str) -> Path | None:
+    try:
+        path = to_fs_path(uri)
+    except ValueError:
+        return None
+    return Path(path) if path and "\0" not in path else None
+
+
+def _is_special(path: Path) -> bool:
+    """Neovim reads the file of each diagnostic that it gets, and would hang on a pipe or a device."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
