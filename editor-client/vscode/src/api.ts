@@ -1,0 +1,34 @@
+/** What `activate` hands to other extensions. */
+
+import type * as vscode from "vscode";
+import { ProgressType } from "vscode-languageclient/node";
+import type { Daemon } from "./daemon";
+import type { OpenTaskParams, Task } from "./protocol.generated";
+import type { Tasks } from "./tasks";
+
+export interface Api {
+  readonly version: 1;
+  /** Creates or resumes a task. One in this window's folders appears in the sidebar. */
+  openTask(params: OpenTaskParams): Promise<Task>;
+  /** Any method of the protocol. A refusal rejects with its code in `error.data.reason`. */
+  request: Daemon["request"];
+  /** Hears the events of a `generate` call whose `partialResultToken` is `token`. */
+  onProgress(token: string, listener: (event: unknown) => void): Promise<vscode.Disposable>;
+  /** The open tasks of this window's folders, most recently used first. */
+  readonly tasks: readonly Task[];
+  onDidChangeTasks: vscode.Event<void>;
+}
+
+export function createApi(daemon: Daemon, tasks: Tasks): Api {
+  return {
+    version: 1,
+    openTask: (params) => daemon.request("promptfreeze/openTask", params),
+    request: (method, params) => daemon.request(method, params),
+    onProgress: async (token, listener) =>
+      (await daemon.connected()).onProgress(new ProgressType(), token, listener),
+    get tasks() {
+      return structuredClone(tasks.all);
+    },
+    onDidChangeTasks: tasks.onDidChange,
+  };
+}

@@ -1,0 +1,39 @@
+/** What each of a task's `actions` does. */
+
+import * as vscode from "vscode";
+import type { Daemon } from "./daemon";
+import type { Documents } from "./documents";
+import { refreshDialog } from "./present";
+import type { RefreshParams, Task } from "./protocol.generated";
+import type { TaskAction } from "./state";
+import { plain } from "./text";
+
+export function taskActions(
+  daemon: Daemon,
+  documents: Documents,
+): Record<TaskAction, (task: Task) => Promise<unknown>> {
+  return {
+    show: (task) => documents.show(task),
+    diff: (task) => documents.diff(task),
+    pauseKeepWarm: ({ taskId }) => daemon.request("promptfreeze/pauseKeepWarm", { taskId, paused: true }),
+    resumeKeepWarm: ({ taskId }) => daemon.request("promptfreeze/pauseKeepWarm", { taskId, paused: false }),
+    close: ({ taskId }) => daemon.request("promptfreeze/closeTask", { taskId }),
+
+    async refresh(task) {
+      const { taskId } = task;
+      const preview = await daemon.request("promptfreeze/previewRefresh", { taskId });
+      const { message, detail, choices } = refreshDialog(task, preview);
+      const choice = await vscode.window.showInformationMessage(message, { modal: true, detail }, ...choices);
+      if (!choice) return;
+      const strategy = choice.strategy as RefreshParams["strategy"];
+      await daemon.request("promptfreeze/refreshPrompt", { taskId, strategy });
+    },
+
+    async delete({ taskId, view }) {
+      const detail = `${plain(view.title)}\n\nIts threads and its record of requests cannot be restored.`;
+      if (await vscode.window.showWarningMessage("Delete this task?", { modal: true, detail }, "Delete")) {
+        await daemon.request("promptfreeze/deleteTask", { taskId });
+      }
+    },
+  };
+}

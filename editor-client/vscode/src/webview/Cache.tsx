@@ -1,0 +1,115 @@
+/** The health banner, and the figures behind it. */
+
+import type { ComponentChildren } from "preact";
+import { iconOf } from "../present";
+import type { Banner, Task } from "../protocol.generated";
+import { Button, Icon, Sentence } from "./controls";
+
+const CHART = { slots: 20, slot: 10, bar: 8, height: 32, stub: 2 };
+
+export function Cache({ task, now }: { task: Task; now: number }) {
+  const { taskId, actions, view } = task;
+  const { warmUntil, recentHitRates = [] } = task.health;
+  const toggle = (["pauseKeepWarm", "resumeKeepWarm"] as const).find((action) => actions.includes(action));
+  return (
+    <section aria-label="Cache">
+      <HealthBanner {...view.banner} />
+      {recentHitRates.length > 0 && <Chart rates={recentHitRates} />}
+      <dl>
+        {warmUntil != null && (
+          <Fact name="Expiry">
+            <span role="timer">{countdown(warmUntil - now)}</span>
+          </Fact>
+        )}
+        {view.cost && <Fact name="Cost" text={view.cost} />}
+        {view.lastMiss && <Fact name="Last miss" text={view.lastMiss} />}
+        {view.keepWarm && (
+          <Fact name="Keep-warm" text={view.keepWarm}>
+            {toggle && (
+              <Button action={toggle} taskId={taskId} look="link">
+                {toggle === "pauseKeepWarm" ? "Pause pings" : "Resume pings"}
+              </Button>
+            )}
+          </Fact>
+        )}
+      </dl>
+      {view.notices?.map((notice) => (
+        <div class="note">
+          <Icon name="info" />
+          <Paragraph text={notice} />
+        </div>
+      ))}
+    </section>
+  );
+}
+
+function HealthBanner({ severity, title, detail, remedy }: Banner) {
+  return (
+    <div class={severity === "warning" ? "note warning" : "note"} role="status">
+      <Icon name={iconOf(severity)} />
+      <div>
+        <strong>
+          <Sentence text={title} />
+        </strong>
+        <Paragraph text={detail} />
+        <Paragraph text={remedy} />
+      </div>
+    </div>
+  );
+}
+
+function Chart({ rates }: { rates: number[] }) {
+  const { slot, bar, height, stub } = CHART;
+  const width = Math.max(CHART.slots, rates.length) * slot;
+  const percents = rates.map((rate) => `${Math.round(100 * rate)}%`);
+  return (
+    <figure>
+      <svg
+        viewBox={`0 0 ${width} ${height}`}
+        preserveAspectRatio="none"
+        role="img"
+        aria-label={`Hit rates, oldest first: ${percents.join(", ")}`}
+      >
+        {rates.map((rate, index) => {
+          const filled = Math.max(stub, rate * height);
+          return (
+            <g>
+              <title>{percents[index]}</title>
+              <rect class="track" x={index * slot} width={bar} height={height} />
+              <rect class="hit" x={index * slot} y={height - filled} width={bar} height={filled} />
+            </g>
+          );
+        })}
+      </svg>
+      <figcaption class="muted">Hit rate by request</figcaption>
+    </figure>
+  );
+}
+
+function Fact({ name, text, children }: { name: string; text?: string; children?: ComponentChildren }) {
+  return (
+    <div>
+      <dt class="muted">{name}</dt>
+      <dd>
+        <Paragraph text={text} />
+        {children}
+      </dd>
+    </div>
+  );
+}
+
+function Paragraph({ text }: { text?: string | null }) {
+  return text ? (
+    <p>
+      <Sentence text={text} />
+    </p>
+  ) : null;
+}
+
+function countdown(secondsLeft: number): string {
+  if (secondsLeft <= 0) return "Probably expired";
+  const seconds = Math.ceil(secondsLeft);
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  const pad = (count: number) => String(count).padStart(2, "0");
+  return hours ? `In about ${hours} h ${minutes} min` : `In about ${minutes}:${pad(seconds % 60)}`;
+}

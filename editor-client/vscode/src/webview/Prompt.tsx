@@ -1,0 +1,74 @@
+/** The refresh button, and what has changed. */
+
+import type { ChangedItem, Task } from "../protocol.generated";
+import { plain } from "../text";
+import { Button, FileLink, Icon } from "./controls";
+
+const ITEMS_SHOWN = 5;
+
+export function Prompt({ task }: { task: Task }) {
+  const { taskId, actions, freshness } = task;
+  const { label, warning, summaries = [], more } = task.view.button;
+  const icon = <Icon name={warning ? "warning" : "refresh"} />;
+  const itemsOf = (summary: string) =>
+    (freshness.changes ?? []).flatMap((change) => (change.summary === summary && change.items) || []);
+  return (
+    <section aria-label="Prompt">
+      {actions.includes("refresh") ? (
+        <Button
+          action="refresh"
+          taskId={taskId}
+          look={warning ? "primary" : "secondary"}
+          describedBy="changes"
+        >
+          {icon}
+          {plain(label)}
+        </Button>
+      ) : (
+        warning && (
+          <p class="note">
+            {icon}
+            <strong>{plain(label)}</strong>
+          </p>
+        )
+      )}
+      <ul id="changes" aria-live="polite">
+        {summaries.map((summary) => (
+          <li key={summary}>
+            {plain(summary)}
+            <Items items={itemsOf(summary)} />
+          </li>
+        ))}
+        {more && <li class="muted">{plain(more)}</li>}
+      </ul>
+      <p class="links">
+        {actions.includes("diff") && (
+          <Button action="diff" taskId={taskId} look="link">
+            Show changes
+          </Button>
+        )}
+        {actions.includes("show") && (
+          <Button action="show" taskId={taskId} look="link">
+            Show frozen prompt
+          </Button>
+        )}
+      </p>
+    </section>
+  );
+}
+
+function Items({ items }: { items: ChangedItem[] }) {
+  const rows = items.map(({ name, uri, change }) => (
+    <div class="item">
+      <FileLink name={name} uri={change === "removed" ? undefined : uri} />
+      <span class="muted">{plain(change)}</span>
+    </div>
+  ));
+  if (rows.length <= ITEMS_SHOWN) return <>{rows}</>;
+  return (
+    <details>
+      <summary>{rows.length} items</summary>
+      {rows}
+    </details>
+  );
+}
