@@ -291,4 +291,4 @@ def _stand_in_target(text: str) -> str | None:
 
 
 def _printable(path: str) -> str:
-    return path if path.isascii() else os.fsencode(path).decode("utf-8", "backslashreplace")
+    return path.encode("utf-8", "backslashreplace").decode()

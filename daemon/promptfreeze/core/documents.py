@@ -19,7 +19,7 @@ MAX_FIELD_CHARACTERS = 50_000
 _LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 _GLOB_KEYS = ("globs", "paths", "applyTo", "fileMatchPattern")
-_RULE_KEYS = (*_GLOB_KEYS, "description", "alwaysApply", "trigger", "inclusion")
+_RULE_KEYS = (*_GLOB_KEYS, "name", "description", "alwaysApply", "trigger", "inclusion", "regex")
 _STATED_LOADING: Mapping[str, Loading] = {
     "always": "always",
     "alwayson": "always",
@@ -67,8 +67,8 @@ def parse(text: str, reading: Reading) -> tuple[Document, ...]:
     fields, body = front_matter.split(text)
     if reading.kind != "rule":
         return _listing(fields or FrontMatter())
-    if fields and fields.values and reading.dialect == "plain" and not any(map(fields.has, _RULE_KEYS)):
-        fields, body = None, text  # These files define no front matter, so this is the author's prose.
+    if fields and fields.values and not any(map(fields.has, _RULE_KEYS)):
+        fields, body = None, text  # Prose between two horizontal rules, such as "Note: ...".
     return _rule(fields or FrontMatter(), _trimmed(body), reading)
 
 

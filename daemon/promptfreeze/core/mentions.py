@@ -25,7 +25,7 @@ class Mention:
 
 
 def mentions(text: str) -> tuple[Mention, ...]:
-    if "@" not in text:
+    if "@" not in text or not _MENTION.search(text.replace(">", " ")):
         return ()
     found: dict[str, Mention] = {}
     for line in _prose_lines(text):
