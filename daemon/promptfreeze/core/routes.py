@@ -32,8 +32,10 @@ class Facts:
     """The provider can say why a request missed."""
     max_output_tokens: int = 8_192
     """The default where the API demands a limit."""
-    thinking: Literal["adaptive", "budget"] = "adaptive"
-    """How Anthropic's API switches thinking on for this model."""
+    thinking: Literal["adaptive", "budget", "effort", "switch"] = "adaptive"
+    """How the model's thinking is turned on or off: Claude's two ways, OpenAI's, and DeepSeek's."""
+    requires_reasoning: bool = False
+    """Every earlier answer needs a `reasoning_content`, even one that another model wrote."""
     anthropic_version: str = "2026-10-21"
     key_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
     system_role: Literal["system", "developer"] = "system"

@@ -5,7 +5,7 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
-from attrs import evolve, fields_dict
+from attrs import evolve
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_snake
 
@@ -74,14 +74,14 @@ def _within_api(facts: Facts, api: ApiFormat | None) -> Facts:
 
 
 def overridden(facts: Facts, overrides: JsonObject) -> Facts:
-    known = fields_dict(Facts)
+    known = Facts.__annotations__
     values = {}
     for key, value in overrides.items():
         name = to_snake(key)
         if name not in known:
             raise _bad_fact(key, f"there is no such fact. Choose from {', '.join(known)}")
         try:
-            values[name] = TypeAdapter(known[name].type).validate_python(value, strict=True)
+            values[name] = TypeAdapter(known[name]).validate_python(value, strict=True)
         except ValidationError as error:
             raise _bad_fact(key, error.errors()[0]["msg"]) from None
         if type(value) in (int, float) and not 0 < value < float("inf"):

@@ -1,0 +1,217 @@
+"""Sends a request to a provider and reads its answer. Whatever goes wrong becomes the reply's failure."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from attrs import evolve
+
+from promptfreeze_protocol import VERSION
+from promptfreeze_protocol.errors import Reason
+from promptfreeze_protocol.models.requests import GenerateEvent
+
+from ..core.exchange import Failure, Reply
+from ..core.routes import Route
+from ..providers.addressing import auth_headers
+from ..providers.content import json_object
+from ..providers.decoding import Decoder, read_error, read_response, reply_events
+from ..providers.routes import origin
+from ..providers.sse import LONGEST_EVENT
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from aiohttp import ClientResponse, ClientSession
+
+OnEvents = Callable[[list[GenerateEvent], bool], None]
+_T = TypeVar("_T")
+_LONGEST_ERROR = 2**20
+# After the last event, the end of the HTTP body is worth this wait: it frees the connection for reuse.
+_DRAIN_SECONDS = 0.1
+
+
+class _Failed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def _refused(reason: Reason, detail: str) -> _Failed:
+    return _Failed(Failure("permanent", reason, detail))
+
+
+class Sender:
+    """Keeps connections open between requests. It takes no proxy or credentials from the environment."""
+
+    def __init__(self) -> None:
+        self._session: ClientSession | None = None
+        self._trust: dict[str, SSLContext] = {}
+
+    async def send(
+        self,
+        route: Route,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        key: str | None,
+        stall_seconds: float,
+        on_events: OnEvents | None = None,
+        decoder: Decoder | None = None,
+    ) -> Reply:
+        """Cancelling closes the connection; the partial reply is then in `decoder`, if one was passed."""
+        decoder = decoder or Decoder(route.api)
+        key = key.strip() if key else None
+        try:
+            _check(route, url, key)
+            response = await self._post(
+                route, url, {**headers, **auth_headers(route, key)}, body, stall_seconds
+            )
+            try:
+                reply = await _receive(route, response, decoder, stall_seconds, on_events or _ignore)
+            finally:
+                # A body that was read to its end has already given its connection back.
+                response.close()
+        except _Failed as failed:
+            reply = decoder.reply()
+            if reply.failure:
+                reply = evolve(reply, failure=failed.failure)
+        return _explained(reply, route, key)
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    async def _post(
+        self, route: Route, url: str, headers: dict[str, str], body: bytes, stall_seconds: float
+    ) -> "ClientResponse":
+        session = await self._open_session()
+        ca_file = route.facts.ca_file
+        trust = await self._trusting(ca_file) if ca_file else True
+        request = session.post(
+            url, data=body, headers=headers, allow_redirects=False, proxy=route.facts.proxy, ssl=trust
+        )
+        return await _guarded(request, stall_seconds)
+
+    async def _open_session(self) -> "ClientSession":
+        if self._session is None:
+            # The import loads the system's certificates, and would hold up every other client.
+            await asyncio.to_thread(import_module, "aiohttp")
+        if self._session is None:
+            import aiohttp
+
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+                headers={"user-agent": f"promptfreeze/{VERSION}"},
+            )
+        return self._session
+
+    async def _trusting(self, ca_file: str) -> "SSLContext":
+        if ca_file not in self._trust:
+            import ssl
+
+            try:
+                path = Path(ca_file).expanduser()
+                self._trust[ca_file] = await asyncio.to_thread(ssl.create_default_context, cafile=path)
+            except (OSError, ValueError, RuntimeError) as error:
+                raise _refused(
+                    Reason.INVALID_ROUTE, f"The route's ca_file cannot be loaded: {error}"
+                ) from None
+        return self._trust[ca_file]
+
+
+def _ignore(events: list[GenerateEvent], finished: bool) -> None:
+    pass
+
+
+def _check(route: Route, url: str, key: str | None) -> None:
+    if route.base_url is None or origin(url) != origin(route.base_url):
+        raise _refused(Reason.INVALID_ROUTE, f"The request is not addressed to route {route.label}.")
+    if key and not (key.isascii() and key.isprintable()):
+        raise _refused(
+            Reason.KEY_REJECTED,
+            "The key holds a line break or a character outside ASCII, so it was not sent. Copy it again.",
+        )
+    if not key and route.facts.needs_key:
+        raise _refused(Reason.MISSING_KEY, _needs_key(route))
+
+
+def _needs_key(route: Route) -> str:
+    where = f", usually from {route.api_key_env}" if route.api_key_env else ""
+    return f"Route {route.label} needs an apiKey{where}."
+
+
+async def _guarded(step: Awaitable[_T], stall_seconds: float) -> _T:
+    """Only the network's errors pass through here, never those of a caller's callback."""
+    import aiohttp
+
+    try:
+        async with asyncio.timeout(stall_seconds):
+            return await step
+    except aiohttp.ClientSSLError as error:
+        detail = f"No secure connection to the provider: {error}. For a private authority, set ca_file."
+        raise _refused(Reason.CONNECTION_FAILED, detail) from None
+    except ValueError:
+        raise _refused(Reason.INVALID_ROUTE, "The route's URL or a header is not valid in HTTP.") from None
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        if type(error) is TimeoutError:
+            detail = f"The provider sent nothing for {stall_seconds:g} seconds."
+            raise _Failed(Failure("transient", Reason.STREAM_STALLED, detail)) from None
+        raise _Failed(read_error(None, None, {}, str(error) or type(error).__name__, 0)) from None
+
+
+async def _receive(
+    route: Route, response: "ClientResponse", decoder: Decoder, stall_seconds: float, on_events: OnEvents
+) -> Reply:
+    async def next_chunk() -> bytes:
+        return await _guarded(response.content.readany(), stall_seconds)
+
+    async def read_into(body: bytearray, limit: int) -> None:
+        while len(body) < limit and (chunk := await next_chunk()):
+            body += chunk
+
+    status, body = response.status, bytearray()
+    if 300 <= status < 400:
+        detail = f"The provider redirected the request (HTTP {status}). Set baseUrl to its final address."
+        raise _refused(Reason.INVALID_ROUTE, detail)
+    if status >= 400:
+        with suppress(_Failed):  # the status says more than the broken body
+            await read_into(body, _LONGEST_ERROR)
+        return Reply(failure=read_error(route.api, status, response.headers, bytes(body), time.time()))
+
+    chunk = await next_chunk()
+    while chunk.isspace():
+        chunk = await next_chunk()
+    # Servers mislabel both forms, so the content decides.
+    if chunk.startswith((b"{", b"<")):
+        body += chunk
+        await read_into(body, LONGEST_EVENT)
+        reply = read_response(route.api, json_object(bytes(body)) or {})
+        on_events([] if reply.failure else reply_events(reply), True)
+        return reply
+    while chunk:
+        on_events(decoder.feed(chunk), decoder.finished)
+        if decoder.finished:
+            with suppress(_Failed):
+                if not response.content.is_eof():
+                    await _guarded(response.content.wait_eof(), _DRAIN_SECONDS)
+            break
+        chunk = await next_chunk()
+    return decoder.reply()
+
+
+def _explained(reply: Reply, route: Route, key: str | None) -> Reply:
+    failure = reply.failure
+    if failure is None:
+        return reply
+    if key:
+        failure = evolve(failure, detail=failure.detail.replace(key, "[key]"))
+    elif failure.reason == Reason.KEY_REJECTED:
+        failure = evolve(failure, reason=Reason.MISSING_KEY, detail=f"{_needs_key(route)} {failure.detail}")
+    return evolve(reply, failure=failure)

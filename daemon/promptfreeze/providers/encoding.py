@@ -1,0 +1,133 @@
+"""What the encoder of each API provides, and what they share."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import orjson
+
+from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.inputs import RequestParams, Tool
+from promptfreeze_protocol.models.parts import Part
+
+from ..core.exchange import Kernel, RequestSpec
+from ..core.routes import Facts, Route
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Block(NamedTuple):
+    """A piece of the body."""
+
+    json: bytes
+    slot: int = 0
+    """A marker can be inserted this many bytes before the end. 0 where none is allowed."""
+    positions: int = 1
+    """How many content blocks the provider makes of it."""
+
+
+class Opening(NamedTuple):
+    """The body up to the first message."""
+
+    blocks: list[Block]
+    role: Role | None
+    """`system` where the system prompt is itself in the list of messages."""
+
+
+class Encoder(Protocol):
+    PATH: str
+    LONGEST_CALL_ID: int
+
+    def opening(self, kernel: Kernel, route: Route) -> Opening: ...
+
+    def blocks(self, role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]: ...
+
+    def joint(self, before: Role | None, after: Role | None) -> bytes:
+        """The bytes between two messages. None is the start, or the end, of the list."""
+
+    def fields(self, kernel: Kernel, spec: RequestSpec) -> JsonObject:
+        """All that follows the messages."""
+
+
+def block(value: JsonObject) -> Block:
+    return Block(orjson.dumps(value))
+
+
+def markable(value: JsonObject) -> Block:
+    return Block(orjson.dumps(value), len(b"}"))
+
+
+def markable_inside(value: JsonObject) -> Block:
+    """A message whose last field is a list of parts. The last part takes the marker."""
+    return Block(orjson.dumps(value), len(b"}]}"), len(value["content"]))
+
+
+def start(model: str) -> Block:
+    return Block(b'{"model":' + orjson.dumps(model))
+
+
+def list_field(name: str, items: Sequence[Block]) -> list[Block]:
+    """Nothing for an empty list, which some servers refuse."""
+    if not items:
+        return []
+    separated = [piece for item in items for piece in (Block(b","), item)][1:]
+    return [Block(f',"{name}":['.encode()), *separated, Block(b"]")]
+
+
+def list_joint(before: Role | None, after: Role | None) -> bytes:
+    return b"]" if after is None else b"," if before else b""
+
+
+def schema(tool: Tool) -> JsonObject:
+    """MCP servers often leave out the type, which the APIs demand."""
+    return tool.input_schema if "type" in tool.input_schema else {"type": "object", **tool.input_schema}
+
+
+def described(tool: Tool) -> JsonObject:
+    return {"name": tool.name} | ({"description": tool.description} if tool.description else {})
+
+
+def has_tools(kernel: Kernel) -> bool:
+    return bool(kernel.tools or kernel.server_tools)
+
+
+def present(**fields: object) -> JsonObject:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def sends(route: Route, cache_field: str) -> bool:
+    return (
+        route.rollout == "enabled"
+        and route.facts.caching != "none"
+        and cache_field not in route.dropped_fields
+    )
+
+
+def sent_cache_key(spec: RequestSpec) -> str | None:
+    route = spec.route
+    return spec.cache_key if route.facts.cache_key != "none" and sends(route, "prompt_cache_key") else None
+
+
+def uses_long_ttl(spec: RequestSpec) -> bool:
+    return spec.long_ttl and spec.route.facts.long_ttl_seconds is not None
+
+
+def compared_response(spec: RequestSpec, prefix: str) -> str | None:
+    """The id to diagnose a miss against, unless another API made it."""
+    earlier = spec.previous_response_id
+    return earlier if earlier and earlier.startswith(prefix) else None
+
+
+def thinking_is_off(params: RequestParams) -> bool:
+    return params.thinking is False or params.thinking == "disabled"
+
+
+def reasoning_effort(spec: RequestSpec) -> str | None:
+    """OpenAI's models have no switch for thinking but the effort."""
+    off = spec.route.facts.thinking == "effort" and thinking_is_off(spec.params)
+    return "none" if off else spec.params.effort
+
+
+def openai_tool_fields(kernel: Kernel, choice: object) -> JsonObject:
+    if not has_tools(kernel):
+        return {}
+    return present(tool_choice=choice, parallel_tool_calls=None if kernel.parallel_tool_calls else False)
