@@ -3,7 +3,7 @@
 import type * as vscode from "vscode";
 import { ProgressType } from "vscode-languageclient/node";
 import type { Daemon } from "./daemon";
-import type { OpenTaskParams, Task } from "./protocol.generated";
+import type { GenerateEvent, OpenTaskParams, Task } from "./protocol.generated";
 import type { Tasks } from "./tasks";
 
 export interface Api {
@@ -13,7 +13,7 @@ export interface Api {
   /** Any method of the protocol. A refusal rejects with its code in `error.data.reason`. */
   request: Daemon["request"];
   /** Hears the events of a `generate` call whose `partialResultToken` is `token`. */
-  onProgress(token: string, listener: (event: unknown) => void): Promise<vscode.Disposable>;
+  onProgress(token: string, listener: (event: GenerateEvent) => void): Promise<vscode.Disposable>;
   /** The open tasks of this window's folders, most recently used first. */
   readonly tasks: readonly Task[];
   onDidChangeTasks: vscode.Event<void>;
@@ -25,7 +25,7 @@ export function createApi(daemon: Daemon, tasks: Tasks): Api {
     openTask: (params) => daemon.request("promptfreeze/openTask", params),
     request: (method, params) => daemon.request(method, params),
     onProgress: async (token, listener) =>
-      (await daemon.connected()).onProgress(new ProgressType(), token, listener),
+      (await daemon.connected()).onProgress(new ProgressType<GenerateEvent>(), token, listener),
     get tasks() {
       return structuredClone(tasks.all);
     },

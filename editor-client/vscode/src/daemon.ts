@@ -2,21 +2,26 @@
 
 import type { ChildProcess } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, ResponseError } from "vscode-languageclient/node";
 import { executable, startRelay } from "./executable";
-import type { Methods } from "./protocol.generated";
+import { type Methods, type Notifications, PROTOCOL_VERSION } from "./protocol.generated";
 import type { Link } from "./state";
 import { messageOf } from "./text";
 
-const NOTIFICATIONS = ["freshnessChanged", "cacheHealthChanged", "tasksChanged"];
+const NOTIFICATIONS = [
+  "promptfreeze/freshnessChanged",
+  "promptfreeze/cacheHealthChanged",
+  "promptfreeze/tasksChanged",
+] satisfies (keyof Notifications)[];
 const RETRY_MS = { first: 250, longest: 30_000 };
 const REQUEST_FAILED = -32803;
 
-/** The panel reports failures, so the library's pop-ups would only repeat it at every retry. */
+/** The panel reports failures, so the library's pop-ups and stack traces would only repeat it at every retry. */
 class QuietClient extends LanguageClient {
   override error(message: string, data?: unknown): void {
-    super.error(message, data, false);
+    this.debug(message, data, false);
   }
 }
 
@@ -89,6 +94,11 @@ export class Daemon {
           : new Error((await ended) || messageOf(error));
       });
       signal.throwIfAborted();
+      if (client.initializeResult?.protocolVersion !== PROTOCOL_VERSION) {
+        throw new Error(
+          "The daemon speaks another version of the protocol. Install both from the same clone.",
+        );
+      }
       this.setLink({ status: "ready" }, client);
       await ended;
     } finally {
@@ -107,13 +117,12 @@ export class Daemon {
         closed: () => ({ action: CloseAction.DoNotRestart, handled: true, message: "The connection ended." }),
       },
     });
-    for (const name of NOTIFICATIONS)
-      client.onNotification(`promptfreeze/${name}`, () => this.changed.fire());
+    for (const name of NOTIFICATIONS) client.onNotification(name, () => this.changed.fire());
     return client;
   }
 
   private setLink(link: Link, client?: LanguageClient): void {
-    if (link.status !== this.link.status) this.log.info(`Daemon: ${Object.values(link).join(": ")}`);
+    if (!isDeepStrictEqual(link, this.link)) this.log.info(`Daemon ${Object.values(link).join(": ")}`);
     this.link = link;
     this.client = client;
     this.changed.fire();

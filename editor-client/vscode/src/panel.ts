@@ -30,10 +30,7 @@ export function createPanel(tasks: Tasks, extensionUri: vscode.Uri): vscode.Disp
 }
 
 function openFile(task: Task | undefined, uri: string): void {
-  const files = [
-    ...(task?.freshness.changes ?? []).flatMap(({ items }) => items ?? []),
-    ...(task?.problems ?? []),
-  ];
+  const files = [...(task?.freshness.changes ?? []).flatMap(({ items }) => items), ...(task?.problems ?? [])];
   if (uri.startsWith("file:") && files.some((file) => file.uri === uri)) {
     void vscode.commands.executeCommand("vscode.open", vscode.Uri.parse(uri));
   }

@@ -25,7 +25,7 @@ export function statusItem({ link, task }: State) {
   const { view } = task;
   const warning = view.severity === "warning";
   return {
-    text: `$(${warning ? "warning" : "database"}) ${inert(view.status)}`,
+    text: `$(${warning ? "warning" : "database"}) Prompt: ${inert(view.status)}`,
     tooltip: tooltip(task),
     label: plain(`promptfreeze: ${view.title}, ${view.status}`),
     warning,
@@ -34,30 +34,23 @@ export function statusItem({ link, task }: State) {
 
 export function tooltip({ view }: Task): string {
   const { button, banner } = view;
-  return lines([
-    view.title,
-    view.subtitle,
-    ...(button.summaries ?? []),
-    button.more,
-    banner.title,
-    view.cost,
-  ]);
+  return lines([view.title, view.subtitle, ...button.summaries, button.more, banner.title, view.cost]);
 }
 
 export function refreshDialog({ view: { title, button } }: Task, { strategies }: RefreshPreview) {
   const paragraphs = [
-    lines([title, ...(button.summaries ?? []), button.more]),
+    lines([title, ...button.summaries, button.more]),
     ...strategies.map(({ label, detail }) => plain(`${label}: ${detail}`)),
   ];
   return {
     message: plain(button.confirmation),
     detail: paragraphs.join("\n\n"),
     choices: strategies
-      .filter(({ available }) => available !== false)
+      .filter(({ available }) => available)
       .map(({ label, strategy }) => ({ title: plain(label), strategy })),
   };
 }
 
-function lines(texts: (string | null | undefined)[]): string {
+function lines(texts: (string | undefined)[]): string {
   return texts.flatMap((text) => (text ? inert(text) : [])).join("\n");
 }

@@ -10,7 +10,7 @@ const item = (task?: Task, link: Link = { status: "ready" }) => statusItem({ lin
 test("the status bar warns only when something is wrong", () => {
   const items = [
     item(),
-    item(task({ status: "Cache 97%" })),
+    item(task({ status: "Fresh" })),
     item(task({ status: "Stale", severity: "warning" })),
     item(undefined, { status: "missing", executable: "promptfreeze" }),
   ];
@@ -18,8 +18,8 @@ test("the status bar warns only when something is wrong", () => {
     items.map(({ text, warning }) => [text, warning]),
     [
       ["$(database) promptfreeze", false],
-      ["$(database) Cache 97%", false],
-      ["$(warning) Stale", true],
+      ["$(database) Prompt: Fresh", false],
+      ["$(warning) Prompt: Stale", true],
       ["$(warning) promptfreeze", true],
     ],
   );

@@ -9,14 +9,14 @@ const CHART = { slots: 20, slot: 10, bar: 8, height: 32, stub: 2 };
 
 export function Cache({ task, now }: { task: Task; now: number }) {
   const { taskId, actions, view } = task;
-  const { warmUntil, recentHitRates = [] } = task.health;
+  const { warmUntil, recentHitRates } = task.health;
   const toggle = (["pauseKeepWarm", "resumeKeepWarm"] as const).find((action) => actions.includes(action));
   return (
     <section aria-label="Cache">
       <HealthBanner {...view.banner} />
       {recentHitRates.length > 0 && <Chart rates={recentHitRates} />}
       <dl>
-        {warmUntil != null && (
+        {warmUntil !== undefined && (
           <Fact name="Expiry">
             <span role="timer">{countdown(warmUntil - now)}</span>
           </Fact>
@@ -24,7 +24,7 @@ export function Cache({ task, now }: { task: Task; now: number }) {
         {view.cost && <Fact name="Cost" text={view.cost} />}
         {view.lastMiss && <Fact name="Last miss" text={view.lastMiss} />}
         {view.keepWarm && (
-          <Fact name="Keep-warm" text={view.keepWarm}>
+          <Fact name="Pings" text={view.keepWarm}>
             {toggle && (
               <Button action={toggle} taskId={taskId} look="link">
                 {toggle === "pauseKeepWarm" ? "Pause pings" : "Resume pings"}
@@ -33,7 +33,7 @@ export function Cache({ task, now }: { task: Task; now: number }) {
           </Fact>
         )}
       </dl>
-      {view.notices?.map((notice) => (
+      {view.notices.map((notice) => (
         <div class="note">
           <Icon name="info" />
           <Paragraph text={notice} />
@@ -98,7 +98,7 @@ function Fact({ name, text, children }: { name: string; text?: string; children?
   );
 }
 
-function Paragraph({ text }: { text?: string | null }) {
+function Paragraph({ text }: { text?: string }) {
   return text ? (
     <p>
       <Sentence text={text} />

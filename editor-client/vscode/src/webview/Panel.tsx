@@ -11,7 +11,7 @@ export function Panel({ state, now }: { state: State; now: number }) {
 }
 
 function TaskPanel({ task, now }: { task: Task; now: number }) {
-  const { view, problems = [] } = task;
+  const { view, problems } = task;
   return (
     <>
       <header>

@@ -8,10 +8,10 @@ const ITEMS_SHOWN = 5;
 
 export function Prompt({ task }: { task: Task }) {
   const { taskId, actions, freshness } = task;
-  const { label, warning, summaries = [], more } = task.view.button;
+  const { label, warning, summaries, more } = task.view.button;
   const icon = <Icon name={warning ? "warning" : "refresh"} />;
   const itemsOf = (summary: string) =>
-    (freshness.changes ?? []).flatMap((change) => (change.summary === summary && change.items) || []);
+    freshness.changes.flatMap((change) => (change.summary === summary ? change.items : []));
   return (
     <section aria-label="Prompt">
       {actions.includes("refresh") ? (

@@ -10,13 +10,13 @@ export function Welcome({ link, hasFolder }: State) {
   if (link.status === "missing") {
     return (
       <section>
-        <Trouble title={title} cause={`There is no program at “${link.executable}”.`} />
+        <Trouble title={title} cause={`The extension needs the program “${link.executable}”.`} />
         <p>In a clone of the promptfreeze repository, with Python 3.11 or later, run:</p>
         <pre>pipx install .</pre>
         <Button action="reconnect" look="primary">
           Try Again
         </Button>
-        <p>If it is installed elsewhere, say where.</p>
+        <p>If it is installed, but not on your PATH:</p>
         <Button action="setPath" look="secondary">
           Set Path to Executable
         </Button>

@@ -36,7 +36,7 @@ export function Button(props: {
 }
 
 /** Not an anchor, because VS Code would follow its address itself. */
-export function FileLink({ name, uri }: { name: string; uri?: string | null }) {
+export function FileLink({ name, uri }: { name: string; uri?: string }) {
   const send = useContext(Send);
   if (!uri?.startsWith("file:")) return <span>{plain(name)}</span>;
   return (
