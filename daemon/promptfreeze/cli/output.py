@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ def _remember_json(ctx: click.Context, _option: click.Parameter, value: bool) ->
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print JSON, errors too."
 )
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
 def safe(text: str) -> str:
@@ -53,6 +55,14 @@ def say(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> 
     click.echo(click.style(safe(text), **style) if style else safe(text), err=err, nl=nl)
 
 
+def print_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
+    """Print aligned columns. Nothing is cut or wrapped, so that ids can be copied and lines searched."""
+    cells = [[safe_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
+
+
 def print_json(value: object) -> None:
     """Print one line of JSON, and flush. Wire models may stand anywhere in `value`."""
     text = orjson.dumps(value, default=lambda model: model.to_wire()).decode()
@@ -65,6 +75,8 @@ def print_refusal(refusal: Refusal) -> None:
         print_json({"error": {"reason": refusal.reason, "message": message, **refusal.details}})
     else:
         say(f"promptfreeze: {safe_line(refusal.message)}", err=True, fg="red")
+        if example := refusal.details.get("example"):
+            say(f"\n{example}", err=True)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote
 
 import click
 
@@ -44,6 +45,12 @@ def existing_folder(given: Path | None) -> Path:
     return folder
 
 
+def relative_name(uri: str, workspace: str | None = None) -> str:
+    """A `file:` URI for reading: its path, from the workspace if it lies inside."""
+    inside = uri.removeprefix(workspace.rstrip("/") + "/") if workspace else uri
+    return unquote(inside.removeprefix("file://"))
+
+
 async def workspace_tasks(client: Methods, given: Path | None) -> tuple[Path, list[Task]]:
     """The workspace and its tasks, most recently used first."""
     start = existing_folder(given)
@@ -60,7 +67,9 @@ async def choose_workspace(client: Methods, given: Path | None) -> Path:
     return (await workspace_tasks(client, given))[0]
 
 
-async def choose_task(client: Methods, workspace: Path | None, task_id: str | None) -> Task:
+async def choose_task(
+    client: Methods, workspace: Path | None, task_id: str | None, kind: str | None = None
+) -> Task:
     """The task that `task_id` names, in any workspace unless one is given; or else the latest open one."""
     if task_id is not None:
         listing = await client.list_tasks(
@@ -68,7 +77,7 @@ async def choose_task(client: Methods, workspace: Path | None, task_id: str | No
         )
         return by_prefix(((task.task_id, task) for task in listing.tasks), task_id, "task")
     folder, tasks = await workspace_tasks(client, workspace)
-    if latest := next((task for task in tasks if not task.closed), None):
+    if latest := next((task for task in tasks if not task.closed and kind in (None, task.kind)), None):
         return latest
     raise Refusal(Reason.UNKNOWN_TASK, f"{folder} has no open task. `promptfreeze watch` opens one.")
 

@@ -9,7 +9,6 @@ from typing import Concatenate, ParamSpec
 import click
 
 from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import RouteInfo
 
 P = ParamSpec("P")
@@ -34,12 +33,5 @@ def with_client(command: Callable[Concatenate[Client, P], Awaitable[int | None]]
 
 
 def route_key(route: RouteInfo) -> str | None:
-    """The key in the route's `apiKeyEnv` variable. None for a route that names no variable."""
-    if not route.api_key_env:
-        return None
-    if key := os.environ.get(route.api_key_env, "").strip():
-        return key
-    raise Refusal(
-        Reason.MISSING_KEY,
-        f"The route {route.name or route.model} needs a key. Set the environment variable {route.api_key_env}.",
-    )
+    """The key in the route's `apiKeyEnv` variable, if set. The daemon knows whether the route needs one."""
+    return os.environ.get(route.api_key_env or "", "").strip() or None

@@ -1,0 +1,77 @@
+"""A task as labelled lines, for `status` and both forms of `watch`. The sentences are the daemon's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from promptfreeze.core.wording import duration
+
+from .output import Exit, safe_line, say
+from .selection import relative_name
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.tasks import Change, Task
+
+COLORS = {"ok": "green", "warning": "yellow"}
+LABEL_WIDTH = 10
+
+
+class Fact(NamedTuple):
+    label: str
+    """Empty where the line continues the one before."""
+    text: str
+    severity: str = "info"
+
+
+def task_facts(task: Task, now: float | None, most_names: int | None = None) -> Iterator[Fact]:
+    """All but the skipped files. Without `now` there is no countdown."""
+    view, status = task.view, task.freshness.status
+    yield Fact(
+        "Prompt", "closed, " + status if task.closed else status, "ok" if is_fresh(task) else "warning"
+    )
+    for change in task.freshness.changes:
+        yield Fact("", change_text(change, most_names))
+    yield Fact("Cache", view.banner.title, view.banner.severity)
+    yield from (Fact("", text) for text in (view.banner.detail, view.banner.remedy) if text)
+    if now is not None and task.health.warm_until:
+        left = task.health.warm_until - now
+        yield Fact("Expires", f"in about {duration(left)}" if left > 0 else "probably expired")
+    for label, text in (("Cost", view.cost), ("Last miss", view.last_miss), ("Keep-warm", view.keep_warm)):
+        if text:
+            yield Fact(label, text)
+    yield from (Fact("Notice", text, "warning") for text in view.notices)
+
+
+def problem_facts(task: Task) -> list[Fact]:
+    return [
+        Fact("Skipped", f"{relative_name(problem.uri, task.workspace)}: {problem.message}", "warning")
+        for problem in task.problems
+    ]
+
+
+def change_text(change: Change, most_names: int | None = None) -> str:
+    names = [item.name + ("" if item.change == "changed" else f" ({item.change})") for item in change.items]
+    if most_names is not None and len(names) > most_names:
+        names[most_names:] = [f"and {len(names) - most_names:,} more"]
+    return f"{change.summary}: {', '.join(names)}" if names else change.summary
+
+
+def is_fresh(task: Task) -> bool:
+    return task.freshness.status == "fresh"
+
+
+def freshness_exit(task: Task) -> Exit:
+    return Exit.OK if is_fresh(task) else Exit.ATTENTION
+
+
+def print_fact(fact: Fact) -> None:
+    say(fact.label.ljust(LABEL_WIDTH + 1), nl=False, dim=True)
+    say(safe_line(fact.text), fg=COLORS.get(fact.severity))
+
+
+def print_task(task: Task, now: float) -> None:
+    say(safe_line(task.view.title), bold=True, nl=False)
+    say(safe_line(f"  {task.view.subtitle}"), dim=True)
+    for fact in (Fact("Task", task.task_id), *task_facts(task, now), *problem_facts(task)):
+        print_fact(fact)
