@@ -1,0 +1,26 @@
+"""The `promptfreeze` command. It picks one of three programs, and imports only that one."""
+
+import sys
+
+from promptfreeze_protocol.launcher import DAEMON_ENTRY
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    # LSP clients add flags of their own, such as --clientProcessId.
+    if arguments[:1] == ["serve"] and "--stdio" in arguments and "--help" not in arguments:
+        from promptfreeze import relay
+
+        relay.main()
+    elif arguments[:1] == [DAEMON_ENTRY]:
+        from promptfreeze.server import process
+
+        process.main(*arguments[1:])
+    else:
+        from promptfreeze.cli import main as cli
+
+        cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""How a running daemon says where it listens, and how both ends prove who they are.
+
+Every version must be able to read this file and make this handshake, or it could not replace
+another. Fields may be added at the end.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+
+from . import VERSION
+from .home import Home
+
+TOKEN_BYTES = 64
+
+
+class Address:
+    def __init__(self, pid: int, version: str, endpoint: str, secret: bytes, proof: bytes) -> None:
+        self.pid = pid
+        self.version = version
+        self.endpoint = endpoint
+        """A loopback port, or the path of a Unix socket."""
+        self.secret = secret
+        """A client's first bytes."""
+        self.proof = proof
+        """The daemon's answer. Whatever took over a dead daemon's port does not know it."""
+
+    @classmethod
+    def fresh(cls, endpoint: str) -> Address:
+        secret, proof = (os.urandom(TOKEN_BYTES // 2).hex().encode() for _ in range(2))
+        return cls(os.getpid(), VERSION, endpoint, secret, proof)
+
+    @classmethod
+    def read(cls, home: Home) -> Address | None:
+        """The latest daemon's address. That daemon may have died since."""
+        try:
+            with open(home.address_file, "rb") as file:
+                pid, version, endpoint, secret, proof = file.read().split(b"\0")[:5]
+            return cls(int(pid), version.decode(), os.fsdecode(endpoint), secret, proof)
+        except (OSError, ValueError):
+            return None
+
+    def publish(self, home: Home) -> None:
+        fields = [
+            b"%d" % self.pid,
+            self.version.encode(),
+            os.fsencode(self.endpoint),
+            self.secret,
+            self.proof,
+        ]
+        draft = home.address_file + ".new"
+        with open(draft, "wb") as file:
+            file.write(b"\0".join(fields))
+        os.replace(draft, home.address_file)
+
+    @property
+    def is_tcp(self) -> bool:
+        return self.endpoint.isdecimal()
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.version != VERSION and _release(self.version) < _release(VERSION)
+
+    def open_socket(self, timeout: float) -> socket.socket:
+        """Connect without the handshake. Raises `OSError`."""
+        connection = socket.socket(socket.AF_INET if self.is_tcp else socket.AF_UNIX)
+        try:
+            connection.settimeout(timeout)
+            if self.is_tcp:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.connect(("127.0.0.1", int(self.endpoint)) if self.is_tcp else self.endpoint)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def dial(self, timeout: float = 10) -> socket.socket | None:
+        """A blocking connection that is ready for `initialize`, if the daemon answers."""
+        try:
+            connection = self.open_socket(timeout)
+        except OSError:
+            return None
+        answer = b""
+        try:
+            connection.sendall(self.secret)
+            while len(answer) < TOKEN_BYTES and (more := connection.recv(TOKEN_BYTES - len(answer))):
+                answer += more
+        except OSError:
+            pass
+        if answer != self.proof:
+            connection.close()
+            return None
+        connection.settimeout(None)
+        return connection
+
+
+def _release(version: str) -> tuple[list[int], bool, list[int]]:
+    """Orders versions: 0.9.0 < 0.10.0rc1 < 0.10.0rc2 < 0.10.0."""
+    import re
+
+    numbers, *suffix = re.split(r"\.?[^\d.]", version, maxsplit=1)
+    release, candidate = ([int(n) for n in re.findall(r"\d+", text)] for text in (numbers, "".join(suffix)))
+    return release, not suffix, candidate
