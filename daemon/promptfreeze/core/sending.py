@@ -57,3 +57,5 @@ class Sending:
     first_token_ms: float | None = None
     compact_at_tokens: int | None = None
     subscription: bool = False
+    snapshot_hash: str | None = None
+    """The task's snapshot at that time. It names a rebuild where only the usage was reported."""

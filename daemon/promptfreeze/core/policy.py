@@ -1,0 +1,164 @@
+"""Replays recorded pauses under each way of keeping the cache warm, and picks the cheapest."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from attrs import frozen
+
+from .config import KeepWarmConfig
+from .cost import Tariff
+from .routes import Facts
+
+DAY_SECONDS = 86_400
+# With less record than this, a replay would fit chance.
+_ENOUGH_PAUSES = 10
+_ENOUGH_TURNS = 50
+_PING_COUNTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+
+class Turn(NamedTuple):
+    """A recorded turn, free of the policy that it ran under."""
+
+    thread: str
+    started_at: float
+    tokens: int
+    """What it left in the cache."""
+    repeated_tokens: int
+    """What it would have read from a cache that never expired."""
+    source_age: float | None
+    """For a fork's first turn, the age of the entry that it starts from."""
+
+
+class Pause(NamedTuple):
+    started_at: float
+    seconds: float
+    held_tokens: int
+    """What each ping reads. None are sent for a fork's source."""
+    wanted_tokens: int
+    """What the next turn can read. Zero after a conversation's last turn."""
+
+
+@frozen
+class History:
+    """Turns, reduced to what the choice of a policy changes."""
+
+    turns: int
+    written_tokens: Counter[int]
+    """Tokens that any policy must write, by the size of their prompt in thousands."""
+    pauses: list[Pause]
+
+
+@frozen
+class Policy:
+    long_ttl: bool = False
+    max_pings: int = 0
+    """In one pause."""
+
+
+@frozen
+class Outcome:
+    """Dollars above a cache that never expires and costs nothing to keep."""
+
+    expiries: float
+    pings: float
+    premium: float
+    """For writing with the longer TTL."""
+
+    @property
+    def total(self) -> float:
+        return self.expiries + self.pings + self.premium
+
+
+def ping_interval(ttl_seconds: float) -> float:
+    """Short of the TTL by enough for a slow upload."""
+    return ttl_seconds - min(ttl_seconds / 10, 120)
+
+
+def break_even(tariff: Tariff, facts: Facts, long_ttl: bool) -> int:
+    """The most pings that together cost no more than the one write that they may save."""
+    rates = tariff.at(0)
+    loss = rates.rewriting(1, long_ttl)
+    # Only Anthropic documents that a read renews the longer TTL.
+    can_renew = facts.can_prewarm and (not long_ttl or facts.caching == "markers")
+    return max(0, int(loss / rates.read + 1e-9)) if can_renew and loss and rates.read else 0
+
+
+def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
+    """`turns` are in the order of their recording."""
+    shortest = ping_interval(facts.ttl_seconds or math.inf)
+    latest: dict[str, tuple[float, int]] = {}
+    written: Counter[int] = Counter()
+    pauses, count = [], 0
+    for thread, started_at, tokens, repeated, source_age in turns:
+        count += 1
+        if before := latest.get(thread):
+            if started_at - before[0] >= shortest:
+                pauses.append(Pause(before[0], started_at - before[0], before[1], repeated))
+        elif source_age is not None and source_age >= shortest:
+            pauses.append(Pause(started_at - source_age, source_age, 0, repeated))
+        if tokens > repeated:
+            written[tokens // 1000] += tokens - repeated
+        latest[thread] = started_at, tokens
+    pauses += [Pause(at, now - at, tokens, 0) for at, tokens in latest.values() if now - at >= shortest]
+    return History(count, written, sorted(pauses))
+
+
+def can_replay(tariff: Tariff, facts: Facts) -> bool:
+    return facts.ttl_seconds is not None and all(rates.rewriting(1, False) for _, rates in tariff.tiers)
+
+
+def replay(history: History, policy: Policy, tariff: Tariff, facts: Facts, caps: KeepWarmConfig) -> Outcome:
+    ttl = (facts.long_ttl_seconds if policy.long_ttl else facts.ttl_seconds) or math.inf
+    interval = ping_interval(ttl)
+    expiries = pings = premium = spent_today = 0.0
+    today, gap_cap, daily_cap = 0.0, caps.gap_cap_usd, caps.daily_cap_usd
+    for started_at, seconds, held, wanted in history.pauses:
+        if seconds < interval:
+            continue
+        rates, sent = tariff.at(held or wanted), 0
+        if policy.max_pings and (each := held * (rates.read or 0)):
+            if started_at // DAY_SECONDS != today:
+                today, spent_today = started_at // DAY_SECONDS, 0.0
+            budget = max(0.0, min(gap_cap, daily_cap - spent_today))
+            sent = int(min(policy.max_pings, seconds // interval, budget // each))
+            spent_today += sent * each
+            pings += sent * each
+        if wanted and seconds >= sent * interval + ttl:
+            expiries += wanted * ((rates.writing(policy.long_ttl) or 0) - (rates.read or 0))
+    if policy.long_ttl:
+        for thousands, tokens in history.written_tokens.items():
+            rates = tariff.at(thousands * 1000)
+            premium += tokens * ((rates.long_write or 0) - (rates.write or 0))
+    return Outcome(expiries, pings, premium)
+
+
+def choose(history: History, tariff: Tariff, facts: Facts, consent: KeepWarmConfig) -> Policy:
+    """The cheapest policy among those consented to."""
+    if not can_replay(tariff, facts):
+        return Policy()
+    ttls = [False]
+    if consent.long_ttl and offers_long_ttl(tariff, facts):
+        if history.turns >= _ENOUGH_TURNS or len(history.pauses) >= _ENOUGH_PAUSES:
+            ttls = [False, True]
+        else:
+            # Pings cost nothing until there is a pause, so they are the smaller bet.
+            ttls = [not (consent.pings and break_even(tariff, facts, False))]
+    options = [best_with_ttl(history, long_ttl, tariff, facts, consent) for long_ttl in ttls]
+    return min(options, key=lambda policy: replay(history, policy, tariff, facts, consent).total)
+
+
+def best_with_ttl(
+    history: History, long_ttl: bool, tariff: Tariff, facts: Facts, consent: KeepWarmConfig
+) -> Policy:
+    most = break_even(tariff, facts, long_ttl) if consent.pings else 0
+    counts: Sequence[int] = [most]
+    if len(history.pauses) >= _ENOUGH_PAUSES:
+        counts = [*(count for count in _PING_COUNTS if count < most), most]
+    options = [Policy(long_ttl, count) for count in counts]
+    return min(options, key=lambda policy: replay(history, policy, tariff, facts, consent).total)
+
+
+def offers_long_ttl(tariff: Tariff, facts: Facts) -> bool:
+    return bool(facts.long_ttl_seconds) and all(rates.long_write for _, rates in tariff.tiers)
