@@ -84,10 +84,7 @@ class EditorFeatures:
 
         @self._server.command(REFRESH_COMMAND)
         async def refresh(*arguments: Any) -> None:
-            try:
-                await self._refresh(arguments)
-            except Refusal as refusal:
-                raise JsonRpcException(**{**refusal.to_wire(), "message": plain(refusal.message)}) from None
+            await self._refresh(arguments)
 
     def _supports(self, capability: str) -> bool:
         value: object = self._server.client_capabilities
@@ -109,8 +106,8 @@ class EditorFeatures:
             self._outdated = False
             try:
                 await self._update()
-            except Exception as error:
-                log.error("An editor's diagnostics could not be updated: %s", type(error).__name__)
+            except Exception:
+                log.exception("An editor's diagnostics could not be updated")
             await asyncio.sleep(_SECONDS_BETWEEN_LISTINGS)
 
     async def _update(self) -> None:

@@ -1,0 +1,124 @@
+-- What can be done to a task, keyed by the daemon's names in Task.actions.
+local connection = require('promptfreeze.connection')
+local text = require('promptfreeze.text')
+
+local M = {}
+
+local function show_read_only(name, content)
+  for _, old in ipairs(vim.api.nvim_list_bufs()) do
+    if vim.api.nvim_buf_get_name(old) == name then
+      vim.api.nvim_buf_delete(old, { force = true })
+    end
+  end
+  local buffer = vim.api.nvim_create_buf(false, true)
+  local options = vim.bo[buffer]
+  options.modeline = false -- a prompt quotes files that anyone may have written
+  options.bufhidden = 'wipe'
+  vim.api.nvim_buf_set_name(buffer, name)
+  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, vim.split(content, '\n', { plain = true }))
+  options.modifiable = false
+  options.readonly = true
+  return buffer
+end
+
+local function open(split, buffer)
+  vim.cmd(('%s sbuffer %d'):format(split, buffer))
+  vim.bo[buffer].filetype = 'markdown'
+  vim.wo[0][0].conceallevel = 0
+  vim.keymap.set('n', 'q', function()
+    vim.cmd(vim.fn.tabpagenr('$') > 1 and 'tabclose' or 'enew')
+  end, { buffer = buffer, nowait = true, desc = 'Close the prompt' })
+end
+
+local function buffer_name(task, which)
+  return ('promptfreeze://%s/%s'):format(text.line(task.taskId), which)
+end
+
+local function show(task)
+  connection.request('inspectPrompt', { taskId = task.taskId }, function(prompt)
+    open('tab', show_read_only(buffer_name(task, 'prompt'), prompt.document))
+  end)
+end
+
+local function diff(task)
+  connection.request('previewRefresh', { taskId = task.taskId }, function(preview)
+    if preview.frozen == preview.current then
+      return text.notify(text.title(task) .. ': the frozen and the current prompt read the same.')
+    end
+    local frozen = show_read_only(buffer_name(task, 'frozen'), preview.frozen)
+    local current = show_read_only(buffer_name(task, 'current'), preview.current)
+    open('tab', frozen)
+    vim.cmd.diffthis()
+    open('vertical rightbelow', current)
+    vim.cmd.diffthis()
+  end)
+end
+
+local function report_status(task)
+  text.notify(('%s: %s'):format(text.title(task), task.view.status))
+end
+
+local function refresh(task)
+  connection.request('previewRefresh', { taskId = task.taskId }, function(preview)
+    local offers = vim.tbl_filter(function(offer)
+      return offer.available
+    end, preview.strategies)
+    vim.ui.select(offers, {
+      kind = 'promptfreeze.refresh',
+      prompt = text.line(('%s: %s'):format(text.title(task), task.view.button.confirmation)),
+      format_item = function(offer)
+        return text.line(('%s: %s'):format(offer.label, offer.detail))
+      end,
+    }, function(offer)
+      if offer then
+        connection.request('refreshPrompt', { taskId = task.taskId, strategy = offer.strategy }, report_status)
+      end
+    end)
+  end)
+end
+
+local function set_paused(paused)
+  return function(task)
+    connection.request('pauseKeepWarm', { taskId = task.taskId, paused = paused }, function(updated)
+      text.notify(('%s: %s'):format(text.title(updated), updated.view.keepWarm or updated.view.status))
+    end)
+  end
+end
+
+local function close(task)
+  connection.request('closeTask', { taskId = task.taskId })
+end
+
+local function delete(task)
+  local prompt = ('Delete "%s" with its history? This cannot be undone.'):format(text.title(task))
+  vim.ui.select({ 'Keep it', 'Delete it' }, { kind = 'promptfreeze.delete', prompt = prompt }, function(choice)
+    if choice == 'Delete it' then
+      connection.request('deleteTask', { taskId = task.taskId })
+    end
+  end)
+end
+
+--- `name` is the subcommand, and `key` the status window's key. One that `leaves` opens another window.
+M.all = {
+  { id = 'refresh', name = 'refresh', key = 'r', run = refresh },
+  { id = 'diff', name = 'diff', key = 'd', run = diff, leaves = true },
+  { id = 'show', name = 'show', key = 's', run = show, leaves = true },
+  { id = 'pauseKeepWarm', name = 'pause', key = 'p', run = set_paused(true) },
+  { id = 'resumeKeepWarm', name = 'resume', key = 'P', run = set_paused(false) },
+  { id = 'close', name = 'close', key = 'C', run = close },
+  { id = 'delete', name = 'delete', key = 'D', run = delete },
+}
+
+function M.offered(task, action)
+  return vim.list_contains(task.actions, action.id)
+end
+
+function M.run(task, action)
+  if M.offered(task, action) then
+    action.run(task)
+  else
+    text.notify(('"%s" does not offer %s.'):format(text.title(task), action.name), vim.log.levels.WARN)
+  end
+end
+
+return M
