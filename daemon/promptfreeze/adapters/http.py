@@ -189,7 +189,7 @@ async def _receive(
     while chunk.isspace():
         chunk = await next_chunk()
     # Servers mislabel both forms, so the content decides.
-    if chunk.startswith((b"{", b"<")):
+    if chunk.lstrip().startswith((b"{", b"<")):
         body += chunk
         await read_into(body, LONGEST_EVENT)
         reply = read_response(route.api, json_object(bytes(body)) or {})

@@ -63,7 +63,10 @@ _REASONING = _any_of(
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|not a valid model|\bmodel\b.{0,200}(?:not exist|not found)|not_found_error.* model: "
 )
-_CACHE_FIELD = re.compile(r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|diagnostics)\b")
+# A tool may be called "diagnostics" too.
+_CACHE_FIELD = re.compile(
+    r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|(?<!function ')(?<!tool ')diagnostics)\b"
+)
 _TTL_ORDER = "must not come after a ttl='5m'"
 # After HTTP 200, only the body says what the status would have been.
 _STATUS_BY_CODE = (
