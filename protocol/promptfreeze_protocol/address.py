@@ -36,22 +36,19 @@ class Address:
         """The latest daemon's address. That daemon may have died since."""
         try:
             with open(home.address_file, "rb") as file:
-                pid, version, endpoint, secret, proof = file.read().split(b"\0")[:5]
-            return cls(int(pid), version.decode(), os.fsdecode(endpoint), secret, proof)
+                pid, version, endpoint, secret, proof, store = file.read().split(b"\0")[:6]
+            # In a copy of the folder, the file still names the daemon of the original.
+            if os.path.samefile(store, home.state_folder):
+                return cls(int(pid), version.decode(), os.fsdecode(endpoint), secret, proof)
         except (OSError, ValueError):
-            return None
+            pass
+        return None
 
     def publish(self, home: Home) -> None:
-        fields = [
-            b"%d" % self.pid,
-            self.version.encode(),
-            os.fsencode(self.endpoint),
-            self.secret,
-            self.proof,
-        ]
+        fields = (str(self.pid), self.version, self.endpoint, self.secret, self.proof, home.state_folder)
         draft = home.address_file + ".new"
         with open(draft, "wb") as file:
-            file.write(b"\0".join(fields))
+            file.write(b"\0".join(map(os.fsencode, fields)))
         os.replace(draft, home.address_file)
 
     @property

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 DAEMON_ENTRY = "_daemon"
 READY = "ready"
-_STOP_SECONDS = 15
+_STOP_SECONDS = 10
 # Only what Python and the operating system need. Keys, proxies and PYTHON* settings belong to
 # whichever client came first, and must not reach the daemon that all clients share.
 _INHERITED = ("HOME", "USERPROFILE", "SYSTEMROOT", "TEMP", "APPDATA", "PYTHONUSERBASE")
@@ -146,7 +146,7 @@ def _ask_to_stop(address: Address) -> bool:
     from .framing import encode_frame
     from .methods import Methods
 
-    connection = address.dial()
+    connection = address.dial(_STOP_SECONDS)
     if connection is None:
         return False
     with connection:

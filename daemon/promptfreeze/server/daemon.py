@@ -97,7 +97,8 @@ async def running(home: Home, clock: Callable[[], float] = time.time) -> AsyncIt
     _remove_address(home)
     async with AsyncExitStack() as stack:
         app = App(home, clock=clock)
-        stack.callback(_remove_address, home)  # Last, so that a daemon stuck in closing can be found.
+        # It goes last, so that a daemon that is stuck in closing can be found.
+        stack.callback(_remove_address, home, os.getpid())
         stack.push_async_callback(app.close)
         listener, endpoint = _bind(home, tcp=app.config.transport == "tcp")
         address = Address.fresh(endpoint)
@@ -128,21 +129,16 @@ def _bind(home: Home, tcp: bool) -> tuple[socket.socket, str]:
     return listener, str(path)
 
 
-def _remove_address(home: Home) -> None:
-    """Remove what this daemon, or a killed one before it, put up to be found by."""
+def _remove_address(home: Home, of_pid: int | None = None) -> None:
+    """Remove what a daemon put up to be found by."""
     address = Address.read(home)
+    # If the state folder was deleted under this daemon, the address is its successor's.
+    if address is None or of_pid not in (None, address.pid):
+        return
     with suppress(OSError):
         os.unlink(home.address_file)
-        if address and (path := Path(address.endpoint)).name == _SOCKET_NAME:
-            is_short_folder = path.parent.name.startswith(_SHORT_FOLDER_PREFIX)
-            # In a copied home, the address still names the original's socket.
-            if path.parent == home.runtime_dir or (is_short_folder and not _answers(address)):
-                path.unlink()
-                if is_short_folder:
-                    path.parent.rmdir()
-
-
-def _answers(address: Address) -> bool:
-    if connection := address.dial():
-        connection.close()
-    return connection is not None
+        if not address.is_tcp:
+            path = Path(address.endpoint)
+            path.unlink(missing_ok=True)
+            if path.parent.name.startswith(_SHORT_FOLDER_PREFIX):
+                path.parent.rmdir()

@@ -23,7 +23,7 @@ from . import logs
 
 log = logging.getLogger(__name__)
 _TURN_SECONDS = 90
-_HANDOVER_SECONDS = 20
+_HANDOVER_SECONDS = 30
 
 
 def main(config_file: str, state_folder: str) -> NoReturn:
