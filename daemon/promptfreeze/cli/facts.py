@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from promptfreeze.core.wording import duration
+from promptfreeze_protocol.home import Home
 
 from .output import Exit, safe_line, say
 from .selection import relative_name
 
 if TYPE_CHECKING:
-    from promptfreeze_protocol.models.tasks import Change, Task
+    from promptfreeze_protocol.models.tasks import Change, Problem, Task
 
 COLORS = {"ok": "green", "warning": "yellow"}
 LABEL_WIDTH = 10
@@ -44,10 +45,18 @@ def task_facts(task: Task, now: float | None, most_names: int | None = None) -> 
 
 
 def problem_facts(task: Task) -> list[Fact]:
-    return [
-        Fact("Skipped", f"{relative_name(problem.uri, task.workspace)}: {problem.message}", "warning")
-        for problem in task.problems
-    ]
+    facts = []
+    for problem in task.problems:
+        name = relative_name(problem.uri, task.workspace)
+        if problem.uri == task.workspace or is_about_config(problem):
+            facts.append(Fact("Problem", problem.message, "warning"))
+        else:
+            facts.append(Fact("Skipped", f"{name}: {problem.message}", "warning"))
+    return facts
+
+
+def is_about_config(problem: Problem) -> bool:
+    return problem.uri == Home.from_environment().config_path.as_uri()
 
 
 def change_text(change: Change, most_names: int | None = None) -> str:

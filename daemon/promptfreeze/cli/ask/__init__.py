@@ -11,6 +11,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.inputs import Inputs, RouteInfo
 from promptfreeze_protocol.models.tasks import Task
 
+from ..facts import is_about_config
 from ..output import json_option, print_json, say
 from ..selection import choose_task, choose_workspace, workspace_option
 from ..session import with_client
@@ -123,6 +124,8 @@ async def _ask(
 async def _route(client: Client, task: Task) -> RouteInfo:
     if task.route:
         return task.route
+    if broken := next(filter(is_about_config, task.problems), None):
+        raise Refusal(Reason.CONFIG_INVALID, broken.message)
     config = Home.from_environment().config_path
     if names := [route.name for route in (await client.list_routes()).routes]:
         raise Refusal(

@@ -10,7 +10,7 @@ from promptfreeze_protocol.models.inputs import RouteInfo
 from promptfreeze_protocol.models.tasks import Task
 from promptfreeze_protocol.models.threads import Message
 
-from ..facts import is_fresh
+from ..facts import is_fresh, problem_facts
 from ..output import Exit, print_json, safe_line, say
 from ..session import route_key
 
@@ -90,3 +90,4 @@ def _remarks(message: Message, task: Task) -> Iterator[str]:
     if not is_fresh(task):
         yield f"The prompt is {task.freshness.status}. `promptfreeze refresh -t {task.task_id}` updates it."
     yield from task.view.notices
+    yield from (f"{fact.label}: {fact.text}" for fact in problem_facts(task))
