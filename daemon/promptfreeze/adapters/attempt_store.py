@@ -8,11 +8,15 @@ from ..core.account import Account
 from ..core.footprint import Footprint
 from ..core.policy import Turn
 from ..core.routes import Route
+from ..core.sending import Sending
 from . import records
 from .database import Database
 
 IS_TURN = "purpose = 'turn' AND cached_tokens IS NOT NULL"
-TURN_COLUMNS = "coalesce(thread_id, task_id), started_at, cached_tokens, repeated_tokens, source_age"
+TURN_COLUMNS = (
+    "coalesce(thread_id, task_id), started_at, cached_tokens, repeated_tokens, at_risk_tokens, source_age, "
+    "can_ping"
+)
 _EMPTY_ACCOUNT = Account()
 
 
@@ -33,7 +37,7 @@ class AttemptStore:
     def add(
         self,
         attempt: Attempt,
-        route: Route | None,
+        sending: Sending,
         footprint: Footprint | None,
         *,
         saved: float,
@@ -41,12 +45,13 @@ class AttemptStore:
         source_age: float | None,
     ) -> None:
         usage, why = attempt.usage, attempt.explanation
+        read_though_expired = (usage.read_tokens or 0) if usage and why.warmth == "expired" else 0
         self._db.write(
-            "INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"INSERT INTO attempts VALUES (NULL{', ?' * 21})",
             attempt.id,
             attempt.task_id,
             attempt.thread_id,
-            self._route_id(route) if route else None,
+            self._route_id(sending.route) if sending.route else None,
             attempt.started_at,
             attempt.purpose,
             why.reason,
@@ -58,7 +63,10 @@ class AttemptStore:
             saved,
             footprint.tokens if footprint else None,
             repeated_tokens,
+            0 if why.warmth == "cold" else max(0, repeated_tokens - read_though_expired),
             source_age,
+            sending.shape is not None and not sending.sent_by_host,
+            sending.shape is not None and sending.request_id is not None,
             records.dump(footprint) if footprint else None,
             records.dump(attempt),
         )

@@ -101,7 +101,7 @@ class Ledger:
         is_fork = last is not None and last.thread_id != sending.thread_id
         self.store.add(
             attempt,
-            route,
+            sending,
             left,
             saved=saved,
             repeated_tokens=repeated,

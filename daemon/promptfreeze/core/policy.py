@@ -15,6 +15,7 @@ DAY_SECONDS = 86_400
 # With less record than this, a replay would fit chance.
 _ENOUGH_PAUSES = 10
 _ENOUGH_TURNS = 50
+_PAUSES_COMPARED = 500
 _PING_COUNTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 
@@ -27,15 +28,18 @@ class Turn(NamedTuple):
     """What it left in the cache."""
     repeated_tokens: int
     """What it would have read from a cache that never expired."""
+    at_risk_tokens: int
+    """Those of them that an expiry takes. Other conversations may keep the system prompt warm."""
     source_age: float | None
     """For a fork's first turn, the age of the entry that it starts from."""
+    can_ping: bool
 
 
 class Pause(NamedTuple):
     started_at: float
     seconds: float
     held_tokens: int
-    """What each ping reads. None are sent for a fork's source."""
+    """What each ping reads. Zero where none can be sent."""
     wanted_tokens: int
     """What the next turn can read. Zero after a conversation's last turn."""
 
@@ -91,16 +95,16 @@ def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
     latest: dict[str, tuple[float, int]] = {}
     written: Counter[int] = Counter()
     pauses, count = [], 0
-    for thread, started_at, tokens, repeated, source_age in turns:
+    for thread, started_at, tokens, repeated, at_risk, source_age, can_ping in turns:
         count += 1
         if before := latest.get(thread):
             if started_at - before[0] >= shortest:
-                pauses.append(Pause(before[0], started_at - before[0], before[1], repeated))
+                pauses.append(Pause(before[0], started_at - before[0], before[1], at_risk))
         elif source_age is not None and source_age >= shortest:
-            pauses.append(Pause(started_at - source_age, source_age, 0, repeated))
+            pauses.append(Pause(started_at - source_age, source_age, 0, at_risk))
         if tokens > repeated:
             written[tokens // 1000] += tokens - repeated
-        latest[thread] = started_at, tokens
+        latest[thread] = started_at, tokens * can_ping
     pauses += [Pause(at, now - at, tokens, 0) for at, tokens in latest.values() if now - at >= shortest]
     return History(count, written, sorted(pauses))
 
@@ -156,8 +160,9 @@ def best_with_ttl(
     counts: Sequence[int] = [most]
     if len(history.pauses) >= _ENOUGH_PAUSES:
         counts = [*(count for count in _PING_COUNTS if count < most), most]
+    recent = History(history.turns, Counter(), history.pauses[-_PAUSES_COMPARED:])
     options = [Policy(long_ttl, count) for count in counts]
-    return min(options, key=lambda policy: replay(history, policy, tariff, facts, consent).total)
+    return min(options, key=lambda policy: replay(recent, policy, tariff, facts, consent).total)
 
 
 def offers_long_ttl(tariff: Tariff, facts: Facts) -> bool:

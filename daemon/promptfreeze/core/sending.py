@@ -57,5 +57,7 @@ class Sending:
     first_token_ms: float | None = None
     compact_at_tokens: int | None = None
     subscription: bool = False
+    sent_by_host: bool = False
+    """The host sent a prepared request itself, so that no key is at hand for a ping."""
     snapshot_hash: str | None = None
     """The task's snapshot at that time. It names a rebuild where only the usage was reported."""

@@ -199,6 +199,13 @@ export interface AddToolResultsParams {
   results: ToolResult[];
 }
 
+export interface Advice {
+  summary: string;
+  command: string;
+  /** An estimate, over the reported period. */
+  saving: number;
+}
+
 export interface Amendment {
   id: string;
   text: string;
@@ -618,8 +625,29 @@ export interface PauseKeepWarmParams {
   paused?: boolean;
 }
 
+export interface PingSums {
+  pings: number;
+  spent: number;
+  /** An estimate, net of the pings. */
+  saved: number;
+}
+
 export interface PlanProbeParams {
   route: string;
+}
+
+/** An estimate: the recorded pauses under one consent, within the configured caps. */
+export interface PolicyReplay {
+  label: string;
+  pings: boolean;
+  longTtl: boolean;
+  /** This is the consent that the config gives now. */
+  consented: boolean;
+  expiryCost: number;
+  pingCost: number;
+  longTtlCost: number;
+  /** Against the short TTL with no pings. */
+  saving: number;
 }
 
 export interface PrepareRequestParams {
@@ -788,10 +816,51 @@ export interface RemoveQuote {
 
 export interface Report {
   attempts: number;
+  unpricedAttempts: number;
+  /** Read over prompt tokens, of the attempts that reported both. Pings are left out. */
+  hitRate?: number;
+  lostTokens: number;
+  cost?: number;
+  /** What the lost tokens cost above a read. */
+  avoidable?: number;
+  madeAt: number;
+  headline: string;
+  /** The one command that would remove most of the avoidable cost. */
+  advice?: Advice;
+  notes: string[];
+  /** Oldest first. The other lists put the highest avoidable cost first. */
+  byDay: ReportRow[];
+  byCause: ReportRow[];
+  byRoute: ReportRow[];
+  /** At most 100. */
+  byTask: ReportRow[];
+  tasks: number;
+  policies: PolicyReplay[];
+  keepWarm?: PingSums;
 }
 
 export interface ReportParams {
   workspace?: string | null;
+  /** Only this many calendar days, today included. */
+  days?: number | null;
+  /** Says where a day begins. */
+  utcOffsetMinutes?: number;
+  /** Name tasks by their titles. Off by default, because a title often repeats a user's first message. */
+  titles?: boolean;
+}
+
+export interface ReportRow {
+  attempts: number;
+  unpricedAttempts: number;
+  /** Read over prompt tokens, of the attempts that reported both. Pings are left out. */
+  hitRate?: number;
+  lostTokens: number;
+  cost?: number;
+  /** What the lost tokens cost above a read. */
+  avoidable?: number;
+  /** A date, a task id, a route's name, or an explanation's reason (`ping` for keep-warm's requests). */
+  key: string;
+  detail?: string;
 }
 
 export interface ReportUsageParams {

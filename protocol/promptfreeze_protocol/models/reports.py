@@ -1,11 +1,80 @@
 """Where the money went."""
 
+from pydantic import Field
+
 from .base import Model, Params
 
 
 class ReportParams(Params):
     workspace: str | None = None
+    days: int | None = Field(default=None, ge=1, le=36_500)
+    """Only this many calendar days, today included."""
+    utc_offset_minutes: int = Field(default=0, ge=-1440, le=1440)
+    """Says where a day begins."""
+    titles: bool = False
+    """Name tasks by their titles. Off by default, because a title often repeats a user's first message."""
 
 
-class Report(Model):
-    attempts: int
+class Sums(Model):
+    """The dollar sums cover the priced attempts only, and are absent when there is none."""
+
+    attempts: int = 0
+    unpriced_attempts: int = 0
+    hit_rate: float | None = None
+    """Read over prompt tokens, of the attempts that reported both. Pings are left out."""
+    lost_tokens: int = 0
+    cost: float | None = None
+    avoidable: float | None = None
+    """What the lost tokens cost above a read."""
+
+
+class ReportRow(Sums):
+    key: str
+    """A date, a task id, a route's name, or an explanation's reason (`ping` for keep-warm's requests)."""
+    detail: str | None = None
+
+
+class Advice(Model):
+    summary: str
+    command: str
+    saving: float
+    """An estimate, over the reported period."""
+
+
+class PolicyReplay(Model):
+    """An estimate: the recorded pauses under one consent, within the configured caps."""
+
+    label: str
+    pings: bool
+    long_ttl: bool
+    consented: bool
+    """This is the consent that the config gives now."""
+    expiry_cost: float
+    ping_cost: float
+    long_ttl_cost: float
+    saving: float
+    """Against the short TTL with no pings."""
+
+
+class PingSums(Model):
+    pings: int
+    spent: float
+    saved: float
+    """An estimate, net of the pings."""
+
+
+class Report(Sums):
+    made_at: float
+    headline: str
+    advice: Advice | None = None
+    """The one command that would remove most of the avoidable cost."""
+    notes: list[str]
+    by_day: list[ReportRow]
+    """Oldest first. The other lists put the highest avoidable cost first."""
+    by_cause: list[ReportRow]
+    by_route: list[ReportRow]
+    by_task: list[ReportRow]
+    """At most 100."""
+    tasks: int = 0
+    policies: list[PolicyReplay]
+    keep_warm: PingSums | None = None

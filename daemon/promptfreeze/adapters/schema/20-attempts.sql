@@ -16,7 +16,10 @@ CREATE TABLE attempts (
     saved REAL NOT NULL,
     cached_tokens INTEGER,
     repeated_tokens INTEGER NOT NULL,
+    at_risk_tokens INTEGER NOT NULL,
     source_age REAL,
+    can_ping INTEGER NOT NULL,
+    can_choose_ttl INTEGER NOT NULL,
     footprint BLOB,
     record BLOB NOT NULL
 );
