@@ -130,16 +130,22 @@ def _ignore(events: list[GenerateEvent], finished: bool) -> None:
     pass
 
 
+def key_failure(route: Route, key: str | None) -> Failure | None:
+    """Why nothing can be sent with this key, if that is plain beforehand."""
+    key = key.strip() if key else None
+    if key and not (key.isascii() and key.isprintable()):
+        detail = "The key holds a line break or a character outside ASCII, so it was not sent. Copy it again."
+        return Failure("permanent", Reason.KEY_REJECTED, detail)
+    if not key and route.facts.needs_key:
+        return Failure("permanent", Reason.MISSING_KEY, _needs_key(route))
+    return None
+
+
 def _check(route: Route, url: str, key: str | None) -> None:
     if route.base_url is None or origin(url) != origin(route.base_url):
         raise _refused(Reason.INVALID_ROUTE, f"The request is not addressed to route {route.label}.")
-    if key and not (key.isascii() and key.isprintable()):
-        raise _refused(
-            Reason.KEY_REJECTED,
-            "The key holds a line break or a character outside ASCII, so it was not sent. Copy it again.",
-        )
-    if not key and route.facts.needs_key:
-        raise _refused(Reason.MISSING_KEY, _needs_key(route))
+    if failure := key_failure(route, key):
+        raise _Failed(failure)
 
 
 def _needs_key(route: Route) -> str:

@@ -9,7 +9,7 @@ from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.tasks import PromptTool
-from promptfreeze_protocol.models.threads import Origin
+from promptfreeze_protocol.models.threads import Origin, StopReason
 from promptfreeze_protocol.models.usage import Diagnosis, Usage
 
 from .routes import Route
@@ -82,7 +82,7 @@ class Reply:
     """All that was received, even if the stream then failed or was cut."""
 
     parts: tuple[Part, ...] = ()
-    stop_reason: str | None = None
+    stop_reason: StopReason | None = None
     response_id: str | None = None
     raw_usage: JsonObject | None = None
     usage: Usage | None = None

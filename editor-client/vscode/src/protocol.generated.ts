@@ -345,7 +345,7 @@ export interface DaemonStatus {
 /** A provider's own account of a miss. */
 export interface Diagnosis {
   code: string;
-  missedTokens?: number;
+  missedTokens?: number | null;
 }
 
 export interface Draft {
@@ -580,13 +580,52 @@ export interface NamedTool {
 }
 
 export interface ObserveRequestParams {
-  /** Repeating the call with the same id returns the first result, and changes nothing. */
-  commandId?: string | null;
+  /** Chosen by the gateway. Reporting an attempt again changes nothing. */
+  attemptId: string;
   workspace: string;
+  api: "anthropic-messages" | "openai-chat" | "openai-responses";
+  baseUrl: string;
+  model: string;
+  speaker: Speaker;
+  /** Where the request itself says. Otherwise the daemon tells from the conversation. */
+  purpose?: "turn" | "compaction" | "side" | null;
+  prompt: ObservedPrompt;
+  answer: ObservedAnswer;
+  /** The gateway is able to repeat the request as a keep-warm ping. */
+  canPing?: boolean;
 }
 
 export interface Observed {
   taskId: string;
+  attempt: Attempt;
+  /** The user has consented to pings, so the gateway should hold the request until the task's next. */
+  mayPing: boolean;
+}
+
+export interface ObservedAnswer {
+  startedAt: number;
+  outcome?: "completed" | "stopped" | "failed";
+  usage?: Usage | null;
+  rawUsage?: Record<string, unknown> | null;
+  diagnosis?: Diagnosis | null;
+  firstTokenMs?: number | null;
+  callsTools?: boolean;
+  /** Of the response's id. */
+  response?: string | null;
+}
+
+export interface ObservedPrompt {
+  tools: Piece;
+  system: Piece;
+  messages: Piece[];
+  toolCount?: number;
+  paramsHash: string;
+  /** It carries a cache marker. */
+  marked?: boolean;
+  longTtl?: boolean;
+  /** The stored response that `messages` follow, where the provider keeps the history. */
+  continues?: string | null;
+  files?: SentFile[];
 }
 
 /** A provider's own block, replayed unchanged to the model that made it. */
@@ -623,6 +662,13 @@ export interface PauseKeepWarmParams {
   commandId?: string | null;
   taskId: string;
   paused?: boolean;
+}
+
+/** The tool list, the system prompt or one message, without cache markers and item ids. */
+export interface Piece {
+  hash: string;
+  /** An estimate. */
+  tokens: number;
 }
 
 export interface PingSums {
@@ -728,8 +774,10 @@ export interface PromptTool {
   inputSchema: Record<string, unknown>;
   /** The tool is offered only while this runtime field is on. */
   requires?: "webTools" | "webRoute" | "serverTools" | "browser" | "viewport" | "imageTools" | "subagents" | "focusChain" | "parallelToolCalls" | "nativeTools";
-  /** The MCP server that offers it. If its name was taken, it is called `server__name`. */
+  /** The MCP server that offers it. */
   server?: string;
+  /** Its name on that server. `name` differs where this one is taken, or not allowed by providers. */
+  serverName?: string;
 }
 
 /** Without a status: the connection failed. */
@@ -946,6 +994,15 @@ export interface Runtime {
   nativeTools?: boolean;
 }
 
+/** A workspace file whose text is in a request. */
+export interface SentFile {
+  path: string;
+  /** Of the version that stands last in the request. */
+  hash: string;
+  /** Where it stands. */
+  piece: string;
+}
+
 export interface SetText {
   op: "setText";
   text: string;
@@ -977,6 +1034,15 @@ export interface SnapshotInfo {
   builtAt: number;
   /** The rebuild that the next `getPrompt` or `prepareRequest` will carry out. */
   due?: "task_start" | "capability_change" | "manual" | "mode_switch" | "post_compaction" | (string & {});
+}
+
+/** Who sent a request, as far as its headers say. */
+export interface Speaker {
+  agent?: string | null;
+  conversation?: string | null;
+  /** The conversation that started this subagent. */
+  parent?: string | null;
+  subscription?: boolean;
 }
 
 export interface StrategyPreview {
@@ -1178,17 +1244,17 @@ export interface UpdateTaskParams {
 export interface Usage {
   /** Uncached, written and read together. */
   promptTokens: number;
-  readTokens?: number;
-  writtenTokens?: number;
+  readTokens?: number | null;
+  writtenTokens?: number | null;
   /** The part of `writtenTokens` that has the longer TTL. */
-  longWrittenTokens?: number;
+  longWrittenTokens?: number | null;
   /** Reasoning included. */
-  outputTokens?: number;
+  outputTokens?: number | null;
   /** What a reseller says that it charged. */
-  reportedCost?: number;
-  serviceTier?: string;
-  speed?: string;
-  inferenceGeo?: string;
+  reportedCost?: number | null;
+  serviceTier?: string | null;
+  speed?: string | null;
+  inferenceGeo?: string | null;
 }
 
 export interface WorkspaceStatus {

@@ -77,7 +77,9 @@ class Tasks(Model):
 
 class PromptTool(Tool):
     server: str | None = None
-    """The MCP server that offers it. If its name was taken, it is called `server__name`."""
+    """The MCP server that offers it."""
+    server_name: str | None = None
+    """Its name on that server. `name` differs where this one is taken, or not allowed by providers."""
 
 
 class Amendment(Model):

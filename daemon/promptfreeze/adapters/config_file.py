@@ -1,0 +1,83 @@
+"""Reading `config.toml`."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Inputs
+
+from ..core.config import Config
+from ..core.settings import chosen_conventions, effective_inputs
+from ..providers.routes import resolve_route
+
+MOST_BYTES = 4 * 2**20
+_MOST_ERRORS = 3
+
+
+def read_config_text(path: Path) -> str:
+    """Empty when there is no file."""
+    try:
+        if not path.exists():
+            return ""
+        if not path.is_file() or path.stat().st_size > MOST_BYTES:
+            raise _invalid(f"it is not a regular file of at most {MOST_BYTES // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise _invalid("it is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise _invalid(str(error.strerror)) from None
+
+
+def parse_config(text: str) -> Config:
+    """No message repeats a value, since a key may have been pasted into the file."""
+    try:
+        config = Config.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise _invalid(str(error)) from None
+    except RecursionError:
+        raise _invalid("it is nested too deeply") from None
+    except ValidationError as error:
+        found = (_describe(e["loc"], e["type"], e["msg"]) for e in error.errors()[:_MOST_ERRORS])
+        raise _invalid("; ".join(found)) from None
+    _check_references(config)
+    return config
+
+
+def _check_references(config: Config) -> None:
+    where = ""
+    try:
+        for name, route in config.routes.items():
+            where = f"routes.{name}"
+            resolve_route(route, name)
+        for name, members in config.route_groups.items():
+            where = f"route_groups.{name}"
+            if name in config.routes or not members or not config.routes.keys() >= set(members):
+                raise Refusal(Reason.UNKNOWN_ROUTE, "list one or more routes, under a name that no route has")
+        for profile in (None, *config.profiles):
+            where = f"profiles.{profile}" if profile else "defaults"
+            inputs = effective_inputs(config, Inputs(profile=profile))
+            chosen_conventions(inputs)
+            if isinstance(inputs.route, str) and inputs.route not in config.routes | config.route_groups:
+                raise Refusal(Reason.UNKNOWN_ROUTE, f"there is no [routes.{inputs.route}]")
+        for folder in config.allowed_folders:
+            where = "allowed_folders"
+            if not (Path(folder).is_absolute() or folder.startswith("~/")):
+                raise Refusal(Reason.INVALID_PARAMS, "each folder must be absolute, or start with ~/")
+    except Refusal as refusal:
+        raise _invalid(f"{where}: {refusal.message.rstrip('.')}") from None
+
+
+def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    where = ".".join(map(str, location))
+    if kind != "extra_forbidden":
+        return f"{where}: {message}"
+    if to_snake(str(location[-1])) in ("api_key", "key"):
+        return f"{where}: keys are never stored; name a variable with api_key_env"
+    return f"{where}: there is no such setting"
+
+
+def _invalid(cause: str) -> Refusal:
+    return Refusal(Reason.CONFIG_INVALID, f"config.toml cannot be used: {cause}.")

@@ -1,0 +1,100 @@
+"""Tasks and the sections of their snapshots, in the database."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from promptfreeze_protocol.errors import Reason, Refusal
+
+from ..core.sections import Section, Sections
+from ..core.snapshot import TaskRecord
+from . import records
+from .database import Database
+
+
+class Listed(NamedTuple):
+    id: str
+    workspace: str
+    updated_at: float
+
+
+class TaskStore:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._tasks: LRUCache[str, TaskRecord] = LRUCache(1024)
+        self._sections: WeakValueDictionary[str, Section] = WeakValueDictionary()
+        db.on_rollback(self._tasks.clear)
+
+    def find(self, task_id: str) -> TaskRecord | None:
+        if task := self._tasks.get(task_id):
+            return task
+        rows = self._db.query("SELECT record FROM tasks WHERE id = ?", task_id)
+        return self._tasks.setdefault(task_id, records.load(rows[0][0], TaskRecord)) if rows else None
+
+    def get(self, task_id: str) -> TaskRecord:
+        if task := self.find(task_id):
+            return task
+        raise Refusal(Reason.UNKNOWN_TASK, f"There is no task {task_id!r}. List the tasks, or open one.")
+
+    def listed(self, workspace: str | None = None) -> list[Listed]:
+        """Most recently used first."""
+        where, values = ("", []) if workspace is None else ("WHERE workspace = ?", [workspace])
+        sql = f"SELECT id, workspace, updated_at FROM tasks {where} ORDER BY updated_at DESC, rowid DESC"
+        return [Listed(*row) for row in self._db.query(sql, *values)]
+
+    def count(self) -> int:
+        return int(self._db.query("SELECT count(*) FROM tasks")[0][0])
+
+    def updated_at(self, task_id: str) -> float:
+        return float(self._db.query("SELECT updated_at FROM tasks WHERE id = ?", task_id)[0][0])
+
+    def children(self, task_id: str) -> list[str]:
+        return [child for (child,) in self._db.query("SELECT id FROM tasks WHERE parent_id = ?", task_id)]
+
+    def put(self, task: TaskRecord, now: float) -> TaskRecord:
+        self._db.write(
+            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "parent_id = excluded.parent_id, updated_at = excluded.updated_at, record = excluded.record",
+            *(task.id, task.workspace, task.parent_id, now, records.dump(task)),
+        )
+        self._tasks[task.id] = task
+        return task
+
+    def touch(self, task_id: str, now: float) -> None:
+        self._db.write("UPDATE tasks SET updated_at = ? WHERE id = ?", now, task_id)
+
+    def delete(self, task_id: str) -> None:
+        self.keep_sections(task_id, (), set())
+        self._db.write("DELETE FROM tasks WHERE id = ?", task_id)
+        self._tasks.pop(task_id, None)
+
+    def sections(self, digests: Mapping[str, str]) -> Sections:
+        return {kind: self._section(digest) for kind, digest in digests.items()}
+
+    def keep_sections(self, task_id: str, new: Iterable[Section], needed: set[str]) -> None:
+        """Store the `new` sections, and let go of the task's others that are no longer `needed`."""
+        used = {d for (d,) in self._db.query("SELECT digest FROM section_uses WHERE task_id = ?", task_id)}
+        for section in new:
+            if section.digest not in needed or section.digest in used:
+                continue
+            if not self._db.query("SELECT 1 FROM sections WHERE digest = ?", section.digest):
+                self._db.write("INSERT INTO sections VALUES (?, ?)", section.digest, records.dump(section))
+            self._db.write("INSERT INTO section_uses VALUES (?, ?)", task_id, section.digest)
+            self._sections.setdefault(section.digest, section)
+            used.add(section.digest)
+        for digest in used - needed:
+            self._db.write("DELETE FROM section_uses WHERE task_id = ? AND digest = ?", task_id, digest)
+            self._db.write(
+                "DELETE FROM sections WHERE digest = ?1 "
+                "AND NOT EXISTS (SELECT 1 FROM section_uses WHERE digest = ?1)",
+                digest,
+            )
+
+    def _section(self, digest: str) -> Section:
+        section = self._sections.get(digest)
+        if section is None:
+            [(record,)] = self._db.query("SELECT record FROM sections WHERE digest = ?", digest)
+            section = self._sections[digest] = records.load(record, Section)
+        return section

@@ -1,0 +1,138 @@
+"""Forks, artifacts and drafts."""
+
+from collections.abc import Sequence
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.parts import Quote
+from promptfreeze_protocol.models.threads import (
+    AddArtifactParams,
+    AddQuote,
+    Artifact,
+    CommentOnArtifactParams,
+    Draft,
+    DraftEdit,
+    Fork,
+    ForkThreadParams,
+    Message,
+    SubmitDraftParams,
+    ThreadParams,
+    TurnContext,
+    UpdateDraftParams,
+)
+
+from ..core import drafts, quotes
+from ..core.selection import Passages
+from ..core.threads import DraftRecord, Entry, ThreadRecord, parts_of
+from .quoting import Quoter, require_passage, require_source
+from .sessions import Call
+from .state import State, new_id
+from .thread_log import ThreadLog, change_thread
+from .turns import Turns
+
+
+class BranchCases:
+    def __init__(self, state: State, turns: Turns) -> None:
+        self._state = state
+        self._turns = turns
+
+    async def fork(self, call: Call, params: ForkThreadParams) -> Fork:
+        state, first_turn = self._state, params.first_turn
+        task_id = state.threads.entry(params.message_id).task_id
+        context = await self._turns.context(call, task_id, first_turn or TurnContext())
+
+        def change() -> Fork:
+            source = self._source(params.message_id)
+            if params.anchor:
+                require_passage(Passages(source.message.text), params.anchor)
+            thread = ThreadRecord(
+                id=new_id("thr"),
+                task_id=task_id,
+                created_at=state.clock(),
+                title=params.title,
+                parent_thread_id=source.thread_id,
+                fork_message_id=source.id,
+                fork_anchor=params.anchor,
+                head_id=source.id,
+                last_sent=source.sent,
+            )
+            log, origin = ThreadLog(state, thread), drafts.origin_quote(thread)
+            quotes.admit(origin, self._turns.facts(log.task))
+            log.save()
+            if first_turn:
+                self._turns.speak(log, first_turn.content, origin, context)
+                log.save()
+            return Fork(thread_id=thread.id)
+
+        return call.commit(task_id, change)
+
+    async def add_artifact(self, call: Call, params: AddArtifactParams) -> Artifact:
+        source = self._source(params.message_id)
+        artifact = Artifact(
+            id=new_id("art"), message_id=source.id, title=params.title, markdown=params.markdown
+        )
+
+        def change() -> Artifact:
+            self._state.threads.add_artifact(source.thread_id, artifact)
+            return artifact
+
+        return call.commit(source.task_id, change)
+
+    async def get_draft(self, call: Call, params: ThreadParams) -> Draft:
+        return self._draft(self._state.threads.get(params.thread_id))
+
+    async def update_draft(self, call: Call, params: UpdateDraftParams) -> Draft:
+        return self._edit_draft(call, params.thread_id, params.edits)
+
+    async def comment_on_artifact(self, call: Call, params: CommentOnArtifactParams) -> Draft:
+        threads = self._state.threads
+        thread_id = threads.entry(threads.artifact(params.artifact_id).message_id).thread_id
+        edits = [
+            AddQuote(quote=Quote(artifact_id=params.artifact_id, anchor=each.anchor, comment=each.comment))
+            for each in params.comments
+        ]
+        return self._edit_draft(call, thread_id, edits)
+
+    async def submit_draft(self, call: Call, params: SubmitDraftParams) -> Message:
+        state = self._state
+        context = await self._turns.context(call, state.threads.get(params.thread_id).task_id, params)
+
+        def change(log: ThreadLog) -> Message:
+            draft = self._draft(log.thread)
+            if not draft.text.strip() and not any(quote.comment for quote in draft.quotes):
+                raise Refusal(Reason.EMPTY_DRAFT, "The draft needs text, or a comment on at least one quote.")
+            message = self._turns.speak(log, draft.text, draft.quotes, context)
+            state.threads.put_draft(params.thread_id, DraftRecord())
+            return message
+
+        return change_thread(state, call, params.thread_id, change)
+
+    def _source(self, message_id: str) -> Entry:
+        entry = self._state.threads.entry(message_id)
+        self._state.open_task(entry.task_id)
+        require_source(self._state, entry)
+        return entry
+
+    def _draft(self, thread: ThreadRecord) -> Draft:
+        return drafts.shown_draft(thread, self._state.threads.draft(thread.id))
+
+    def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
+        """A draft is no part of the history, so it can be edited while an answer is being written."""
+        state = self._state
+        thread = state.threads.get(thread_id)
+        task, before = state.open_task(thread.task_id), self._draft(thread)
+        text, quoted = drafts.edited(before, edits, Quoter(state, thread).freeze)
+        # A draft that a change of route has put over budget can still be cut down.
+        if drafts.size(text, quoted) > drafts.size(before.text, before.quotes) or _adds(edits):
+            quoted = quotes.admit(quoted, self._turns.facts(task))
+            self._turns.check_budget(ThreadLog(state, thread), [*quoted, *parts_of(text)])
+
+        def change() -> Draft:
+            state.threads.put_draft(thread_id, drafts.stored_draft(text, quoted))
+            state.tasks.touch(task.id, state.clock())
+            return self._draft(thread)
+
+        return call.commit(task.id, change)
+
+
+def _adds(edits: Sequence[DraftEdit]) -> bool:
+    return any(edit.op == "addQuote" for edit in edits)

@@ -1,0 +1,75 @@
+"""The threads in use, kept ready so that a request costs time only for what is new."""
+
+from attrs import define
+from cachetools import LRUCache
+
+from ..adapters.database import Database
+from ..adapters.thread_store import ThreadStore
+from ..core.history import History
+from ..core.snapshot import Snapshot
+from ..core.threads import Entry
+from ..providers.compiler import Compiler
+from .background import Pacer
+
+_KEPT_TOKENS = 6_000_000
+# Each thread also holds its own encoded copy of the system prompt and tools.
+_KERNEL_TOKENS = 30_000
+_MOST_NEW_ENTRIES = 1_000
+
+
+@define
+class Ready:
+    history: History
+    compiler: Compiler
+    tokens: int = 0
+
+
+class Histories:
+    def __init__(self, db: Database, threads: ThreadStore) -> None:
+        self._threads = threads
+        self._ready: LRUCache[str, Ready] = LRUCache(_KEPT_TOKENS, lambda ready: ready.tokens)
+        db.on_rollback(self._ready.clear)
+
+    def at(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> Ready:
+        ready = self._ready.get(thread_id)
+        if ready is None:
+            ready = Ready(self.build(thread_id, head_id, snapshot), Compiler())
+        else:
+            new = self._entries_after(ready.history.head_id, head_id)
+            if new is None or not ready.history.extend(new, snapshot):
+                ready.history = self.build(thread_id, head_id, snapshot)
+        size = self._threads.entry(head_id).total_tokens if head_id else 0
+        ready.tokens = min(size + _KERNEL_TOKENS, _KEPT_TOKENS)
+        self._ready[thread_id] = ready
+        return ready
+
+    def build(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> History:
+        return History(thread_id, [*map(self._threads.entry, self._threads.chain_ids(head_id))], snapshot)
+
+    async def read(self, head_id: str | None) -> list[Entry]:
+        """Oldest first, without holding up other clients. Entries stay in memory while they are held."""
+        entries, pacer = [], Pacer()
+        for message_id in self._threads.chain_ids(head_id):
+            entries.append(self._threads.entry(message_id))
+            await pacer.breathe()
+        return entries
+
+    async def load(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> None:
+        if thread_id not in self._ready:
+            entries = await self.read(head_id)
+            # A message that is being generated has yet to take its final form.
+            if not entries or entries[-1].message.status != "generating":
+                self.at(thread_id, head_id, snapshot)
+
+    def forget(self, thread_id: str) -> None:
+        self._ready.pop(thread_id, None)
+
+    def _entries_after(self, known_id: str | None, head_id: str | None) -> list[Entry] | None:
+        """None unless the head descends from the known message."""
+        new: list[Entry] = []
+        while head_id != known_id:
+            if head_id is None or len(new) > _MOST_NEW_ENTRIES:
+                return None
+            new.append(self._threads.entry(head_id))
+            head_id = new[-1].parent_id
+        return new[::-1]

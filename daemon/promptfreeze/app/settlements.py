@@ -1,0 +1,213 @@
+"""What becomes of an open request: acknowledged, answered, retried, recovered or given up."""
+
+from contextlib import suppress
+from functools import partial
+from random import random
+
+from attrs import evolve
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.base import Empty
+from promptfreeze_protocol.models.requests import RequestCommand, Settlement, SettleRequestParams
+from promptfreeze_protocol.models.threads import Message, MessageStatus, Origin, ThreadCommand
+from promptfreeze_protocol.models.usage import Attempt
+
+from ..core.exchange import Failure, Reply
+from ..core.retry import retry_delay
+from ..core.sending import Sending
+from ..core.threads import Note, OpenRequest, Recovery, Sent, ThreadRecord
+from ..providers.decoding import Decoder, read_error, read_response
+from .sessions import Call
+from .state import State
+from .thread_log import ThreadLog, busy
+
+
+class Settlements:
+    """The synchronous methods need the caller's transaction."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    async def acknowledge_request(self, call: Call, params: RequestCommand) -> Empty:
+        thread = self._thread_of(params)
+
+        def change() -> Empty:
+            self.acknowledge(thread.id)
+            return Empty()
+
+        return call.commit(thread.task_id, change)
+
+    async def abandon_request(self, call: Call, params: RequestCommand) -> Empty:
+        thread = self._thread_of(params)
+        return call.commit(thread.task_id, lambda: self.give_up(thread.id, "failed"))
+
+    async def stop(self, call: Call, params: ThreadCommand) -> Empty:
+        state = self._state
+        task_id = state.threads.get(params.thread_id).task_id
+        while params.thread_id in state.runs:
+            await state.runs.stop(params.thread_id)
+        return call.commit(task_id, lambda: self.give_up(params.thread_id, "stopped"))
+
+    async def settle_request(self, call: Call, params: SettleRequestParams) -> Settlement:
+        await self._state.ledger.ready()
+        thread = self._thread_of(params)
+        api, began = _request(thread).spec.route.api, False
+        if params.sse is not None:
+            decoder = Decoder(api)
+            decoder.feed(params.sse.encode())
+            reply, began = decoder.reply(), decoder.has_content
+        elif params.response is not None:
+            reply = read_response(api, params.response)
+        elif error := params.error:
+            reply = Reply(
+                failure=read_error(api, error.status, error.headers, error.body, self._state.clock())
+            )
+        else:
+            reply = Reply()
+        return call.commit(thread.task_id, lambda: self.settle(thread.id, reply, began, params.stopped)[0])
+
+    def fail_interrupted(self) -> None:
+        """At start-up: an answer that a crash cut short has failed. An unanswered request stays open."""
+        for thread in self._state.threads.with_requests():
+            if _request(thread).acknowledged:
+                with suppress(Refusal), self._state.db.transaction():
+                    self.give_up(thread.id, "failed")
+
+    def acknowledge(self, thread_id: str) -> None:
+        log = ThreadLog(self._state, self._state.threads.get(thread_id))
+        request = _request(log.thread)
+        if request.acknowledged:
+            return
+        if request.purpose == "turn":
+            log.append(Message(id=request.message_id, role="assistant", parts=[], status="generating"))
+        request = evolve(request, acknowledged_at=self._state.clock())
+        self._state.threads.put(evolve(log.thread, request=request))
+
+    def give_up(self, thread_id: str, status: MessageStatus) -> Empty:
+        log = ThreadLog(self._state, self._state.threads.get(thread_id))
+        if (request := log.thread.request) is None:
+            return Empty()
+        if request.acknowledged:
+            self._conclude(log, _answer(request, Reply(), status, None), None)
+        else:
+            self._close(log)
+        return Empty()
+
+    def settle(
+        self, thread_id: str, reply: Reply, began: bool, stopped: bool, first_content_at: float | None = None
+    ) -> tuple[Settlement, Sending]:
+        """`began`: content has arrived, so the request must not be sent again."""
+        state = self._state
+        log = ThreadLog(state, state.threads.get(thread_id))
+        request, failure = _request(log.thread), None if stopped else reply.failure
+        began = began or request.acknowledged or bool(reply.parts)
+        status: MessageStatus = "stopped" if stopped else "failed" if failure else "completed"
+        sending = _sending(log.thread, reply, status, first_content_at or request.acknowledged_at)
+        attempt = state.ledger.record(sending)
+        state.announce(log.thread.task_id)
+        sent = evolve(
+            request.sent, attempt_id=attempt.id, response_id=None if reply.failure else reply.response_id
+        )
+        if request.purpose == "turn" and (began or reply.usage or status == "completed"):
+            log.thread = evolve(log.thread, last_sent=sent, breaks=())
+        if failure and not began and (way_on := self._way_on(log, failure)):
+            return way_on, sending
+        message = _answer(request, reply, status, attempt)
+        self._conclude(log, message, None if status == "failed" else sent)
+        if failure:
+            return Settlement(
+                action="fail", message=message, reason=failure.reason, detail=failure.detail
+            ), sending
+        return Settlement(action="done", message=message), sending
+
+    def _way_on(self, log: ThreadLog, failure: Failure) -> Settlement | None:
+        request, told = (
+            _request(log.thread),
+            partial(Settlement, reason=failure.reason, detail=failure.detail),
+        )
+        delay = retry_delay(failure, request.tries + 1, random())
+        if delay is not None:
+            again = evolve(request, tries=request.tries + 1, started_at=self._state.clock() + delay)
+            self._state.threads.put(evolve(log.thread, request=again))
+            return told(action="retry", retry_after_ms=round(delay * 1000))
+        if failure.kind == "overflow":
+            self._close(log)
+            return told(action="compact")
+        if failure.kind == "cache_field" and failure.field:
+            self._state.routes.drop_field(request.spec.route, failure.field)
+        if failure.kind in ("transient", "permanent") or failure.kind in log.thread.recoveries:
+            return None
+        if failure.kind != "cache_field":
+            repair: Recovery = "history_repair" if failure.kind == "tool_pairing" else "reasoning_dropped"
+            log.note(Note(repair))
+            log.name_break(repair)
+        log.thread = evolve(log.thread, request=None, recoveries=(*log.thread.recoveries, failure.kind))
+        log.save()
+        return told(action="reprepare")
+
+    def _conclude(self, log: ThreadLog, message: Message, sent: Sent | None) -> None:
+        request = _request(log.thread)
+        if request.purpose == "turn":
+            if request.acknowledged:
+                log.take_back_head()
+            log.append(message, sent=sent)
+        self._close(log)
+
+    def _close(self, log: ThreadLog) -> None:
+        log.thread = evolve(log.thread, request=None, recoveries=())
+        log.save()
+
+    def _thread_of(self, params: RequestCommand) -> ThreadRecord:
+        thread = self._state.threads.find(params.request_id.partition(".")[0])
+        if thread is None or thread.request is None or thread.request.id != params.request_id:
+            raise Refusal(
+                Reason.UNKNOWN_REQUEST,
+                f"Request {params.request_id!r} was settled, abandoned or discarded, or never existed. "
+                "Prepare again.",
+            )
+        if thread.id in self._state.runs:
+            raise busy(thread)
+        return thread
+
+
+def _sending(thread: ThreadRecord, reply: Reply, status: MessageStatus, began_at: float | None) -> Sending:
+    request = _request(thread)
+    assert status != "generating"
+    return Sending(
+        attempt_id=f"{request.id}.{request.tries}",
+        task_id=thread.task_id,
+        started_at=request.started_at,
+        route=request.spec.route,
+        purpose=request.purpose,
+        outcome=status,
+        thread_id=thread.id,
+        request_id=request.id,
+        shape=request.shape,
+        usage=reply.usage,
+        raw_usage=reply.raw_usage,
+        diagnosis=reply.diagnosis,
+        first_token_ms=None if began_at is None else max(0.0, began_at - request.started_at) * 1000,
+        compact_at_tokens=request.compact_at_tokens,
+        snapshot_hash=request.snapshot.hash,
+    )
+
+
+def _answer(request: OpenRequest, reply: Reply, status: MessageStatus, attempt: Attempt | None) -> Message:
+    route, is_whole = request.spec.route, status == "completed"
+    assert route.api is not None
+    return Message(
+        id=request.message_id,
+        role="assistant",
+        # A host must not run the calls of an answer that was cut short.
+        parts=[part for part in reply.parts if is_whole or part.type == "text"],
+        status=status,
+        stop_reason=reply.stop_reason if is_whole else None,
+        usage=reply.usage,
+        cost=attempt.cost if attempt else None,
+        origin=Origin(api=route.api, model=route.model),
+    )
+
+
+def _request(thread: ThreadRecord) -> OpenRequest:
+    assert thread.request is not None
+    return thread.request

@@ -1,0 +1,225 @@
+"""Opening, changing, listing, closing and deleting tasks."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from secrets import token_hex
+
+from attrs import evolve
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Inputs
+from promptfreeze_protocol.models.tasks import (
+    ListTasksParams,
+    OpenTaskParams,
+    Purged,
+    PurgeParams,
+    Task,
+    TaskCommand,
+    TaskParams,
+    Tasks,
+    UpdateTaskParams,
+)
+
+from ..core.settings import chosen_conventions, updated_inputs
+from ..core.snapshot import TaskRecord
+from ..core.threads import ThreadRecord
+from .background import Pacer
+from .sessions import Call, Session
+from .snapshots import Snapshots
+from .state import State, new_id
+from .uris import workspace_root
+
+# A task's id names its folder.
+_TASK_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+
+
+class TaskCases:
+    def __init__(self, state: State, snapshots: Snapshots) -> None:
+        self._state = state
+        self._snapshots = snapshots
+
+    async def open(self, call: Call, params: OpenTaskParams) -> Task:
+        state, root = self._state, workspace_root(params.workspace)
+        task_id = token_hex(6) if params.task_id is None else _checked_id(params.task_id)
+        state.workspaces.get(root).require_folder()
+        existing = self._resumable(task_id, root)
+        # Watching starts before the scan, so that no edit falls between the two.
+        state.workspaces.hold(root)
+        try:
+            await self._check_with(root, existing.inputs if existing else Inputs(), params.inputs)
+            return call.commit(task_id, partial(self._open, call.session, task_id, root, params))
+        finally:
+            state.workspaces.release(root)
+
+    async def update(self, call: Call, params: UpdateTaskParams) -> Task:
+        state = self._state
+        task = state.open_task(params.task_id)
+        call.session.use(task)
+        await self._check_with(task.workspace, task.inputs, params.inputs)
+
+        def change() -> Task:
+            return self._saved(self._updated(state.open_task(task.id), params.inputs, params.title))
+
+        return call.commit(task.id, change)
+
+    async def get(self, call: Call, params: TaskParams) -> Task:
+        state = self._state
+        await state.assessor.check(state.tasks.get(params.task_id).workspace, [params.task_id])
+        task = state.tasks.get(params.task_id)
+        state.board.publish(task, value := state.board.describe(task))
+        return value
+
+    async def list(self, call: Call, params: ListTasksParams) -> Tasks:
+        state, pacer = self._state, Pacer()
+        listed = state.tasks.listed(None if params.workspace is None else workspace_root(params.workspace))
+        described: dict[str, Task] = {}
+        for root in {each.workspace for each in listed}:
+            task_ids = [each.id for each in listed if each.workspace == root]
+            await state.assessor.check(root, task_ids)
+            for task in filter(None, map(state.tasks.find, task_ids)):
+                described[task.id] = state.board.describe(task)
+                await pacer.breathe()
+        return Tasks(tasks=[described[each.id] for each in listed if each.id in described])
+
+    async def close(self, call: Call, params: TaskCommand) -> Task:
+        state = self._state
+        await self._wind_down(params.task_id)
+
+        def change() -> Task:
+            task = evolve(state.tasks.get(params.task_id), closed=True)
+            value = self._saved(task)
+            state.db.after_commit(partial(self._unload, task, state.threads.ids(task.id)))
+            return value
+
+        return call.commit(params.task_id, change)
+
+    async def delete(self, call: Call, params: TaskCommand) -> Task:
+        state = self._state
+        await self._wind_down(params.task_id)
+
+        def change() -> Task:
+            task = state.tasks.get(params.task_id)
+            last_state = state.board.describe(task)
+            self._delete(task)
+            return last_state
+
+        return call.commit(None, change)
+
+    async def purge(self, call: Call, params: PurgeParams) -> Purged:
+        state, pacer, purged = self._state, Pacer(), []
+        cutoff = state.clock() - params.older_than_days * 86_400
+        for listed in state.tasks.listed(
+            None if params.workspace is None else workspace_root(params.workspace)
+        ):
+            task = state.tasks.find(listed.id)
+            if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
+                purged.append(task.id)
+                if not params.dry_run:
+                    with state.db.transaction():
+                        self._delete(task)
+            await pacer.breathe()
+        return call.commit(None, lambda: Purged(task_ids=purged))
+
+    def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
+        if self._state.tasks.find(task_id) is None:
+            return None
+        task = self._state.managed_task(task_id)
+        if task.workspace != root:
+            message = f"Task {task_id} belongs to {task.workspace}. Open it there, or use another id."
+            raise Refusal(Reason.WORKSPACE_MISMATCH, message)
+        return task
+
+    async def _check_with(self, root: str, own: Inputs, update: Inputs | None) -> None:
+        state = self._state
+        state.config.reload()
+        inputs = state.assessor.effective(updated_inputs(own, update or Inputs()))
+        await state.assessor.check(root, (), chosen_conventions(inputs))
+
+    def _open(self, session: Session, task_id: str, root: str, params: OpenTaskParams) -> Task:
+        state = self._state
+        if existing := self._resumable(task_id, root):
+            task = evolve(self._updated(existing, params.inputs or Inputs(), params.title), closed=False)
+            state.db.after_commit(partial(self._snapshots.restore_file, task))
+        else:
+            task = self._create(task_id, root, params)
+        state.db.after_commit(lambda: session.opened.add(task_id))
+        state.db.after_commit(partial(session.use, task))
+        return self._saved(task)
+
+    def _create(self, task_id: str, root: str, params: OpenTaskParams) -> TaskRecord:
+        state, now = self._state, self._state.clock()
+        own = updated_inputs(Inputs(), params.inputs or Inputs())
+        parent = state.tasks.get(params.parent_task_id) if params.parent_task_id else None
+        snapshot, sections = self._snapshots.first(state.assessor.for_new_task(root, own))
+        task = TaskRecord(
+            id=task_id,
+            workspace=root,
+            root_thread_id=new_id("thr"),
+            created_at=now,
+            snapshot=snapshot,
+            inputs=own,
+            title=params.title,
+            parent_id=parent.id if parent else None,
+        )
+        self._snapshots.save(task, sections)
+        state.threads.put(ThreadRecord(task.root_thread_id, task_id, now))
+        return task
+
+    def _updated(self, task: TaskRecord, inputs: Inputs, title: str | None) -> TaskRecord:
+        state = self._state
+        updated = evolve(task, inputs=updated_inputs(task.inputs, inputs), title=title or task.title)
+        profile = state.assessor.assess(updated).current.inputs.profile
+        if profile != (task.inputs.profile or state.config.current.defaults.profile):
+            state.ledger.reset_health(task.id)
+            for thread in state.threads.with_requests(task.id):
+                if thread.request and not thread.request.acknowledged and thread.id not in state.runs:
+                    state.threads.put(evolve(thread, request=None))
+        return updated
+
+    def _saved(self, task: TaskRecord) -> Task:
+        state = self._state
+        state.tasks.put(task, state.clock())
+        return state.published(task)
+
+    async def _wind_down(self, task_id: str) -> None:
+        state = self._state
+        await state.assessor.check(state.tasks.get(task_id).workspace, [task_id])
+        await state.runs.stop_all(task_id)
+
+    def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
+        in_use = any(session.uses(task.id) for session in self._state.board.listeners)
+        return task.closed or (params.include_open and not in_use)
+
+    def _delete(self, task: TaskRecord) -> None:
+        state = self._state
+        for child in state.tasks.children(task.id):
+            state.tasks.put(evolve(state.tasks.get(child), parent_id=None), state.tasks.updated_at(child))
+            state.announce(child)
+        thread_ids = state.threads.ids(task.id)
+        state.tasks.delete(task.id)
+        state.threads.forget()
+        state.ledger.forget(task.id)
+        state.db.after_commit(partial(state.context_files.remove, task.id))
+        state.db.after_commit(partial(state.board.removed, task))
+        state.db.after_commit(partial(self._unload, task, thread_ids))
+        if task.parent_id:
+            state.announce(task.parent_id)
+
+    def _unload(self, task: TaskRecord, thread_ids: Sequence[str]) -> None:
+        state = self._state
+        for thread_id in thread_ids:
+            state.keep_warm.disarm(thread_id)
+            state.histories.forget(thread_id)
+        for session in state.board.listeners:
+            session.let_go(task.id)
+        state.assessor.forget(task.id)
+
+
+def _checked_id(task_id: str) -> str:
+    if not _TASK_ID.fullmatch(task_id):
+        raise Refusal(
+            Reason.INVALID_PARAMS,
+            "taskId: use 1 to 128 letters, digits, '.', '_' and '-', starting with a letter or a digit.",
+        )
+    return task_id

@@ -1,0 +1,106 @@
+"""A user's turn, and the context that goes before it."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Toggles
+from promptfreeze_protocol.models.parts import Content, Part, QuotePart
+from promptfreeze_protocol.models.threads import Message, TurnContext
+
+from ..core import globs, quotes
+from ..core.hashing import digest, estimate_tokens
+from ..core.routes import Facts
+from ..core.sections import applies, rule_text
+from ..core.settings import chosen_conventions
+from ..core.snapshot import TaskRecord
+from ..core.threads import Note, parts_of
+from .sessions import Call
+from .snapshots import Snapshots
+from .state import State
+from .thread_log import ThreadLog, tokens_of
+from .uris import within
+
+
+@frozen
+class Context:
+    """A turn's runtime control, and the rules for the paths that it touched."""
+
+    notes: tuple[tuple[Note, str], ...] = ()
+
+
+class Turns:
+    def __init__(self, state: State, snapshots: Snapshots) -> None:
+        self._state = state
+        self._snapshots = snapshots
+
+    async def context(self, call: Call, task_id: str, given: TurnContext) -> Context:
+        task = self._state.open_task(task_id)
+        call.session.use(task)
+        paths = within(task.workspace, given.touched_paths)
+        notes = await self._rules_for(task, paths) if paths else []
+        if control := (given.runtime_control or "").strip():
+            notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
+        return Context(tuple(notes))
+
+    def facts(self, task: TaskRecord) -> Facts:
+        route = self._state.assessor.route(task)
+        return route.facts if route else Facts()
+
+    def speak(
+        self, log: ThreadLog, content: Content, quoted: Sequence[QuotePart], context: Context
+    ) -> Message:
+        parts: list[Part] = [*quotes.admit(quoted, self.facts(log.task)), *parts_of(content)]
+        if not any(part.type != "quote" or part.comment for part in parts):
+            raise Refusal(
+                Reason.EMPTY_MESSAGE, "A message needs text, an attachment or a comment on a quote."
+            )
+        notes = self.missing_notes(log, context)
+        self.check_budget(log, parts, notes)
+        log.interrupt_calls()
+        for note, text in notes:
+            log.note(note, text)
+        return log.say("user", parts)
+
+    def missing_notes(self, log: ThreadLog, context: Context) -> list[tuple[Note, str]]:
+        return [
+            (note, text) for note, text in context.notes if note.kind != "rule" or not log.history().has(note)
+        ]
+
+    def check_budget(
+        self, log: ThreadLog, parts: Sequence[Part], notes: Sequence[tuple[Note, str]] = ()
+    ) -> None:
+        comments = [part.comment or "" for part in parts if part.type == "quote"]
+        added = tokens_of(parts) + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
+        budget = self.facts(log.task).input_budget_tokens
+        total = self._snapshots.rendered(log.task.snapshot).tokens + log.total_tokens + added
+        if budget is not None and total > budget:
+            raise Refusal(
+                Reason.INPUT_OVER_BUDGET,
+                f"With these {added:,} or so tokens the input would be about {total:,}, and the route takes "
+                f"{budget:,}. Nothing was stored. Send less, or compact the thread.",
+                estimatedTokens=total,
+                budgetTokens=budget,
+            )
+
+    async def _rules_for(self, task: TaskRecord, paths: list[str]) -> list[tuple[Note, str]]:
+        assessor, workspace = self._state.assessor, self._state.workspaces.get(task.workspace)
+        await assessor.check(task.workspace, [task.id])
+        inputs = assessor.inputs(task)
+        conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
+        scoped = [
+            source
+            for source in workspace.library(conventions).scan.sources
+            if source.loading == "scoped" and any(globs.matches(source.globs, path) for path in paths)
+        ]
+        nested = await workspace.nested_rules(paths, conventions)
+        by_text = {s.text: s for s in (*scoped, *nested.sources) if applies(s, toggles, inputs.mode)}
+        return [
+            (
+                Note("rule", source.path, digest(text)),
+                f"This rule applies to {', '.join(source.globs)}, and replaces any earlier text of it.\n"
+                + rule_text(source.path, text.strip("\n")),
+            )
+            for text, source in by_text.items()
+        ]

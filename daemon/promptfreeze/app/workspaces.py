@@ -1,0 +1,192 @@
+"""Workspaces: one scanner and one watcher each, shared by all of their tasks and clients."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
+from pathlib import Path, PurePosixPath
+
+from cachetools import LRUCache
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.tasks import Problem
+
+from ..adapters.scanner import Scanner, ScanResult
+from ..adapters.watcher import Watcher
+from ..core.sections import Library
+from ..core.sources import Scan, Skipped
+from .background import Background, Debouncer
+from .user_config import UserConfig
+
+logger = logging.getLogger(__name__)
+
+Conventions = frozenset[str]
+
+
+class Workspace:
+    def __init__(
+        self, root: str, config: UserConfig, background: Background, on_change: Callable[[str], None]
+    ) -> None:
+        self.root = root
+        self.uri = Path(root).as_uri()
+        self.scans = 0
+        self._config = config
+        self._background = background
+        self._on_change = on_change
+        self._scanner = Scanner(Path(root))
+        self._scanning = threading.Lock()
+        self._libraries: dict[Conventions, Library] = {}
+        self._wanted: set[Conventions] = set()
+        self._debouncer = Debouncer(self.check_soon)
+        self._watcher: Watcher | None = None
+        self._next_scan: asyncio.Future[None] | None = None
+        self._is_scanning = False
+        self._nested_skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def watch_count(self) -> int:
+        return self._watcher.watch_count if self._watcher else 0
+
+    @property
+    def problems(self) -> list[Problem]:
+        problem = self._watcher and self._watcher.problem
+        unwatched = [Problem(uri=self.uri, message=problem)] if problem else []
+        return unwatched + self.skipped(Scan(skipped=self._nested_skipped))
+
+    def skipped(self, scan: Scan) -> list[Problem]:
+        return [Problem(uri=self.uri_of(each.path), message=each.cause) for each in scan.skipped]
+
+    def uri_of(self, path: str) -> str:
+        return (Path(path).expanduser() if path.startswith("~/") else Path(self.root, path)).as_uri()
+
+    def require_folder(self) -> None:
+        if not Path(self.root).is_dir():
+            raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"The workspace {self.root} is not an existing folder.")
+
+    def library(self, conventions: Conventions) -> Library:
+        """The latest scan. Callers `check` or `load` first, so that scanning here is rare."""
+        if conventions not in self._libraries:
+            self._wanted.add(conventions)
+            with self._scanning:
+                scan = self._scanner.scan(conventions, self._config.allowed_folders).scan
+            self._libraries[conventions] = Library(scan)
+            self.check_soon()
+        return self._libraries[conventions]
+
+    async def check(self, *conventions: Conventions) -> None:
+        """Wait for a scan that starts after this call. All who wait together share one."""
+        self._wanted.update(conventions)
+        await asyncio.shield(self.check_soon())
+
+    async def load(self, conventions: Conventions) -> None:
+        """Make sure of a scan, and trust the watcher to have kept it current."""
+        if conventions not in self._libraries or self._watcher is None:
+            await self.check(conventions)
+
+    def check_soon(self) -> asyncio.Future[None]:
+        if self._next_scan is None:
+            self._next_scan = asyncio.get_running_loop().create_future()
+            if not self._is_scanning:
+                self._is_scanning = True
+                self._background.start(self._scan_while_asked())
+        return self._next_scan
+
+    async def nested_rules(self, paths: Sequence[str], conventions: Conventions) -> Scan:
+        """These are not watched, so a skipped one is reported until its folder is touched again."""
+        allowed = self._config.allowed_folders
+        scan = await asyncio.to_thread(self._scanner.nested_rules, paths, conventions, allowed)
+        revisited = {folder for path in paths for folder in PurePosixPath(path).parents}
+        elsewhere = (
+            each for each in self._nested_skipped if PurePosixPath(each.path).parent not in revisited
+        )
+        skipped = tuple(dict.fromkeys([*elsewhere, *scan.skipped]))
+        if skipped != self._nested_skipped:
+            self._nested_skipped = skipped
+            self._on_change(self.root)
+        return scan
+
+    def watch(self) -> None:
+        self._watcher = Watcher(self._debouncer.hint)
+        self._libraries = {}
+
+    def unwatch(self) -> None:
+        watcher, self._watcher = self._watcher, None
+        self._debouncer.cancel()
+        self._wanted = set()
+        if watcher:
+            watcher.close()
+
+    async def _scan_while_asked(self) -> None:
+        try:
+            while (asked := self._next_scan) is not None:
+                self._next_scan = None
+                try:
+                    await self._scan()
+                except Exception as error:
+                    asked.set_exception(error)
+                else:
+                    asked.set_result(None)
+        finally:
+            self._is_scanning = False
+
+    async def _scan(self) -> None:
+        if not self._wanted:
+            return
+        started = time.perf_counter()
+        results = await asyncio.to_thread(self._scan_and_follow, tuple(self._wanted), self._watcher)
+        self.scans += 1
+        changed = False
+        for conventions, result in results.items():
+            known = self._libraries.get(conventions)
+            if known is None or known.scan != result.scan:
+                self._libraries[conventions], changed = Library(result.scan), True
+        elapsed = (time.perf_counter() - started) * 1000
+        logger.debug("[PromptInputWatcherPerf] scan %.1f ms, %d watches", elapsed, self.watch_count)
+        if changed:
+            self._on_change(self.root)
+
+    def _scan_and_follow(
+        self, wanted: Sequence[Conventions], watcher: Watcher | None
+    ) -> dict[Conventions, ScanResult]:
+        with self._scanning:
+            # A file may change between a scan and the watch that it leads to, so scan again after one.
+            for _ in range(3):
+                results = {each: self._scanner.scan(each, self._config.allowed_folders) for each in wanted}
+                if not (watcher and watcher.follow(reduce(or_, (r.watch for r in results.values())))):
+                    break
+            return results
+
+
+class Workspaces:
+    """A workspace is watched while something holds it."""
+
+    def __init__(self, config: UserConfig, background: Background, on_change: Callable[[str], None]) -> None:
+        self._create = partial(Workspace, config=config, background=background, on_change=on_change)
+        self._holds: Counter[str] = Counter()
+        self._resting: LRUCache[str, Workspace] = LRUCache(8)
+        self.watched: dict[str, Workspace] = {}
+
+    def get(self, root: str) -> Workspace:
+        return (
+            self.watched.get(root)
+            or self._resting.get(root)
+            or self._resting.setdefault(root, self._create(root))
+        )
+
+    def hold(self, root: str) -> None:
+        self._holds[root] += 1
+        if root not in self.watched:
+            self.watched[root] = self.get(root)
+            self.watched[root].watch()
+            del self._resting[root]
+
+    def release(self, root: str) -> None:
+        self._holds[root] -= 1
+        if not self._holds[root]:
+            del self._holds[root]
+            self._resting[root] = self.watched.pop(root)
+            self._resting[root].unwatch()

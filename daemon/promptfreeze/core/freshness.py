@@ -1,0 +1,99 @@
+"""How the current inputs differ from what the model has been told."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher, unified_diff
+from functools import lru_cache
+
+from promptfreeze_protocol.models.tasks import Change, ChangedItem, Freshness
+
+from .input_table import INPUTS, InputKind
+from .sections import Section, Sections
+
+FRESH = Freshness(status="fresh")
+UNKNOWN = Freshness(status="unknown")
+_EMPTY = Section()
+
+UriOf = Callable[[str], str]
+
+
+def compare(told: Sections, current: Sections, uri_of: UriOf) -> Freshness:
+    changes = [_change(row, old, new, uri_of) for row, old, new in _differing(told, current)]
+    return Freshness(status="stale", changes=changes) if changes else FRESH
+
+
+def amendment_text(told: Sections, current: Sections) -> str:
+    """The lines of the system prompt that changed, for the model. Empty if none did."""
+    blocks = []
+    for row, old, new in _differing(told, current):
+        if row.place != "system":
+            continue
+        before, after = _texts(old), _texts(new)
+        for name in {**before, **after}:
+            where = f"{row.kind.replace('_', ' ')}, {name}"
+            withdrawn, added = _changed_lines(before.get(name, ""), after.get(name, ""))
+            if withdrawn:
+                blocks.append("\n".join([f"Withdrawn ({where}):", *withdrawn]))
+            if added:
+                blocks.append("\n".join([f"Added ({where}):", *added]))
+    if not blocks:
+        return ""
+    preface = "Your standing instructions changed. Stop following the withdrawn lines; follow the added ones."
+    return "\n".join(["<instructions-update>", preface, "", "\n\n".join(blocks), "</instructions-update>"])
+
+
+def not_appendable(freshness: Freshness) -> list[str]:
+    carried = {row.kind for row in INPUTS if row.place == "system"}
+    return [change.kind for change in freshness.changes if change.kind not in carried]
+
+
+def splits_cache(freshness: Freshness) -> bool:
+    """Whether a rebuild would miss even if the model saw the same text."""
+    missing = {row.kind for row in INPUTS if row.splits_cache}
+    return any(change.kind in missing for change in freshness.changes)
+
+
+def diff(frozen: str, current: str) -> str:
+    lines = unified_diff(frozen.split("\n")[:-1], current.split("\n")[:-1], "frozen", "current", lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _differing(told: Sections, current: Sections) -> Iterator[tuple[InputKind, Section, Section]]:
+    for row in INPUTS:
+        old, new = told.get(row.kind, _EMPTY), current.get(row.kind, _EMPTY)
+        if old.digest != new.digest:
+            yield row, old, new
+
+
+# The tasks of a workspace usually share both sections, so one edit is compared once.
+@lru_cache(maxsize=16)
+def _change(row: InputKind, old: Section, new: Section, uri_of: UriOf) -> Change:
+    before, after = _texts(old), _texts(new)
+    paths = {item.name: item.path for item in old.items + new.items}
+    items = [
+        ChangedItem(
+            name=name,
+            uri=uri_of(path) if path else None,
+            change="added" if name not in before else "changed" if name in after else "removed",
+        )
+        for name, path in paths.items()
+        if before.get(name) != after.get(name)
+    ]
+    return Change(kind=row.kind, summary=row.summary, items=items)
+
+
+def _texts(section: Section) -> dict[str, str]:
+    texts = defaultdict(list)
+    for item in section.items:
+        texts[item.name].append(item.text)
+    return {name: "\n".join(pieces) for name, pieces in texts.items()}
+
+
+def _changed_lines(old: str, new: str) -> tuple[list[str], list[str]]:
+    if old == new:
+        return [], []
+    before, after = old.split("\n"), new.split("\n")
+    edits = [edit for edit in SequenceMatcher(None, before, after).get_opcodes() if edit[0] != "equal"]
+    withdrawn = [line for _, start, end, _, _ in edits for line in before[start:end] if line.strip()]
+    added = [line for _, _, _, start, end in edits for line in after[start:end] if line.strip()]
+    return withdrawn, added
