@@ -41,11 +41,15 @@ class Account:
                 lost_tokens=why.lost_tokens,
                 lost_cost=why.lost_cost,
             )
+        warm_until = warm.warm_until if warm else self.warm_until
+        if sending.purpose != "turn" and warm_until and self.warm_until:
+            # A slow ping may be recorded after the turn that followed it.
+            warm_until = max(warm_until, self.warm_until)
         is_counted = health.is_counted(sending)
         return Account(
             evidence=health.advance(self.evidence, sending, why) if is_counted else self.evidence,
             last_miss=last_miss,
-            warm_until=warm.warm_until if warm else self.warm_until,
+            warm_until=warm_until,
             long_ttl=warm.long_ttl if warm else self.long_ttl,
             attempts=self.attempts + 1,
             unpriced=self.unpriced + (attempt.cost is None),

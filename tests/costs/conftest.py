@@ -1,0 +1,15 @@
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import pytest
+
+from promptfreeze_protocol.home import Home
+
+from .rig import Rig, running_rig
+
+
+@pytest.fixture
+async def rig(home: Home, workspace: Path) -> AsyncIterator[Rig]:
+    async with running_rig(home, workspace) as rig:
+        yield rig
+        assert not rig.sim.rejections
