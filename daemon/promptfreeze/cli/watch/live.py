@@ -132,7 +132,7 @@ class LiveView:
         rows = fact_rows(self._console, [Fact("Task", task.task_id), Fact("", task.view.subtitle)], width)
         rows += state_rows(self._console, task, width) + fact_rows(self._console, problem_facts(task), width)
         if contents := self._feed.contents:
-            rows += [line(), line((contents_title(contents), "bold")), *entry_rows(contents, width)]
+            rows += [line(), line((contents_title(contents), "bold")), *entry_rows(task, contents, width)]
         return rows
 
     def _tell(self, message: str, color: str) -> None:

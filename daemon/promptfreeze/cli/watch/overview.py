@@ -8,7 +8,7 @@ from rich.text import Text
 
 from promptfreeze_protocol.models.tasks import PromptContents, Task
 
-from ..facts import COLORS, LABEL_WIDTH, Fact, problem_facts, task_facts
+from ..facts import COLORS, LABEL_WIDTH, Fact, is_fresh, problem_facts, task_facts
 from ..show import contents_title, entry_kind
 from ..tasks import short_cost
 from .feed import Feed
@@ -41,7 +41,7 @@ def overview(console: Console, feed: Feed, width: int, height: int) -> Renderabl
     if not files_below:
         state_height = height - list_height
 
-    note = "enter shows the rest" if len(state) > state_height - FRAME_ROWS else ""
+    note = "enter shows the rest" if len(state) > state_height - FRAME_ROWS else _next_step(task)
     color = "yellow" if task.view.severity == "warning" else ACCENT
     column: list[RenderableType] = [frame(task_title(task), state, state_height, note, color)]
     if list_height:
@@ -51,6 +51,14 @@ def overview(console: Console, feed: Feed, width: int, height: int) -> Renderabl
     if wide and has_files:
         return side_by_side(Group(*column), left, _files(task, feed.contents, width - left, height), width)
     return Group(*column)
+
+
+def _next_step(task: Task) -> str:
+    if "refresh" not in task.actions:
+        return ""
+    if not is_fresh(task):
+        return "d shows the change, r refreshes"
+    return "" if task.cost.attempts else "edit a rule file to see it go stale"
 
 
 def task_title(task: Task) -> Text:
@@ -80,12 +88,15 @@ def fact_rows(console: Console, facts: Iterable[Fact], width: int) -> list[Text]
     return rows
 
 
-def entry_rows(contents: PromptContents, width: int, most: int | None = None) -> list[Text]:
-    """The largest first."""
-    entries = sorted(contents.entries, key=lambda entry: -entry.estimated_tokens)[:most]
+def entry_rows(task: Task, contents: PromptContents, width: int, most: int | None = None) -> list[Text]:
+    """Those that have changed since they were frozen come first, and then the largest."""
+    changed = {
+        item.uri: item.change for change in task.freshness.changes for item in change.items if item.uri
+    }
+    entries = sorted(contents.entries, key=lambda e: (e.uri not in changed, -e.estimated_tokens))[:most]
     if not entries:
         return [line(("No rules or skills yet. An AGENTS.md in the workspace would appear here.", "dim"))]
-    largest = max(1, entries[0].estimated_tokens)
+    largest = max(1, *(entry.estimated_tokens for entry in entries))
     kind_width, count_width = max(len(entry_kind(entry)) for entry in entries), len(f"{largest:,}")
     bar_width = min(20, width // 7)
     rows = []
@@ -96,7 +107,9 @@ def entry_rows(contents: PromptContents, width: int, most: int | None = None) ->
             f"{entry.estimated_tokens:>{count_width},} ",
             (bar.ljust(bar_width), ACCENT),
         )
-        rows.append(spread(line(entry.name), size, width))
+        change = changed.get(entry.uri or "")
+        name = line((f"{entry.name} ({change})", "yellow") if change else entry.name)
+        rows.append(spread(name, size, width))
     return rows
 
 
@@ -105,7 +118,7 @@ def _files(task: Task, contents: PromptContents | None, width: int, height: int)
     skipped = problem_facts(task)[: max(room // 2, room - entries, 1)]
     rows = [line((f"▲ {fact.label} {fact.text}", "yellow")) for fact in skipped]
     if contents:
-        rows += entry_rows(contents, width - FRAME_COLUMNS, max(1, room - len(rows)))
+        rows += entry_rows(task, contents, width - FRAME_COLUMNS, max(1, room - len(rows)))
     hidden = entries + len(task.problems) - room
     note = f"{hidden:,} more, enter shows all" if hidden > 0 else ""
     return frame(line(contents_title(contents) if contents else "Files"), rows, height, note)
