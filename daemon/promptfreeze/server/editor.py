@@ -67,10 +67,11 @@ class EditorFeatures:
             self._updating.cancel()
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
-        options = params.initialization_options
-        ours = options.get("promptfreeze") if isinstance(options, dict) else None
+        options = params.initialization_options if isinstance(params.initialization_options, dict) else {}
+        ours = options.get("promptfreeze")
         self._own_ui = isinstance(ours, dict) and ours.get("ownUi") is True
-        self._active = not (params.client_info and params.client_info.name == _PYTHON_CLIENT)
+        name = params.client_info.name if params.client_info else None
+        self._active = name != _PYTHON_CLIENT and options.get("editorFeatures") is not False
         if not self._active:
             return
         # pygls sets attributes on a handler, which a bound method does not allow.

@@ -63,9 +63,12 @@ local function refresh(task)
     local offers = vim.tbl_filter(function(offer)
       return offer.available
     end, preview.strategies)
+    local button = task.view.button
+    local changes = table.concat(vim.list_extend(vim.list_slice(button.summaries), { button.more }), ', ')
+    local heading = text.title(task) .. (changes == '' and '' or (' (%s)'):format(changes))
     vim.ui.select(offers, {
       kind = 'promptfreeze.refresh',
-      prompt = text.line(('%s: %s'):format(text.title(task), task.view.button.confirmation)),
+      prompt = text.line(('%s: %s'):format(heading, button.confirmation)),
       format_item = function(offer)
         return text.line(('%s: %s'):format(offer.label, offer.detail))
       end,

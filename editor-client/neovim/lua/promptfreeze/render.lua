@@ -5,6 +5,7 @@ local text = require('promptfreeze.text')
 local M = {}
 
 local MAX_FILES = 8
+local NO_BREAK_SPACE = '\194\160'
 local BARS = { '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█' }
 local STYLES = {
   ok = { icon = '✓', highlight = 'PromptfreezeOk' },
@@ -56,7 +57,7 @@ local function add_details(rows, task, now)
     end
   end
   local view, health = task.view, task.health
-  field('Task', view.subtitle)
+  field('Model', view.subtitle)
   add_freshness(task, field)
   field('Cache', view.banner.title, style(view.banner.severity).highlight)
   field('', view.banner.detail)
@@ -75,7 +76,10 @@ local function add_details(rows, task, now)
   local keys = { { (' '):rep(13) } }
   for _, action in ipairs(actions.all) do
     if actions.offered(task, action) then
-      vim.list_extend(keys, { { action.key, 'PromptfreezeKey' }, { ' ' .. action.name .. '  ', 'PromptfreezeMuted' } })
+      vim.list_extend(keys, {
+        { action.key, 'PromptfreezeKey' },
+        { NO_BREAK_SPACE .. action.name .. '  ', 'PromptfreezeMuted' },
+      })
     end
   end
   table.insert(rows, { chunks = keys, task = task })
