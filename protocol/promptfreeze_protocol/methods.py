@@ -124,6 +124,8 @@ class Methods:
         "Send paid requests to learn whether a route caches, and set its rollout.")
     observe_request = Method("observeRequest", observed.ObserveRequestParams, observed.Observed,
         "Record a request that a gateway saw.")
+    settle_ping = Method("settlePing", observed.SettlePingParams, Empty,
+        "For a gateway: say what came of a `pingRequested`.")
 
     daemon_status = Method("daemonStatus", Params, daemon.DaemonStatus,
         "Describe the daemon.")
@@ -139,10 +141,12 @@ METHODS: dict[str, Method[..., Any]] = {
 FRESHNESS_CHANGED = PREFIX + "freshnessChanged"
 CACHE_HEALTH_CHANGED = PREFIX + "cacheHealthChanged"
 TASKS_CHANGED = PREFIX + "tasksChanged"
+PING_REQUESTED = PREFIX + "pingRequested"
 PROGRESS = "$/progress"
 
 NOTIFICATIONS: dict[str, tuple[type[Model], str]] = {
     FRESHNESS_CHANGED: (tasks.FreshnessChanged, "A task's freshness changed."),
     CACHE_HEALTH_CHANGED: (tasks.CacheHealthChanged, "A task's health changed."),
     TASKS_CHANGED: (tasks.TasksChanged, "A task came or went, or another of its fields changed."),
+    PING_REQUESTED: (observed.PingRequested, "To the gateway that reported a request: repeat it as a ping."),
 }

@@ -17,6 +17,7 @@ from ..core.config import Config
 from .branches import BranchCases
 from .conversations import ConversationCases
 from .generation import Generation
+from .observed import ObservedCases
 from .prompts import PromptCases
 from .requests import Requests
 from .sessions import Call, Handler, Session
@@ -41,6 +42,7 @@ class App:
             SpendingCases(state),
         )
         conversations, branches = ConversationCases(state, turns), BranchCases(state, turns)
+        observed = ObservedCases(state)
         self._handlers: dict[Method[..., Any], Handler] = {
             Methods.open_task: tasks.open,
             Methods.update_task: tasks.update,
@@ -80,6 +82,8 @@ class App:
             Methods.get_report: spending.report,
             Methods.pause_keep_warm: spending.pause_keep_warm,
             Methods.list_routes: self._list_routes,
+            Methods.observe_request: observed.observe,
+            Methods.settle_ping: observed.settle_ping,
             Methods.daemon_status: self._status,
             Methods.stop_daemon: self._stop,
         }

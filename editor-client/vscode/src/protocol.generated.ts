@@ -86,6 +86,8 @@ export interface Methods {
   "promptfreeze/probeRoute": { params: ProbeRouteParams; result: ProbeResult };
   /** Record a request that a gateway saw. */
   "promptfreeze/observeRequest": { params: ObserveRequestParams; result: Observed };
+  /** For a gateway: say what came of a `pingRequested`. */
+  "promptfreeze/settlePing": { params: SettlePingParams; result: Empty };
   /** Describe the daemon. */
   "promptfreeze/daemonStatus": { params: Params; result: DaemonStatus };
   /** End the daemon, for all of its clients. */
@@ -100,6 +102,8 @@ export interface Notifications {
   "promptfreeze/cacheHealthChanged": CacheHealthChanged;
   /** A task came or went, or another of its fields changed. */
   "promptfreeze/tasksChanged": TasksChanged;
+  /** To the gateway that reported a request: repeat it as a ping. */
+  "promptfreeze/pingRequested": PingRequested;
 }
 
 /** A refusal's `data.reason`. */
@@ -671,6 +675,12 @@ export interface Piece {
   tokens: number;
 }
 
+export interface PingRequested {
+  pingId: string;
+  /** The request to repeat. */
+  attemptId: string;
+}
+
 export interface PingSums {
   pings: number;
   spent: number;
@@ -997,6 +1007,7 @@ export interface Runtime {
 /** A workspace file whose text is in a request. */
 export interface SentFile {
   path: string;
+  kind?: "rule" | "skill" | "workflow" | "subagent";
   /** Of the version that stands last in the request. */
   hash: string;
   /** Where it stands. */
@@ -1006,6 +1017,12 @@ export interface SentFile {
 export interface SetText {
   op: "setText";
   text: string;
+}
+
+export interface SettlePingParams {
+  pingId: string;
+  /** Absent if nothing was sent. */
+  answer?: ObservedAnswer | null;
 }
 
 /** One of `response`, `sse` and `error`; or none of them, with `stopped`. */

@@ -1,0 +1,194 @@
+"""Turns what a gateway saw into observed tasks, with their health, explanations and cost."""
+
+import asyncio
+from functools import partial
+from secrets import token_hex
+
+from attrs import evolve
+
+from promptfreeze_protocol.methods import PING_REQUESTED
+from promptfreeze_protocol.models.base import Empty
+from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
+from promptfreeze_protocol.models.observed import (
+    Observed,
+    ObservedAnswer,
+    ObserveRequestParams,
+    PingRequested,
+    SettlePingParams,
+)
+from promptfreeze_protocol.models.usage import Attempt, Purpose
+
+from ..adapters.conversation_store import ConversationStore
+from ..core import conversations
+from ..core.conventions import DEFAULT_CONVENTIONS
+from ..core.conversations import Conversation
+from ..core.exchange import CONTRACT_VERSION
+from ..core.freshness import FRESH
+from ..core.hashing import digest
+from ..core.observed_freshness import compare_sent
+from ..core.routes import Route
+from ..core.sending import Sending
+from ..core.snapshot import Snapshot, TaskRecord
+from ..core.threads import ThreadRecord
+from ..providers.compiler import _eligibility
+from .board import Standing
+from .observed_routes import observed_route
+from .sessions import Call, Session
+from .state import State, new_id
+from .uris import workspace_root
+
+# A gateway gives up on a ping sooner than this.
+_PING_SECONDS = 180
+
+
+class ObservedCases:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._store = ConversationStore(state.db)
+        self._pings: dict[str, asyncio.Future[ObservedAnswer | None]] = {}
+        state.board.standing["observed"] = self._standing
+
+    async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
+        state, root = self._state, workspace_root(seen.workspace)
+        state.config.reload()
+        route = observed_route(state, seen.api, seen.base_url, seen.model)
+        await state.ledger.ready()
+        if root in state.workspaces.watched:
+            # The agent may have read an edit that the watcher has yet to report.
+            await state.workspaces.get(root).check(DEFAULT_CONVENTIONS)
+        if earlier := self._store.recorded(seen.attempt_id):
+            return Observed(task_id=earlier.task_id, attempt=earlier)
+        with state.db.transaction():
+            conversation, purpose = self._place(root, seen)
+            sending, attempt = self._record(conversation, seen, purpose, route)
+        may_ping = self._keep_warm(call.session, sending, seen.can_ping and not conversation.is_subagent)
+        return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
+
+    async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
+        if (waiting := self._pings.get(params.ping_id)) and not waiting.done():
+            waiting.set_result(params.answer)
+        return Empty()
+
+    def _standing(self, task: TaskRecord) -> Standing:
+        conversation = self._store.get(task.id)
+        route = observed_route(self._state, conversation.api, conversation.base_url, conversation.model)
+        # A subagent ends within its parent's turn, and nobody can act on its prompt afterwards.
+        if conversation.last is None or conversation.is_subagent:
+            return route, FRESH, None, []
+        workspace = self._state.workspaces.get(task.workspace)
+        scan = workspace.library(DEFAULT_CONVENTIONS).scan
+        return route, compare_sent(conversation.last.files, scan, workspace.uri_of), None, []
+
+    def _place(self, root: str, seen: ObserveRequestParams) -> tuple[Conversation, Purpose]:
+        """The conversation that the request belongs to, which may be new, and its part in it."""
+        speaker = seen.speaker
+        known = self._store.with_key(root, speaker.conversation)
+        parent: Conversation | None = None
+        if speaker.conversation:
+            found = next(iter(known), None)
+            if speaker.parent and not found:
+                parent = next(iter(self._store.with_key(root, speaker.parent)), None)
+        elif not (found := conversations.continued(known, seen.prompt)):
+            parent = conversations.served(known, seen)
+            if parent and not seen.prompt.tool_count:
+                return parent, seen.purpose or "side"
+        found = found or self._start(root, seen, parent)
+        return found, conversations.purpose_of(found, seen)
+
+    def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
+        state, now = self._state, self._state.clock()
+        is_subagent = bool(parent or seen.speaker.parent)
+        task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
+        task = TaskRecord(
+            id=task_id,
+            workspace=root,
+            root_thread_id=new_id("thr"),
+            created_at=now,
+            snapshot=Snapshot(
+                _kernel_hash(seen), "task_start", now, CONTRACT_VERSION, {}, {}, Runtime(), RequestParams()
+            ),
+            inputs=Inputs(conventions=sorted(DEFAULT_CONVENTIONS)),
+            kind="observed",
+            title=f"{agent} {'subagent' if is_subagent else 'session'} {task_id[:4]}",
+            parent_id=parent.task_id if parent else None,
+        )
+        state.tasks.put(task, now)
+        state.threads.put(ThreadRecord(task.root_thread_id, task.id, now))
+        return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
+
+    def _record(
+        self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route
+    ) -> tuple[Sending, Attempt]:
+        state, task = self._state, evolve(self._state.tasks.get(conversation.task_id), closed=False)
+        prompt = conversations.whole_prompt(conversation, seen.prompt)
+        eligibility = _eligibility(route.facts, conversations.estimated_tokens(prompt), prompt.marked)
+        shape = conversations.shape_of(conversation, prompt, purpose, eligibility)
+        blank = Sending(
+            attempt_id=seen.attempt_id,
+            task_id=task.id,
+            started_at=seen.answer.started_at,
+            route=route,
+            purpose=purpose,
+            thread_id=task.root_thread_id,
+            shape=shape,
+            subscription=seen.speaker.subscription,
+        )
+        sending = _answered(blank, seen.answer)
+        if purpose == "turn" and "compaction" in shape.breaks and not conversation.compacted:
+            state.ledger.reset_health(task.id)
+        attempt = state.ledger.record(sending)
+        if purpose == "compaction" and sending.outcome == "completed":
+            state.ledger.reset_health(task.id)
+            conversation = evolve(conversation, compacted=True)
+        elif purpose == "turn" and state.ledger.store.turn(attempt.id):
+            conversation = conversations.after_turn(conversation, seen, prompt)
+            if task.snapshot.hash != (sent := _kernel_hash(seen)):
+                task = evolve(task, snapshot=evolve(task.snapshot, hash=sent, built_at=sending.started_at))
+        state.tasks.put(task, state.clock())
+        self._store.put(conversation, seen.speaker.conversation)
+        state.announce(task.id)
+        return sending, attempt
+
+    def _keep_warm(self, session: Session, sending: Sending, can_ping: bool) -> bool:
+        keep_warm, thread_id = self._state.keep_warm, sending.thread_id or sending.task_id
+        if sending.purpose == "side":
+            return False
+        keep_warm.disarm(thread_id)
+        is_possible = can_ping and sending.route is not None and sending.route.facts.can_prewarm
+        if not (is_possible and sending.purpose == "turn" and sending.outcome == "completed"):
+            return False
+        session.pinged_threads.add(thread_id)
+        keep_warm.arm(sending, partial(self._ping, session, sending))
+        return self._state.config.current.keep_warm.pings
+
+    async def _ping(self, session: Session, turn: Sending) -> Sending | None:
+        """Only the gateway has the request and its key."""
+        ping_id = new_id("att")
+        self._pings[ping_id] = asyncio.get_running_loop().create_future()
+        session.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())
+        try:
+            answer = await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
+        finally:
+            del self._pings[ping_id]
+        if answer is None or turn.shape is None:
+            return None
+        shape = evolve(
+            turn.shape, previous_attempt_id=turn.attempt_id, history_differs_at=None, breaks=(), sources=()
+        )
+        ping = evolve(turn, attempt_id=ping_id, started_at=answer.started_at, purpose="ping", shape=shape)
+        return _answered(ping, answer.model_copy(update={"first_token_ms": None}))
+
+
+def _answered(sending: Sending, answer: ObservedAnswer) -> Sending:
+    return evolve(
+        sending,
+        outcome=answer.outcome,
+        usage=answer.usage,
+        raw_usage=answer.raw_usage,
+        diagnosis=answer.diagnosis,
+        first_token_ms=answer.first_token_ms,
+    )
+
+
+def _kernel_hash(seen: ObserveRequestParams) -> str:
+    return digest(seen.prompt.tools.hash + seen.prompt.system.hash)

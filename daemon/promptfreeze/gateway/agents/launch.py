@@ -1,0 +1,105 @@
+"""A command about to be run, and what is changed about it."""
+
+import asyncio
+import shutil
+import subprocess
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from attrs import define, field
+
+from promptfreeze_protocol.errors import Refusal
+
+_ASKING_SECONDS = 120
+_PROXY_VARIABLES = ("http_proxy", "all_proxy", "https_proxy")
+
+
+class Unobservable(Exception):
+    """The message says why the agent runs without a gateway. It never repeats a URL."""
+
+
+@define
+class Launch:
+    command: list[str]
+    environment: dict[str, str]
+    workspace: Path
+    open_gateway: Callable[[str], Awaitable[str]]
+    """From an upstream's base URL to the address that stands for it."""
+    notes: list[str] = field(factory=list)
+    hint: str = "It may have made none, or take its endpoint from a setting of its own."
+    """Why no traffic may be seen."""
+    is_pointed: bool = False
+
+    async def gateway_to(self, upstream: str) -> str:
+        try:
+            address = await self.open_gateway(upstream)
+        except Refusal as refusal:
+            raise Unobservable(refusal.message) from None
+        self.is_pointed = True
+        return address
+
+    @property
+    def end_of_options(self) -> int:
+        return self.command.index("--", 1) if "--" in self.command[1:] else len(self.command)
+
+    def options(self, *names: str) -> list[tuple[int, str]]:
+        """Each value given to one of these options, with the index of the word that holds it."""
+        found, words = [], self.command[: self.end_of_options]
+        for index, word in enumerate(words[1:], 1):
+            for name in names:
+                if word == name and index + 1 < len(words):
+                    found.append((index + 1, words[index + 1]))
+                elif word.startswith(f"{name}=") or (len(name) == 2 and word.startswith(name) and word[2:]):
+                    found.append((index, word.removeprefix(name).removeprefix("=")))
+        return found
+
+    def option(self, *names: str) -> str | None:
+        return next((value for _, value in reversed(self.options(*names))), None)
+
+    def work_in(self, folder: str | None) -> None:
+        if folder and (self.workspace / folder).is_dir():
+            self.workspace = (self.workspace / folder).resolve()
+
+    def folder(self, variable: str, in_home: str) -> Path:
+        return Path(self.environment.get(variable) or Path.home() / in_home)
+
+    async def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        """Run another subcommand of the agent, which knows its own settings best."""
+        program = shutil.which(self.command[0]) or self.command[0]
+        try:
+            return await asyncio.to_thread(
+                subprocess.run,
+                [str(Path(program).absolute()), *arguments],
+                cwd=self.workspace,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_ASKING_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            raise Unobservable(f"The agent did not answer `{' '.join(arguments)}`.") from None
+
+    def exempt_from_proxy(self) -> None:
+        """The agent must reach the gateway directly. The gateway then takes the proxy in its place."""
+        variables = self.environment
+        if self.is_pointed and any(name.lower() in _PROXY_VARIABLES for name in variables):
+            fallback = variables.get("no_proxy") or variables.get("NO_PROXY")
+            for name in ("no_proxy", "NO_PROXY"):
+                listed = variables.get(name) or fallback
+                variables[name] = listed if listed == "*" else ",".join(filter(None, (listed, "127.0.0.1")))
+
+
+def text_of(path: Path) -> str:
+    """Empty if there is no such file."""
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    except OSError as error:
+        raise Unobservable(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def up_to_repository(folder: Path) -> list[Path]:
+    """The folder and, if it is in a repository, its parents as far as that one's root."""
+    folders = [folder, *folder.parents]
+    return folders[: 1 + next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)]

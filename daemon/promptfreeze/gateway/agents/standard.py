@@ -1,0 +1,39 @@
+"""Any program that reads the base-URL variables of the makers' SDKs or of LiteLLM."""
+
+import re
+from collections.abc import Mapping
+
+from .launch import Launch, Unobservable, text_of
+
+ANTHROPIC = "https://api.anthropic.com"
+OPENAI = "https://api.openai.com/v1"
+VARIABLES = {
+    ANTHROPIC: ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
+    OPENAI: ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+}
+
+
+async def point(launch: Launch) -> None:
+    launch.hint = (
+        "It may have made none, or may not read ANTHROPIC_BASE_URL or OPENAI_BASE_URL. Name a known agent "
+        "with --agent, or give the address of `promptfreeze gateway` to the agent's own setting."
+    )
+    files = [folder / ".env" for folder in (launch.workspace, *launch.workspace.parents)]
+    settings = {str(path): text_of(path) for path in files}
+    for maker in VARIABLES:
+        await point_variables(launch, maker, settings)
+
+
+async def point_variables(launch: Launch, maker: str, settings: Mapping[str, str]) -> None:
+    """`settings` has the text of each other place from which the program may set these variables."""
+    names = VARIABLES[maker]
+    try:
+        # Ours could win over that one, and send a reseller's key to the maker.
+        for place, text in settings.items():
+            if found := re.search(rf"^[^#\n]*\b({'|'.join(names)}) *=", text, re.MULTILINE):
+                raise Unobservable(f"{found[1]} is set in {place}. Move it to the environment to observe it.")
+        chosen = {name: url for name in names if (url := launch.environment.get(name))}
+        upstreams = chosen or dict.fromkeys(names, maker)
+        launch.environment |= {name: await launch.gateway_to(url) for name, url in upstreams.items()}
+    except Unobservable as cause:
+        launch.notes.append(str(cause))

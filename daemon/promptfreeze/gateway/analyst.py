@@ -1,0 +1,63 @@
+"""The gateway's second process. It reads copies of model calls, and reports their hashes to the daemon."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from . import frames
+from .bodies import Unreadable, read_answer
+from .calls import Call, read_call
+from .frames import AnswerHead, RequestHead
+from .pinger import Pinger
+from .reporter import Reporter
+from .sightings import Sightings
+from .summary import Summary
+
+
+class Analyst:
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace.as_uri()
+        self._sightings = Sightings(workspace)
+        self._under_way: dict[int, Call] = {}
+        self._summary = Summary()
+        self._reporter = Reporter(Pinger(self._under_way.values()), self._summary)
+
+    async def run(self) -> None:
+        self._sightings.look_at_disk()
+        calls = 0
+        while frame := await asyncio.to_thread(frames.read, sys.stdin.buffer):
+            head, body = frame
+            if head["kind"] == "end":
+                calls = head["calls"]
+            else:
+                self._take(head, body)
+            del frame, head, body  # or they would be kept until the next call
+        await self._reporter.finish()
+        if calls:
+            sys.stdout.buffer.write("\n".join(self._summary.lines(calls)).encode(errors="replace"))
+
+    def _take(self, head: RequestHead | AnswerHead, body: bytes) -> None:
+        try:
+            if head["kind"] == "request":
+                self._under_way[head["number"]] = read_call(head, body, self._sightings)
+            elif call := self._under_way.pop(head["number"], None):
+                self._settle(call, head, body)
+        except Exception as error:
+            # One odd body must not end the analysis, and another error's text may quote it.
+            cause = error if isinstance(error, Unreadable) else type(error).__name__
+            self._summary.note_problem(f"The analysis could not read it: {cause}.")
+
+    def _settle(self, call: Call, head: AnswerHead, body: bytes) -> None:
+        if head["status"] >= 300 or (head["broke"] and not head["status"]):
+            self._summary.refused += 1
+            return
+        answer = read_answer(call.head["api"], head, body, call.head["started_at"])
+        self._reporter.add(call.report(self._workspace, answer), call)
+
+
+async def main(workspace: str) -> None:
+    await Analyst(Path(workspace)).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))

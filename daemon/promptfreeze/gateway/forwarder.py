@@ -1,0 +1,151 @@
+"""Passes an agent's requests to one upstream, and the answers back. It reads neither."""
+
+import logging
+import os
+from collections.abc import AsyncIterator
+
+import aiohttp
+import orjson
+from aiohttp import web
+
+from promptfreeze_protocol.errors import Refusal
+
+from .tap import Copy, Tap
+from .upstream import LONGEST_HEADER, Upstream, end_to_end
+
+HOST = "127.0.0.1"
+_OWN_NAMES = (HOST, "localhost")
+_INVENTED_HEADERS = ("Content-Type", "Date", "Server")
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_WEB_SCHEMES = ("http", "https", "null")
+
+
+class _Relayed(web.StreamResponse):
+    """The upstream's own answer."""
+
+    def __init__(self, answer: aiohttp.ClientResponse) -> None:
+        super().__init__(status=answer.status, reason=answer.reason, headers=end_to_end(answer.raw_headers))
+        self.absent = [name for name in _INVENTED_HEADERS if name not in self.headers]
+
+
+class Forwarder:
+    def __init__(self, upstream: Upstream, tap: Tap) -> None:
+        self.upstream = upstream
+        self.port = 0
+        self._tap = tap
+        # aiohttp quotes a malformed request, keys and all, in its log.
+        logging.getLogger("aiohttp.server").disabled = True
+        app = web.Application()
+        app.router.add_route("*", "/{path:(?s:.*)}", self._handle)
+        app.on_response_prepare.append(_remove_invented_headers)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            auto_decompress=False,
+            handler_cancellation=True,
+            shutdown_timeout=0.2,
+            max_line_size=LONGEST_HEADER,
+            max_field_size=LONGEST_HEADER,
+        )
+
+    @property
+    def address(self) -> str:
+        """What stands for the upstream's base URL."""
+        return f"http://{HOST}:{self.port}{self.upstream.path}"
+
+    async def start(self, port: int = 0) -> None:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, HOST, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
+            message = f"Port {port} cannot be used: {cause}. Choose another with --port."
+            raise Refusal("port_unavailable", message) from None
+        self.port = self._runner.addresses[0][1]
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+        await self.upstream.close()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if refusal := _refusal(request):
+            return refusal
+        url, headers = self.upstream.url_of(request.raw_path), end_to_end(request.raw_headers)
+        copy = self._tap.copy(request.method, self.upstream.base_url, url, headers)
+        try:
+            body = _copied_body(request, copy) if request.body_exists else None
+            try:
+                answer = await self.upstream.send(request.method, url, headers, body)
+            except _NETWORK_ERRORS as error:
+                copy.broke()
+                return _error(502, f"No answer from {self.upstream.origin}: {_cause(error)}.")
+            try:
+                return await _relay(request, answer, copy)
+            finally:
+                # This cancels an unfinished call. A finished one has already given its connection back.
+                answer.close()
+        finally:
+            copy.end()
+
+
+async def _copied_body(request: web.Request, copy: Copy) -> AsyncIterator[bytes]:
+    async for chunk in request.content.iter_any():
+        copy.add_request(chunk)
+        yield chunk
+    copy.request_ended()
+
+
+async def _relay(request: web.Request, answer: aiohttp.ClientResponse, copy: Copy) -> web.StreamResponse:
+    response = _Relayed(answer)
+    copy.answered(answer.status, answer.headers.get("Content-Encoding", ""))
+    try:
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            copy.add_answer(chunk)
+            await response.write(chunk)
+        await response.write_eof()
+    except _NETWORK_ERRORS:
+        if request.transport and not request.transport.is_closing():
+            # The agent must see the break, not a well-formed end.
+            copy.broke()
+            request.transport.close()
+    return response
+
+
+async def _remove_invented_headers(_: web.Request, response: web.StreamResponse) -> None:
+    if isinstance(response, _Relayed):
+        for name in response.absent:
+            response.headers.popall(name, None)
+
+
+def _refusal(request: web.Request) -> web.Response | None:
+    host = request.headers.get("Host", "").lower().partition(":")[0]
+    if host not in _OWN_NAMES or not request.raw_path.startswith("/"):
+        return _error(403, f"Only requests addressed to {' or '.join(_OWN_NAMES)} are served.")
+    if _is_from_browser(request):
+        return _error(403, "Requests from web browsers are not served.")
+    if "websocket" in request.headers.get("Upgrade", "").lower():
+        return _error(426, "WebSockets are not served. Use HTTP.")
+    return None
+
+
+def _is_from_browser(request: web.Request) -> bool:
+    """Node's fetch sends `Sec-Fetch-Mode` alone. Electron adds a site of `none`, or an app's own origin."""
+    headers = request.headers
+    if "Origin" in headers:
+        scheme = headers["Origin"].lower().partition(":")[0]
+        return scheme in _WEB_SCHEMES or scheme.endswith("-extension")
+    return headers.get("Sec-Fetch-Site", "none") != "none" or headers.get("Sec-Fetch-Mode") == "navigate"
+
+
+def _cause(error: Exception) -> str:
+    """The text of other errors may hold a URL's query or a proxy's password."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+
+
+def _error(status: int, message: str) -> web.Response:
+    """In a form that both makers' SDKs show."""
+    body = {"type": "error", "error": {"type": "api_error", "message": f"promptfreeze gateway: {message}"}}
+    return web.Response(status=status, body=orjson.dumps(body), content_type="application/json")

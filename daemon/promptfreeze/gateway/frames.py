@@ -1,0 +1,64 @@
+"""What the forwarding process writes to the analyst's input: a line of JSON, then raw bytes."""
+
+from collections.abc import Sequence
+from typing import IO, Literal, TypedDict
+
+import orjson
+
+Api = Literal["anthropic-messages", "openai-chat", "openai-responses"]
+ENDPOINTS: dict[Api, str] = {
+    "anthropic-messages": "/messages",
+    "openai-chat": "/chat/completions",
+    "openai-responses": "/responses",
+}
+LONGEST_BODY = 64 * 2**20
+
+
+class RequestHead(TypedDict):
+    kind: Literal["request"]
+    number: int
+    api: Api
+    upstream: str
+    url: str
+    headers: list[tuple[str, str]]
+    started_at: float
+
+
+class AnswerHead(TypedDict):
+    kind: Literal["answer"]
+    number: int
+    status: int
+    """0 if none came."""
+    encoding: str
+    broke: bool
+    """The upstream failed, as opposed to the agent leaving."""
+    chunks: list[tuple[int, float]]
+    """Each one's size, and the milliseconds from the start of the request."""
+
+
+class EndHead(TypedDict):
+    kind: Literal["end"]
+    calls: int
+    """Model calls that were forwarded, copied or not."""
+
+
+Head = RequestHead | AnswerHead | EndHead
+
+
+def api_of(url: str) -> Api | None:
+    path = url.partition("?")[0]
+    return next((api for api, ending in ENDPOINTS.items() if path.endswith(ending)), None)
+
+
+def write(pipe: IO[bytes], head: Head, chunks: Sequence[bytes]) -> None:
+    pipe.write(orjson.dumps([head, sum(map(len, chunks))]) + b"\n")
+    pipe.writelines(chunks)
+    pipe.flush()
+
+
+def read(pipe: IO[bytes]) -> tuple[Head, bytes] | None:
+    line = pipe.readline()
+    if not line.endswith(b"\n"):
+        return None
+    head, size = orjson.loads(line)
+    return head, pipe.read(size)

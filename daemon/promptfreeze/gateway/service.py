@@ -1,0 +1,43 @@
+"""A running gateway: one loopback address for each upstream, and one analyst for them all."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..core.wording import plural
+from .forwarder import Forwarder
+from .tap import Tap
+from .upstream import Upstream
+
+
+class Gateway:
+    def __init__(self, workspace: Callable[[], Path], *, quiet: bool) -> None:
+        """`workspace` is asked for when the first address opens."""
+        self._workspace = workspace
+        self._quiet = quiet
+        self._tap: Tap | None = None
+        self._forwarders: dict[str, Forwarder] = {}
+
+    async def open(self, base_url: str, port: int = 0) -> str:
+        """The address that an agent takes in place of `base_url`."""
+        upstream = Upstream(base_url)
+        if upstream.base_url not in self._forwarders:
+            self._tap = self._tap or Tap(self._workspace(), quiet=self._quiet)
+            forwarder = Forwarder(upstream, self._tap)
+            await forwarder.start(port)
+            self._forwarders[upstream.base_url] = forwarder
+        return self._forwarders[upstream.base_url].address
+
+    async def close(self) -> None:
+        for forwarder in self._forwarders.values():
+            await forwarder.close()
+
+    def summary(self, hint: str) -> list[str]:
+        """Blocks until the last reports are with the daemon. `hint` says why there may have been none."""
+        if self._tap is None:
+            return []
+        if told := self._tap.finish():
+            return told.splitlines()
+        if self._tap.calls:
+            return [f"Passed on {plural(self._tap.calls, 'request')}, but their analysis did not finish."]
+        others = f", only {plural(self._tap.others, 'other request')}" if self._tap.others else ""
+        return [f"No model request was seen{others}. {hint}"]
