@@ -1,10 +1,13 @@
 """The host's side of the story that every editor is tested with."""
 
+import time
 from pathlib import Path
 
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.inputs import Inputs, RouteSpec
+from promptfreeze_protocol.models.observed import ObservedAnswer, ObservedPrompt, Piece, SentFile, Speaker
 from promptfreeze_protocol.models.tasks import Task
+from promptfreeze_protocol.models.usage import Usage
 
 ROUTE = RouteSpec(provider="anthropic", model="claude-sonnet-4-5")
 HOSTILE_TITLE = "100% %{1+1} [go](command:quit) <b>*x*</b> $(bug)\n\x1b[31mred\u202e"
@@ -41,3 +44,22 @@ async def _report(host: Client, task: Task, written: int, read: int) -> None:
         "cache_read_input_tokens": read,
     }
     await host.report_usage(task_id=task.task_id, usage=usage)
+
+
+async def observe_outdated_agent(gateway: Client, workspace: Path) -> Task:
+    """The task of an agent that sent another text of AGENTS.md than the file holds."""
+    piece = Piece(hash="1" * 16, tokens=5_000)
+    sent = SentFile(path="AGENTS.md", hash="2" * 16, piece=piece.hash)
+    observed = await gateway.observe_request(
+        attempt_id="first",
+        workspace=workspace.as_uri(),
+        api="anthropic-messages",
+        base_url="http://127.0.0.1:9",  # nothing is sent to it
+        model="claude-sonnet-4-5",
+        speaker=Speaker(agent="Agent"),
+        prompt=ObservedPrompt(
+            tools=piece, system=piece, messages=[piece], tool_count=3, params_hash=piece.hash, files=[sent]
+        ),
+        answer=ObservedAnswer(started_at=time.time(), usage=Usage(prompt_tokens=15_000, read_tokens=0)),
+    )
+    return await gateway.get_task(task_id=observed.task_id)

@@ -13,7 +13,7 @@ from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.tasks import Task
 from tests.support import StdioPeer
 
-from .story import HOSTILE_TITLE, hit, miss, open_task, write_rule
+from .story import HOSTILE_TITLE, hit, miss, observe_outdated_agent, open_task, write_rule
 
 StartPeer = Callable[..., Awaitable[StdioPeer]]
 REFRESH = "promptfreeze.server.refresh"
@@ -261,3 +261,16 @@ async def test_own_ui_keeps_only_diagnostics_and_a_host_gets_nothing(
     for peer in own_ui, host:
         await peer.call("promptfreeze/daemonStatus")
         assert all(message["method"].startswith("promptfreeze/") for message in peer.unread)
+
+
+async def test_an_observed_task_has_a_diagnostic_and_no_refresh(
+    peer: StdioPeer, client: Client, workspace: Path, rule: str
+) -> None:
+    write_rule(workspace, "A rule.")
+    task = await observe_outdated_agent(client, workspace)
+    assert await diagnostics(peer, rule)
+    assert (await lenses(peer, rule), await actions(peer, rule)) == ([], [])
+    response = await peer.request(
+        "workspace/executeCommand", {"command": REFRESH, "arguments": [task.task_id]}
+    )
+    assert response["error"]["data"]["reason"] == "task_observed"

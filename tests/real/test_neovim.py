@@ -9,7 +9,7 @@ import pytest
 from promptfreeze_protocol import PROTOCOL_VERSION
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
-from tests.editors.story import HOSTILE_TITLE, ROUTE, hit, miss, open_task, write_rule
+from tests.editors.story import HOSTILE_TITLE, ROUTE, hit, miss, observe_outdated_agent, open_task, write_rule
 from tests.real.neovim import PLUGIN, Neovim, running_neovim
 from tests.support import kill_daemon, write_config
 
@@ -209,3 +209,12 @@ async def test_the_cause_of_a_failed_start_is_shown(workspace: Path, home: Home)
         home.state_dir.unlink()
         nvim.type(":Promptfreeze restart<CR>:Promptfreeze<CR>")
         await shows(nvim, "No open task")
+
+
+async def test_an_observed_task_offers_no_refresh(nvim: Neovim, client: Client, workspace: Path) -> None:
+    write_rule(workspace, "A rule.")
+    await observe_outdated_agent(client, workspace)
+    nvim.type(":Promptfreeze<CR>")
+    assert "refresh" not in await shows(nvim, "observed", "AGENTS.md (changed)")
+    nvim.type("r")
+    await shows(nvim, "does not offer refresh", where=MESSAGES)

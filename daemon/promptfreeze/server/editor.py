@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -105,11 +106,13 @@ class EditorFeatures:
     async def _update_while_outdated(self) -> None:
         while self._outdated:
             self._outdated = False
+            started = time.monotonic()
             try:
                 await self._update()
             except Exception:
                 log.exception("An editor's diagnostics could not be updated")
-            await asyncio.sleep(_SECONDS_BETWEEN_LISTINGS)
+            # With very many tasks a listing is slow, and must not take the daemon from its hosts.
+            await asyncio.sleep(max(_SECONDS_BETWEEN_LISTINGS, 4 * (time.monotonic() - started)))
 
     async def _update(self) -> None:
         tasks: list[Task] = []

@@ -30,6 +30,12 @@ local function open(split, buffer)
   end, { buffer = buffer, nowait = true, desc = 'Close the prompt' })
 end
 
+local function open_for_diff(split, buffer)
+  open(split, buffer)
+  vim.cmd.diffthis()
+  vim.wo[0][0].wrap = true -- a rule is often one long line
+end
+
 local function buffer_name(task, which)
   return ('promptfreeze://%s/%s'):format(text.line(task.taskId), which)
 end
@@ -47,10 +53,8 @@ local function diff(task)
     end
     local frozen = show_read_only(buffer_name(task, 'frozen'), preview.frozen)
     local current = show_read_only(buffer_name(task, 'current'), preview.current)
-    open('tab', frozen)
-    vim.cmd.diffthis()
-    open('vertical rightbelow', current)
-    vim.cmd.diffthis()
+    open_for_diff('tab', frozen)
+    open_for_diff('vertical rightbelow', current)
   end)
 end
 

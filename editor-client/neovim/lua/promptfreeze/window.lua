@@ -123,6 +123,19 @@ local function draw()
   end
 end
 
+--- Scroll as little as shows all of the task's rows, and put the cursor on the first.
+local function reveal(task)
+  local first = first_row_of(task)
+  if first then
+    local last = first
+    while rows[last + 1] and rows[last + 1].task.taskId == task.taskId do
+      last = last + 1
+    end
+    vim.api.nvim_win_set_cursor(window, { last, 0 })
+    vim.api.nvim_win_set_cursor(window, { first, 0 })
+  end
+end
+
 local function open_or_toggle()
   local row = row_at_cursor()
   if row.uri and vim.startswith(row.uri, 'file:') then
@@ -137,6 +150,7 @@ local function open_or_toggle()
   elseif row.task then
     expanded[row.task.taskId] = not expanded[row.task.taskId]
     draw()
+    reveal(row.task)
   end
 end
 
