@@ -18,6 +18,7 @@ from .branches import BranchCases
 from .conversations import ConversationCases
 from .generation import Generation
 from .observed import ObservedCases
+from .probes import ProbeCases
 from .prompts import PromptCases
 from .requests import Requests
 from .sessions import Call, Handler, Session
@@ -43,6 +44,7 @@ class App:
         )
         conversations, branches = ConversationCases(state, turns), BranchCases(state, turns)
         observed = ObservedCases(state)
+        self._probes = ProbeCases(state)
         self._handlers: dict[Method[..., Any], Handler] = {
             Methods.open_task: tasks.open,
             Methods.update_task: tasks.update,
@@ -84,6 +86,8 @@ class App:
             Methods.list_routes: self._list_routes,
             Methods.observe_request: observed.observe,
             Methods.settle_ping: observed.settle_ping,
+            Methods.plan_probe: self._probes.plan,
+            Methods.probe_route: self._probes.probe,
             Methods.daemon_status: self._status,
             Methods.stop_daemon: self._stop,
         }
@@ -96,7 +100,7 @@ class App:
 
     @property
     def busy(self) -> bool:
-        return bool(self.state.runs)
+        return bool(self.state.runs or self._probes.running)
 
     def on_config_change(self, listener: Callable[[], None]) -> None:
         self.state.config.on_change(listener)

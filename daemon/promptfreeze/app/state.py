@@ -40,7 +40,7 @@ class State:
         self.runs = Runs()
         self.config = UserConfig(home.config_path, self.db)
         self.ledger = Ledger(self.db, clock, lambda: self.config.current)
-        self.routes = RouteBook(self.db, self.config, clock)
+        self.routes = RouteBook(self.db, self.config, self.ledger, clock)
         self.workspaces = Workspaces(self.config, self.background, self._workspace_changed)
         self.assessor = Assessor(self.tasks, self.config, self.routes, self.workspaces)
         self.histories = Histories(self.db, self.threads)

@@ -102,6 +102,7 @@ class TaskCases:
             task = state.tasks.get(params.task_id)
             last_state = state.board.describe(task)
             self._delete(task)
+            state.db.after_commit(state.db.erase_deleted)
             return last_state
 
         return call.commit(None, change)
@@ -119,6 +120,7 @@ class TaskCases:
                     with state.db.transaction():
                         self._delete(task)
             await pacer.breathe()
+        state.db.erase_deleted()
         return call.commit(None, lambda: Purged(task_ids=purged))
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
@@ -134,6 +136,7 @@ class TaskCases:
         state = self._state
         state.config.reload()
         inputs = state.assessor.effective(updated_inputs(own, update or Inputs()))
+        await state.routes.ready_for(inputs.route)
         await state.assessor.check(root, (), chosen_conventions(inputs))
 
     def _open(self, session: Session, task_id: str, root: str, params: OpenTaskParams) -> Task:

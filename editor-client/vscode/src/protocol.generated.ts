@@ -528,6 +528,13 @@ export interface LastMiss {
   lostCost?: number;
 }
 
+export interface LastProbe {
+  at: number;
+  /** Absent after a pass. */
+  refusal?: "usage_hidden" | "false_hits" | "markers_refused" | "markers_stripped" | "no_reuse" | "route_drift" | "not_cheaper" | "data_retained" | "quality_regressed" | (string & {});
+  summary: string;
+}
+
 export interface ListAttemptsParams {
   taskId: string;
   threadId?: string | null;
@@ -689,7 +696,12 @@ export interface PingSums {
 }
 
 export interface PlanProbeParams {
+  /** The name of a configured route. */
   route: string;
+  /** Also wait for most of the route's TTL, and see whether the prefix is still cached. */
+  checkTtl?: boolean;
+  /** A configured route to the same model at its maker: the standard for answers and cost. */
+  compareWith?: string | null;
 }
 
 /** An estimate: the recorded pauses under one consent, within the configured caps. */
@@ -732,17 +744,55 @@ export interface PreviewRefreshParams {
   strategy?: "rebuild" | "append" | null;
 }
 
+export interface ProbeCheck {
+  name: string;
+  /** A warning does not count against the route. */
+  status: "passed" | "failed" | "warning" | (string & {});
+  summary: string;
+}
+
 export interface ProbePlan {
+  planId: string;
+  route: RouteInfo;
+  compareWith?: RouteInfo;
+  /** If every check passes at its first try. */
   requests: number;
+  maxRequests: number;
+  /** The probe stops rather than spend more. Absent where a price is unknown. */
+  maxCost?: number;
+  waitSeconds: number;
+  lastProbe?: LastProbe;
 }
 
 export interface ProbeResult {
-  passed: boolean;
+  /** An inconclusive probe changes nothing. */
+  verdict: "passed" | "refused" | "inconclusive" | (string & {});
+  /** Why the route was refused; or `price_unknown`, `over_budget` or a failed request's reason. */
+  reason?: string;
+  summary: string;
+  /** As it is after the probe. */
+  route: RouteInfo;
+  checks: ProbeCheck[];
+  requests: number;
+  cost?: number;
 }
 
 export interface ProbeRouteParams {
+  /** Repeating the call with the same id returns the first result, and changes nothing. */
+  commandId?: string | null;
+  /** The name of a configured route. */
   route: string;
+  /** Also wait for most of the route's TTL, and see whether the prefix is still cached. */
+  checkTtl?: boolean;
+  /** A configured route to the same model at its maker: the standard for answers and cost. */
+  compareWith?: string | null;
   apiKey?: string | null;
+  /** Goes only to the `compareWith` route. */
+  compareApiKey?: string | null;
+  /** Of the plan that the user agreed to. If the config has changed that plan, nothing is sent. */
+  planId?: string | null;
+  /** Each `ProbeCheck` is also sent by `$/progress`, as soon as it is known. */
+  partialResultToken?: string | number | null;
 }
 
 /** A skipped file, a broken config or a missing workspace. */
