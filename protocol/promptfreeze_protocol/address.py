@@ -45,10 +45,11 @@ class Address:
         return None
 
     def publish(self, home: Home) -> None:
-        fields = (str(self.pid), self.version, self.endpoint, self.secret, self.proof, home.state_folder)
+        texts = (str(self.pid), self.version, self.endpoint)
+        fields = [*map(os.fsencode, texts), self.secret, self.proof, os.fsencode(home.state_folder)]
         draft = home.address_file + ".new"
         with open(draft, "wb") as file:
-            file.write(b"\0".join(map(os.fsencode, fields)))
+            file.write(b"\0".join(fields))
         os.replace(draft, home.address_file)
 
     @property

@@ -197,6 +197,7 @@ class Client(Methods):
                 while data := await reader.read(READ_BYTES):
                     for body in frames.feed(data):
                         self._receive(orjson.loads(body))
+                        del body  # It may be huge, and the next frame far off.
         finally:
             self._writer.transport.abort()
             self._closed.set()

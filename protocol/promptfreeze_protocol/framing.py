@@ -35,10 +35,19 @@ class FrameReader:
     def feed(self, data: bytes) -> Iterator[bytearray]:
         self._buffer += data
         while (length := self._read_header()) is not None and len(self._buffer) >= length:
-            body = self._buffer[:length]
-            del self._buffer[:length]
             self._in_header, self._header_bytes, self._length = True, 0, None
-            yield body
+            yield self._take(length)
+
+    def _take(self, length: int) -> bytearray:
+        """Copies the smaller of the body and what follows it."""
+        buffer = self._buffer
+        if length > len(buffer) // 2:
+            self._buffer = buffer[length:]
+            del buffer[length:]
+            return buffer
+        body = buffer[:length]
+        del buffer[:length]
+        return body
 
     def _read_header(self) -> int | None:
         """The body's length, once the whole header is in."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.home import Home
-from tests.support.stdio import frame
+from tests.support.stdio import Json, frame
 
 RELAY = [str(Path(sys.executable).with_name("promptfreeze")), "serve", "--stdio"]
 BARE_PYGLS = [
@@ -62,7 +62,7 @@ def _compare(rounds: int, cold: bool) -> Medians:
 
 
 def _time_to_initialize(command: list[str], folder: str) -> float:
-    params = {"processId": None, "rootUri": Path(folder).as_uri(), "capabilities": {}}
+    params: Json = {"processId": None, "rootUri": Path(folder).as_uri(), "capabilities": {}}
     request = frame({"id": 1, "method": "initialize", "params": params})
     environment = os.environ | {"PROMPTFREEZE_HOME": folder}
     started = time.perf_counter()

@@ -43,6 +43,10 @@ class StdioPeer:
         self.notify("initialized", {})
         return result
 
+    @property
+    def unread_responses(self) -> list[Json]:
+        return [message for message in self.unread if "method" not in message]
+
     def write(self, data: bytes) -> None:
         self.stdin.write(data)
 

@@ -49,7 +49,7 @@ async def test_each_unreadable_message_is_answered_and_the_connection_lives(peer
         assert (error["code"], cause in error["message"]) == (code, True), error
         assert error["data"]["reason"]
     assert (await peer.call(STATUS))["clients"] == 1
-    assert peer.unread == []
+    assert peer.unread_responses == []
 
 
 async def test_wrong_params_name_the_field_and_never_the_value(
@@ -97,7 +97,7 @@ async def test_bad_notifications_and_stray_responses_get_no_answer(peer: StdioPe
     peer.send({"id": None, "error": "no"})
     for params in (None, [], {}):
         assert "pid" in await peer.call(STATUS, params)
-    assert peer.unread == []
+    assert peer.unread_responses == []
 
 
 async def test_unknown_ids_and_a_missing_workspace_are_named(peer: StdioPeer, workspace: Path) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 import psutil
 import pytest
 
+from promptfreeze.app.app import App
+from promptfreeze.server.daemon import running
 from promptfreeze_protocol import VERSION, launcher
 from promptfreeze_protocol.address import TOKEN_BYTES, Address
 from promptfreeze_protocol.client import Client
@@ -159,6 +161,27 @@ async def test_the_daemon_leaves_when_idle_but_not_before(home: Home, connect: A
     assert Address.read(home) is None
 
 
+async def test_an_open_request_keeps_a_daemon_without_clients(home: Home, monkeypatch: Any) -> None:
+    write_config(home, "idle_exit_seconds = 0.01")
+    home.make_private()
+    answers = [True, True, False]
+    monkeypatch.setattr(App, "busy", property(lambda _: answers.pop(0)))
+    async with running(home) as daemon:
+        await (await Client.connect()).close()
+        await daemon.wait_until_done()
+    assert answers == []
+
+
+async def test_the_log_level_follows_the_config(home: Home, client: Client, workspace: Path) -> None:
+    task = await client.open_task(workspace=workspace.as_uri())
+    usage = {"input_tokens": 5000, "cache_read_input_tokens": 5000, "cache_creation_input_tokens": 0}
+    for level in ("info", "debug"):
+        write_config(home, f'log_level = "{level}"')
+        await client.daemon_status()
+        await client.report_usage(task_id=task.task_id, usage=usage)
+        assert (" DEBUG " in home.log_path.read_text()) == (level == "debug")
+
+
 @pytest.mark.parametrize("how", ["stop_daemon", "request", "signal"])
 async def test_stopping_is_clean(home: Home, client: Client, how: str) -> None:
     daemon = psutil.Process(client.server.pid)
@@ -198,7 +221,7 @@ async def test_an_upgrade_replaces_the_daemon_under_its_clients(
 
 
 @pytest.mark.parametrize(
-    ("running", "ours", "outdated"),
+    ("theirs", "ours", "outdated"),
     [
         ("0.9.0", "0.10.0", True),
         ("0.10.0", "0.9.0", False),
@@ -209,10 +232,10 @@ async def test_an_upgrade_replaces_the_daemon_under_its_clients(
     ],
 )
 def test_only_a_newer_version_replaces_a_daemon(
-    monkeypatch: Any, running: str, ours: str, outdated: bool
+    monkeypatch: Any, theirs: str, ours: str, outdated: bool
 ) -> None:
     monkeypatch.setattr("promptfreeze_protocol.address.VERSION", ours)
-    assert Address(1, running, "", b"", b"").is_outdated is outdated
+    assert Address(1, theirs, "", b"", b"").is_outdated is outdated
 
 
 async def test_a_failure_to_start_reaches_both_kinds_of_client(

@@ -63,9 +63,8 @@ async def test_requests_sent_in_one_write_are_each_answered_once(start_peer: Any
     messages = [{"id": "first", "method": "initialize", "params": {"rootUri": workspace.as_uri()}}]
     messages += [{"id": number, "method": STATUS} for number in range(200)]
     peer.write(b"".join(map(frame, messages)))
-    assert [(await peer.receive())["id"] for _ in messages] == ["first", *range(200)]
     await peer.call("shutdown")
-    assert peer.unread == []
+    assert [response["id"] for response in peer.unread_responses] == ["first", *range(200)]
 
 
 @pytest.mark.parametrize("given_by", ["workspaceFolders", "rootUri", "rootPath", "change"])
@@ -81,6 +80,7 @@ async def test_a_client_hears_about_its_folders(
     if given_by == "change":
         peer.notify("workspace/didChangeWorkspaceFolders", {"event": {"added": [entry], "removed": []}})
     await peer.call(STATUS)
+    peer.unread.clear()
     await client.open_task(workspace=folder.as_uri())
     assert await peer.notification("promptfreeze/tasksChanged") == {"workspace": folder.as_uri()}
 
@@ -94,6 +94,7 @@ async def test_a_client_hears_about_its_folders(
 
 @pytest_lsp.fixture(config=pytest_lsp.ClientServerConfig(server_command=[*COMMAND, "serve", "--stdio"]))
 async def editor(lsp_client: pytest_lsp.LanguageClient, workspace: Path) -> AsyncIterator[None]:
+    lsp_client.feature(types.WORKSPACE_CODE_LENS_REFRESH)(lambda _: None)
     capabilities = pytest_lsp.client_capabilities("visual-studio-code")
     folders = [types.WorkspaceFolder(workspace.as_uri(), "workspace")]
     await lsp_client.initialize_session(types.InitializeParams(capabilities, workspace_folders=folders))

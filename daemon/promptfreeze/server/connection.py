@@ -77,6 +77,7 @@ class Connection:
             while data := await self._reader.read(READ_BYTES):
                 for body in frames.feed(data):
                     await self._receive(body)
+                    del body  # It may be huge, and the next frame far off.
                     # Starts the call before the next message is looked at, and gives other clients a turn.
                     await asyncio.sleep(0)
         except Refusal as refusal:

@@ -33,6 +33,8 @@ def main(config_file: str, state_folder: str) -> NoReturn:
     if sys.platform != "win32" and os.fork():
         os._exit(0)
     os.umask(0o077)
+    # A pydantic plugin would see every prompt, and looking for one reads each installed package's metadata.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     home = Home(config_file, state_folder)
     try:
         home.make_private()
