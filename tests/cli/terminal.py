@@ -15,6 +15,7 @@ from tests.support import COMMAND
 from tests.support.stdio import HANG_SECONDS
 
 _HOME = "\x1b[H"
+_NORMAL_SCREEN = "\x1b[?1049l"
 _STYLE = re.compile(r"\x1b\[[0-9;?]*[mhl]")
 
 
@@ -59,9 +60,12 @@ class Terminal:
                 return screen
             self._read(f"waiting for {texts} on\n{screen}")
 
+    def prints(self, text: str) -> None:
+        while text not in self.output:
+            self._read(f"waiting for {text!r}")
+
     def ends_restored(self) -> int:
-        while "\x1b[?1049l" not in self.output:
-            self._read("waiting for the normal screen")
+        self.prints(_NORMAL_SCREEN)
         code = self.process.wait(HANG_SECONDS)
         while select.select([self._ours], [], [], 0)[0]:
             self._read("")

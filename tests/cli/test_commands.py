@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from promptfreeze.cli.main import COMMANDS
 from promptfreeze.cli.output import safe, safe_line
 from promptfreeze_protocol import VERSION, launcher
+from promptfreeze_protocol.address import Address
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.inputs import Inputs, Tool
-from tests.support import COMMAND, run_cli
+from tests.support import COMMAND, kill_daemon, run_cli
 
 from .conftest import HOSTILE, as_json, is_inert, succeed
 
@@ -27,6 +28,7 @@ def test_help_and_version_start_no_daemon(home: Home) -> None:
     text = succeed("--help")
     assert all(f"\n  {name} " in text for name in NAMES) and "--stdio" in text
     assert succeed("--version") == f"promptfreeze {VERSION}\n"
+    assert "'status'" in run_cli("stats").stderr
     assert not launcher.daemon_process(home)
 
 
@@ -95,8 +97,8 @@ async def test_a_task_is_chosen_by_use_id_or_prefix(client: Client, workspace: P
     assert succeed("tasks", "close", "tidy-b") == "Closed tidy-b.\n"
     assert as_json("status")["taskId"] == "tidy-a"
     assert [as_json("status", "-t", given)["taskId"] for given in ("fix", "fix-")] == ["fix", "fix-docs"]
-    reasons = [as_json("status", "-t", given)["error"]["reason"] for given in ("tidy", "other", "")]
-    assert reasons == ["ambiguous_id", "unknown_task", "unknown_task"]
+    reasons = [as_json("status", "-t", given)["error"]["reason"] for given in ("tidy", "x", "", "\udcff")]
+    assert reasons == ["ambiguous_id", *["unknown_task"] * 3]
 
 
 @pytest.mark.parametrize("command", [["status", "-w"], ["show", "-w"], ["watch"], ["ask", "hello", "-w"]])
@@ -167,3 +169,11 @@ async def test_daemon_status_starts_none_and_stop_waits(home: Home, rules: Path)
     assert f"pid {process.pid}" in succeed("daemon", "status")
     assert as_json("daemon", "stop") == {"stopped": True}
     assert not launcher.daemon_process(home)
+
+
+def test_a_stop_leaves_nothing_that_looks_like_a_crash(home: Home, rules: Path) -> None:
+    succeed("tasks")
+    kill_daemon(home)
+    assert Address.read(home)
+    succeed("daemon", "stop")
+    assert not Address.read(home)

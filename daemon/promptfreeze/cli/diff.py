@@ -26,9 +26,8 @@ async def command(client: Client, workspace: Path | None, task_id: str | None, a
     The diff goes to stdout and the prices to stderr. Exits with 0 if the prompt is fresh, 1 if it is not,
     and 2 on an error.
     """
-    task_id = (await choose_task(client, workspace, task_id)).task_id
-    task = await client.get_task(task_id=task_id)
-    preview = await client.preview_refresh(task_id=task_id)
+    task = await choose_task(client, workspace, task_id)
+    preview = await client.preview_refresh(task_id=task.task_id)
     if as_json:
         print_json(preview)
     elif is_fresh(task):

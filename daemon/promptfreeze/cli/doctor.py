@@ -23,7 +23,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.inputs import Inputs, RouteInfo
 
 from .facts import is_about_config
-from .output import Exit, json_option, print_json, safe_line, say
+from .output import Exit, json_option, print_json, safe, safe_line, say
 from .selection import choose_workspace, existing_folder, relative_name, workspace_option
 from .session import route_key
 
@@ -49,7 +49,7 @@ def command(workspace: Path | None, as_json: bool) -> None:
     checks = asyncio.run(_Examination(Home.from_environment(), workspace).run())
     healthy = all(check.status != "fault" for check in checks)
     if as_json:
-        print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})
+        print_json({"ok": healthy, "checks": [c._replace(message=safe(c.message))._asdict() for c in checks]})
     else:
         for check in checks:
             say(f"{check.status:<9}", fg=_COLORS[check.status], nl=False)

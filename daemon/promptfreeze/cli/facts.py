@@ -38,7 +38,7 @@ def task_facts(task: Task, now: float | None, most_names: int | None = None) -> 
     if now is not None and task.health.warm_until:
         left = task.health.warm_until - now
         yield Fact("Expires", f"in about {duration(left)}" if left > 0 else "probably expired")
-    for label, text in (("Cost", view.cost), ("Last miss", view.last_miss), ("Keep-warm", view.keep_warm)):
+    for label, text in (("Cost", view.cost), ("Last miss", view.last_miss), ("Pings", view.keep_warm)):
         if text:
             yield Fact(label, text)
     yield from (Fact("Notice", text, "warning") for text in view.notices)
@@ -74,13 +74,19 @@ def freshness_exit(task: Task) -> Exit:
     return Exit.OK if is_fresh(task) else Exit.ATTENTION
 
 
+def heading(task: Task) -> str:
+    return (
+        task.view.title if task.task_id in task.view.title.split() else f"{task.view.title} ({task.task_id})"
+    )
+
+
 def print_fact(fact: Fact) -> None:
     say(fact.label.ljust(LABEL_WIDTH + 1), nl=False, dim=True)
     say(safe_line(fact.text), fg=COLORS.get(fact.severity))
 
 
 def print_task(task: Task, now: float) -> None:
-    say(safe_line(task.view.title), bold=True, nl=False)
+    say(safe_line(heading(task)), bold=True, nl=False)
     say(safe_line(f"  {task.view.subtitle}"), dim=True)
-    for fact in (Fact("Task", task.task_id), *task_facts(task, now), *problem_facts(task)):
+    for fact in (*task_facts(task, now), *problem_facts(task)):
         print_fact(fact)

@@ -1,6 +1,7 @@
 """Printing. File names, titles, prompts and answers are untrusted, and reach a terminal only as text."""
 
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
@@ -71,7 +72,7 @@ def print_json(value: object) -> None:
 
 def print_refusal(refusal: Refusal) -> None:
     if click.get_current_context().meta.get(_JSON_MODE):
-        message = refusal.message.encode(errors="backslashreplace").decode()
+        message = safe(refusal.message)
         print_json({"error": {"reason": refusal.reason, "message": message, **refusal.details}})
     else:
         say(f"promptfreeze: {safe_line(refusal.message)}", err=True, fg="red")
@@ -92,6 +93,8 @@ def console(*, stderr: bool = False) -> "Console":
 
 def confirm(question: str) -> None:
     """Ask on stderr, and end the command unless the answer is yes. Commands skip this with --yes."""
+    # Under asyncio, the first Ctrl-C would leave the question waiting.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         agreed = click.confirm(safe(question), err=True)
     except click.Abort:
@@ -99,6 +102,8 @@ def confirm(question: str) -> None:
             raise
         click.echo(err=True)
         raise Refusal("not_confirmed", "Nothing was done: there was no answer. Pass --yes.") from None
+    finally:
+        signal.signal(signal.SIGINT, handler)
     if not agreed:
         say("Nothing was done.", err=True)
         sys.exit(Exit.ATTENTION)

@@ -29,9 +29,8 @@ async def command(
     Exits with 0 if the prompt is now fresh, 1 if --append could not carry every change, and 2 on an error.
     """
     strategy: Strategy = "append" if append else "rebuild"
-    task_id = (await choose_task(client, workspace, task_id)).task_id
-    before = await client.get_task(task_id=task_id)
-    task = await client.refresh_prompt(task_id=task_id, strategy=strategy)
+    before = await choose_task(client, workspace, task_id)
+    task = await client.refresh_prompt(task_id=before.task_id, strategy=strategy)
     if as_json:
         print_json(task)
     else:

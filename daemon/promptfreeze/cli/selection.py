@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from promptfreeze_protocol.models.tasks import Task
 
 T = TypeVar("T")
+_WHOLE_ID = re.compile(r"[\w.-]{1,128}")
 
 workspace_option = click.option(
     "-w",
@@ -71,6 +74,10 @@ async def choose_task(
     client: Methods, workspace: Path | None, task_id: str | None, kind: str | None = None
 ) -> Task:
     """The task that `task_id` names, in any workspace unless one is given; or else the latest open one."""
+    if task_id and not workspace and _WHOLE_ID.fullmatch(task_id):
+        # A whole id spares the daemon a look at every workspace.
+        with suppress(Refusal):
+            return await client.get_task(task_id=task_id)
     if task_id is not None:
         listing = await client.list_tasks(
             workspace=existing_folder(workspace).as_uri() if workspace else None

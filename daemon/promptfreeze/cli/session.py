@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import Concatenate, ParamSpec
 
 import click
+from pydantic import ValidationError
 
 from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import RouteInfo
 
 P = ParamSpec("P")
@@ -25,7 +27,12 @@ def with_client(command: Callable[Concatenate[Client, P], Awaitable[int | None]]
     def callback(*args: P.args, **options: P.kwargs) -> None:
         async def connected() -> int | None:
             async with await Client.connect(start=True) as client:
-                return await command(client, *args, **options)
+                try:
+                    return await command(client, *args, **options)
+                except ValidationError as error:  # An argument that the call's parameters refuse.
+                    first = error.errors()[0]
+                    field = ".".join(map(str, first["loc"]))
+                    raise Refusal(Reason.INVALID_PARAMS, f"Invalid {field}: {first['msg']}.") from None
 
         click.get_current_context().exit(asyncio.run(connected()) or 0)
 

@@ -1,11 +1,8 @@
 """`promptfreeze status`. Shell prompts and status bars run it, so it loads neither asyncio nor pydantic."""
 
-from __future__ import annotations
-
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +10,6 @@ from .facts import freshness_exit, print_task
 from .output import json_option, print_json
 from .quick import run_quickly
 from .selection import choose_task, task_option, workspace_option
-
-if TYPE_CHECKING:
-    from promptfreeze_protocol.methods import Methods
-    from promptfreeze_protocol.models.tasks import Task
 
 
 @click.command("status")
@@ -28,11 +21,7 @@ def command(workspace: Path | None, task_id: str | None, as_json: bool) -> None:
 
     Exits with 0 if the prompt is fresh, 1 if it is not, and 2 on an error.
     """
-
-    async def checked_task(client: Methods) -> Task:
-        return await client.get_task(task_id=(await choose_task(client, workspace, task_id)).task_id)
-
-    task = run_quickly(checked_task)
+    task = run_quickly(lambda client: choose_task(client, workspace, task_id))
     if as_json:
         print_json(task)
     else:

@@ -10,6 +10,7 @@ from promptfreeze.core.wording import plural
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.threads import ThreadInfo
 
+from .facts import heading
 from .output import json_option, print_json, safe_line, say
 from .selection import choose_task, task_option, workspace_option
 from .session import with_client
@@ -30,7 +31,7 @@ async def command(client: Client, workspace: Path | None, task_id: str | None, a
     if as_json:
         print_json(listing)
         return
-    say(safe_line(f"{task.view.title}  {task.task_id}"), bold=True)
+    say(safe_line(heading(task)), bold=True)
     for branch, thread in _tree(listing.threads):
         say(safe_line(f"{branch}{thread.thread_id}  {_summary(thread)}"))
 

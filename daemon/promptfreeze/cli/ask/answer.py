@@ -33,12 +33,12 @@ async def answer(
             await client.stop(thread_id=thread_id)
             message = await streaming
     except Refusal as refusal:
-        cause = refusal.message
+        cause = refusal.message.removesuffix(".") + "."
         if refusal.reason in (Reason.MISSING_KEY, Reason.KEY_REJECTED):
-            variable = (
-                route.api_key_env or "that the route's `apiKeyEnv` names, once you add that to config.toml"
-            )
-            cause += f" The key is read from the variable {variable}."
+            if not route.api_key_env:
+                cause += " Name the key's variable in the route's apiKeyEnv, in config.toml."
+            elif route.api_key_env not in cause:
+                cause += f" The key is read from {route.api_key_env}."
         details = refusal.details | {"taskId": task.task_id, "threadId": thread_id}
         raise Refusal(refusal.reason, f"{cause} To try again: {again} --retry", **details) from None
 

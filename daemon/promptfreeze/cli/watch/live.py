@@ -129,7 +129,7 @@ class LiveView:
         self._page = Pager(task, title, lambda width: wrapped(self._console, lines, width))
 
     def _details(self, task: Task, width: int) -> list[Text]:
-        rows = fact_rows(self._console, [Fact("Task", task.task_id), Fact("", task.view.subtitle)], width)
+        rows = fact_rows(self._console, [Fact("Task", f"{task.task_id}  {task.view.subtitle}")], width)
         rows += state_rows(self._console, task, width) + fact_rows(self._console, problem_facts(task), width)
         if contents := self._feed.contents:
             rows += [line(), line((contents_title(contents), "bold")), *entry_rows(task, contents, width)]

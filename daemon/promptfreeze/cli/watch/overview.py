@@ -66,13 +66,12 @@ def task_title(task: Task) -> Text:
 
 
 def state_rows(console: Console, task: Task, width: int, most_names: int | None = None) -> list[Text]:
-    facts = list(task_facts(task, time.time(), most_names))
-    if rates := task.health.recent_hit_rates:
-        bars = "".join(_LEVELS[min(int(rate * len(_LEVELS)), len(_LEVELS) - 1)] for rate in rates)
-        after_cache = next(
-            (n for n, fact in enumerate(facts) if fact.label not in ("", "Prompt", "Cache")), len(facts)
-        )
-        facts.insert(after_cache, Fact("Hit rate", f"{bars} {rates[-1]:.0%}"))
+    top = len(_LEVELS) - 1
+    trend = "".join(_LEVELS[min(round(rate * top), top)] for rate in task.health.recent_hit_rates)
+    facts = (
+        fact._replace(text=f"{fact.text}  {trend}") if fact.label == "Cache" else fact
+        for fact in task_facts(task, time.time(), most_names)
+    )
     return fact_rows(console, facts, width)
 
 
