@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from promptfreeze_protocol.errors import Reason, Refusal
 
 STORE_VERSION = 1
+# The daemon is the only writer, so a lock is held only by a reader that a checkpoint waits for.
+_LOCK_SECONDS = 0.05
 
 
 class Database:
@@ -20,7 +22,7 @@ class Database:
         self._on_rollback: list[Callable[[], None]] = []
         self._on_commit: list[Callable[[], None]] = []
         with self._explaining_failure():
-            self._connection = sqlite3.connect(path, isolation_level=None)
+            self._connection = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
             self._prepare()
 
     def query(self, sql: str, *values: object) -> list[Any]:
@@ -72,6 +74,11 @@ class Database:
         uri = f"{self.path.as_uri()}?mode=ro"
         with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
             yield connection
+
+    def erase_deleted(self) -> None:
+        """Deleted text stays in the write-ahead log until that is emptied."""
+        with suppress(sqlite3.Error):
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._connection.close()

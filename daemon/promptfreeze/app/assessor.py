@@ -70,12 +70,12 @@ class Assessor:
         inputs, route, workspace = self.inputs(task), self.route(task), self._workspaces.get(task.workspace)
         library = workspace.library(chosen_conventions(inputs))
         known = self._assessments.get(task.id)
-        if known and known.task is task:
-            was = known.current
-            if was.inputs is inputs and was.library is library and was.route == route:
-                return known
+        if known and not (known.current.inputs is inputs and known.current.route == route):
+            known = None
+        if known and known.task is task and known.current.library is library:
+            return known
         current = Current(inputs, route, library)
-        sections = read_sections(current)
+        sections = read_sections(current, known.sections if known else None)
         comparable = task.snapshot.contract_version == CONTRACT_VERSION
         told = self._tasks.sections(task.snapshot.told)
         assessment = self._assessments[task.id] = Assessment(

@@ -55,7 +55,7 @@ class BranchCases:
                 head_id=source.id,
                 last_sent=source.sent,
             )
-            log, origin = ThreadLog(state, thread), drafts.origin_quote(thread)
+            log, origin = ThreadLog(state, thread), drafts.origin_quote(thread, ())
             quotes.admit(origin, self._turns.facts(log.task))
             log.save()
             if first_turn:
@@ -113,7 +113,9 @@ class BranchCases:
         return entry
 
     def _draft(self, thread: ThreadRecord) -> Draft:
-        return drafts.shown_draft(thread, self._state.threads.draft(thread.id))
+        threads = self._state.threads
+        origin = drafts.origin_quote(thread, threads.newest_first(thread.head_id))
+        return drafts.shown_draft(thread.id, origin, threads.draft(thread.id))
 
     def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
         """A draft is no part of the history, so it can be edited while an answer is being written."""

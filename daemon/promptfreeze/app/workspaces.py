@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections import Counter
@@ -64,8 +65,10 @@ class Workspace:
         return (Path(path).expanduser() if path.startswith("~/") else Path(self.root, path)).as_uri()
 
     def require_folder(self) -> None:
-        if not Path(self.root).is_dir():
-            raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"The workspace {self.root} is not an existing folder.")
+        if not os.path.isdir(self.root):
+            raise Refusal(
+                Reason.WORKSPACE_NOT_FOUND, f"The workspace {self.root[:500]} is not an existing folder."
+            )
 
     def library(self, conventions: Conventions) -> Library:
         """The latest scan. Callers `check` or `load` first, so that scanning here is rare."""
@@ -116,7 +119,8 @@ class Workspace:
     def unwatch(self) -> None:
         watcher, self._watcher = self._watcher, None
         self._debouncer.cancel()
-        self._wanted = set()
+        if self._next_scan is None:
+            self._wanted = set()
         if watcher:
             watcher.close()
 
@@ -136,10 +140,12 @@ class Workspace:
     async def _scan(self) -> None:
         if not self._wanted:
             return
-        started = time.perf_counter()
-        results = await asyncio.to_thread(self._scan_and_follow, tuple(self._wanted), self._watcher)
+        started, watcher, problems = time.perf_counter(), self._watcher, self.problems
+        results = await asyncio.to_thread(self._scan_and_follow, tuple(self._wanted), watcher)
         self.scans += 1
-        changed = False
+        if self._watcher not in (None, watcher):
+            self.check_soon()
+        changed = self.problems != problems
         for conventions, result in results.items():
             known = self._libraries.get(conventions)
             if known is None or known.scan != result.scan:

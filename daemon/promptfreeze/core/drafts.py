@@ -1,6 +1,7 @@
 """A thread's unsent message, and the origin quote that a branch starts with."""
 
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Quote, QuotePart
@@ -8,27 +9,27 @@ from promptfreeze_protocol.models.threads import Draft, DraftEdit
 
 from .hashing import estimate_tokens
 from .quotes import quote_tokens
-from .threads import DraftRecord, ThreadRecord
+from .threads import DraftRecord, Entry, ThreadRecord
 
 
-def origin_quote(thread: ThreadRecord, comment: str | None = None) -> list[QuotePart]:
-    """Derived from the fork, until the branch's first message takes it."""
-    if thread.fork_anchor is None or thread.message_count:
+def origin_quote(thread: ThreadRecord, newest_first: Iterable[Entry]) -> list[QuotePart]:
+    """Derived from the fork, until the branch's first user message takes it."""
+    own = takewhile(lambda entry: entry.thread_id == thread.id, newest_first)
+    if thread.fork_anchor is None or any(entry.message.role == "user" for entry in own):
         return []
     origin = QuotePart(
         id=f"{thread.id}-origin",
         kind="branch-origin",
         text=thread.fork_anchor.exact,
-        comment=comment,
         source_message_id=thread.fork_message_id,
         anchor=thread.fork_anchor,
     )
     return [origin]
 
 
-def shown_draft(thread: ThreadRecord, record: DraftRecord) -> Draft:
-    quotes = [*origin_quote(thread, record.origin_comment), *record.quotes]
-    return Draft(thread_id=thread.id, text=record.text, quotes=quotes)
+def shown_draft(thread_id: str, origin: list[QuotePart], record: DraftRecord) -> Draft:
+    commented = [quote.model_copy(update={"comment": record.origin_comment}) for quote in origin]
+    return Draft(thread_id=thread_id, text=record.text, quotes=[*commented, *record.quotes])
 
 
 def stored_draft(text: str, quotes: list[QuotePart]) -> DraftRecord:

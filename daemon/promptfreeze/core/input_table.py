@@ -62,8 +62,14 @@ class InputKind:
     """A change costs a miss although the model sees the same text."""
 
 
-def read_sections(current: Current) -> Sections:
-    return {row.kind: section for row in INPUTS if (section := row.read(current)).items}
+def read_sections(current: Current, same_but_for_files: Sections | None = None) -> Sections:
+    def read(row: InputKind) -> Section | None:
+        # Remote rules depend on the files too, since a text that is in both is sent once.
+        if same_but_for_files is None or row.source in ("prompt_input_file", "remote_config"):
+            return row.read(current)
+        return same_but_for_files.get(row.kind)
+
+    return {row.kind: section for row in INPUTS if (section := read(row)) and section.items}
 
 
 def _items(read: Callable[[Inputs], Iterable[Item]]) -> Callable[[Current], Section]:

@@ -96,7 +96,7 @@ def _status(task: TaskRecord, freshness: Freshness, health: Health) -> tuple[str
     stale, missing = freshness.status == "stale", health.status == "warning"
     if stale or missing:
         return (
-            "Stale, cache missing" if stale and missing else "Stale" if stale else "Cache missing"
+            "Stale, cache misses" if stale and missing else "Stale" if stale else "Cache misses"
         ), "warning"
     if freshness.status == "unknown":
         return "Unchecked", "info"
@@ -130,7 +130,7 @@ def _banner(health: Health) -> Banner:
     read = None if health.hit_rate is None else f"{health.hit_rate:.0%} of the last request was read from it."
     if health.status == "warning":
         detail, remedy = _WARNINGS[health.warning_reason or "cache_not_improving"]
-        return Banner(severity="warning", title="The cache is missing", detail=detail, remedy=remedy)
+        return Banner(severity="warning", title="The cache keeps missing", detail=detail, remedy=remedy)
     if health.status == "healthy":
         return Banner(severity="ok", title="The cache is working", detail=read)
     if health.status == "warming":

@@ -1,0 +1,21 @@
+"""Another client of the daemon, in a process of its own. It prints when each of its slow calls began and ended."""
+
+import asyncio
+import time
+
+from promptfreeze_protocol.client import Client
+
+
+async def main() -> None:
+    async with await Client.connect(start=False) as client:
+        print(flush=True)
+        while True:
+            started = time.monotonic()
+            await client.request("listRoutes")
+            if (ended := time.monotonic()) - started > 0.002:
+                print(started, ended, flush=True)
+            await asyncio.sleep(0.004)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
