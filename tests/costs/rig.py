@@ -24,7 +24,7 @@ ROUTES = {
     "gpt-chat": ("openai", "gpt-6.1-sol", "openai-chat", "/v1"),
     "older-gpt": ("openai", "gpt-5.5", "openai-responses", "/v1"),
 }
-_TICK_SECONDS = 10
+_TICK_SECONDS = 5
 
 
 class Rig:

@@ -190,7 +190,7 @@ async def test_the_timer_sends_a_ping_by_itself(rig: Rig) -> None:
         pings=True,
     )
     await start(rig, "brief")
-    rig.clock.advance(0.92)
+    rig.clock.advance(0.95)
     assert (await rig.sim.arrived(2)).usage.read
 
 
@@ -212,6 +212,23 @@ async def test_the_record_decides_between_consents(rig: Rig, pause: int, pings: 
     assert bool(long_writes(rig)) == long_ttl
     # One ping bridges the recorded pauses, so a conversation's end wastes only one.
     assert len(rig.pings) == 2 * pings
+
+
+async def test_side_branches_that_are_never_resumed_get_no_pings(rig: Rig) -> None:
+    async def branch(task: Task) -> None:
+        fork = await rig.client.fork_thread(message_id=rig.answer.id)
+        await rig.say(task, 10, fork.thread_id)
+
+    task = await start(rig)
+    for _ in range(10):
+        await branch(task)
+        await rig.jump(400)
+        await rig.say(task, 10)
+    await rig.configure(pings=True)
+    await rig.say(task, 10)
+    await branch(task)
+    await rig.wait(HOUR)
+    assert [ping.blocks for ping in rig.pings] == [rig.sim.requests[21].blocks]
 
 
 async def test_a_warm_task_keeps_its_ttl_and_withdrawal_is_at_once(rig: Rig) -> None:

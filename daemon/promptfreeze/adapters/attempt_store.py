@@ -15,7 +15,7 @@ from .database import Database
 IS_TURN = "purpose = 'turn' AND cached_tokens IS NOT NULL"
 TURN_COLUMNS = (
     "coalesce(thread_id, task_id), started_at, cached_tokens, repeated_tokens, at_risk_tokens, source_age, "
-    "can_ping"
+    "in_fork, can_ping"
 )
 _EMPTY_ACCOUNT = Account()
 
@@ -47,7 +47,7 @@ class AttemptStore:
         usage, why = attempt.usage, attempt.explanation
         read_though_expired = (usage.read_tokens or 0) if usage and why.warmth == "expired" else 0
         self._db.write(
-            f"INSERT INTO attempts VALUES (NULL{', ?' * 21})",
+            f"INSERT INTO attempts VALUES (NULL{', ?' * 22})",
             attempt.id,
             attempt.task_id,
             attempt.thread_id,
@@ -65,6 +65,7 @@ class AttemptStore:
             repeated_tokens,
             0 if why.warmth == "cold" else max(0, repeated_tokens - read_though_expired),
             source_age,
+            bool(footprint and footprint.in_fork),
             sending.shape is not None and not sending.sent_by_host,
             sending.shape is not None and sending.request_id is not None,
             records.dump(footprint) if footprint else None,

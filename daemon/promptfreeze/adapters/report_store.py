@@ -1,8 +1,7 @@
 """The queries behind a report. They run in a worker thread, on a connection of their own."""
 
 from collections import defaultdict
-from pathlib import PurePosixPath
-from urllib.parse import unquote
+from pathlib import Path
 
 from attrs import frozen
 
@@ -66,5 +65,5 @@ def describe_tasks(db: Database, task_ids: list[str]) -> tuple[dict[str, str], b
         f"WHERE id IN ({', '.join('?' * len(task_ids))})",
         *task_ids,
     )
-    folders = {task_id: PurePosixPath(unquote(workspace)).name for task_id, workspace, _ in rows}
+    folders = {task_id: Path(workspace).name for task_id, workspace, _ in rows}
     return folders, any(records.load(record, Account).subscription for _, _, record in rows)

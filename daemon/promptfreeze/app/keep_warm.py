@@ -55,7 +55,7 @@ class _Pause:
 @frozen
 class _Choice:
     long_ttl: bool
-    max_pings: dict[bool, int]
+    by_ttl: dict[bool, policy.Policy]
     """For each TTL: a task that is warm, or only observed, keeps the TTL that it has."""
 
 
@@ -100,7 +100,7 @@ class KeepWarm:
         left = turn.footprint
         rates = self._ledger.tariff(route, sending.started_at, sending.usage).at(left.prompt_tokens)
         cost = bill((left.tokens, rates.read), (left.prompt_tokens - left.tokens, rates.input))
-        pings = self._choice(route).max_pings[left.long_ttl]
+        pings = self._choice(route).by_ttl[left.long_ttl].pings(left.in_fork)
         if pings and cost is not None and left.ttl_seconds:
             self._now()
             self._pauses[thread_id] = _Pause(
@@ -231,10 +231,7 @@ class KeepWarm:
             # The pace is the user's, whatever the route; only the prices and TTLs are this route's.
             history = policy.summarise(self._ledger.store.recent_turns(_REPLAYED_TURNS), facts, now)
             best = {ttl: policy.best_with_ttl(history, ttl, tariff, facts, consent) for ttl in (False, True)}
-            self._choices[key] = _Choice(
-                policy.choose(history, tariff, facts, consent).long_ttl,
-                {ttl: option.max_pings for ttl, option in best.items()},
-            )
+            self._choices[key] = _Choice(policy.choose(history, tariff, facts, consent).long_ttl, best)
         return self._choices[key]
 
 

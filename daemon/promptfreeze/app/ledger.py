@@ -215,5 +215,5 @@ def _log_health(attempt: Attempt, before: health.Evidence, after: health.Evidenc
     rate = after.rates[-1] if after.rates else None
     reason = attempt.explanation.reason
     log.debug("Cache health of task %s: %s, hit rate %s (%s)", attempt.task_id, after.status, rate, reason)
-    if after.warning and after.warning != before.warning:
+    if after.warning and not before.warning:
         log.warning("Cache health of task %s: warning %s (%s)", attempt.task_id, after.warning, reason)

@@ -14,6 +14,7 @@ from ..core.explain import CAUSES
 from ..core.report import grouped, ping_sums, row, sums
 from ..core.wording import plural
 from .ledger import Ledger
+from .uris import workspace_root
 
 _MOST_TASKS = 100
 _DAY_ZERO = date(1970, 1, 1)
@@ -28,6 +29,8 @@ async def build_report(
     now: float,
     titles: Callable[[list[str]], dict[str, str]],
 ) -> Report:
+    if params.workspace is not None:
+        params = params.model_copy(update={"workspace": workspace_root(params.workspace)})
     await ledger.ready()
     report = await asyncio.to_thread(lambda: _build(read_recorded(db, params, now), ledger, now))
     task_ids = [task.key for task in report.by_task]

@@ -27,6 +27,7 @@ class Footprint:
     system_hash: str | None = None
     params_hash: str | None = None
     snapshot_hash: str | None = None
+    in_fork: bool = False
     pinged: bool = False
     missed_tokens: int = 0
     """The size of a warm, unchanged prefix that this request failed to read."""
@@ -75,6 +76,7 @@ def left_by(sending: Sending, previous: Footprint | None, carried: int, missed: 
         system_hash=shape.system_hash if shape else None,
         params_hash=shape.params_hash if shape else None,
         snapshot_hash=sending.snapshot_hash,
+        in_fork=bool((shape and shape.forked) or (previous and previous.in_fork)),
         missed_tokens=missed,
     )
 

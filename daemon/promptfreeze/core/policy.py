@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from attrs import frozen
@@ -32,6 +32,7 @@ class Turn(NamedTuple):
     """Those of them that an expiry takes. Other conversations may keep the system prompt warm."""
     source_age: float | None
     """For a fork's first turn, the age of the entry that it starts from."""
+    in_fork: bool
     can_ping: bool
 
 
@@ -42,6 +43,7 @@ class Pause(NamedTuple):
     """What each ping reads. Zero where none can be sent."""
     wanted_tokens: int
     """What the next turn can read. Zero after a conversation's last turn."""
+    in_fork: bool
 
 
 @frozen
@@ -59,6 +61,11 @@ class Policy:
     long_ttl: bool = False
     max_pings: int = 0
     """In one pause."""
+    max_fork_pings: int = 0
+    """People come back to a side branch at another rate than to the main thread."""
+
+    def pings(self, in_fork: bool) -> int:
+        return self.max_fork_pings if in_fork else self.max_pings
 
 
 @frozen
@@ -77,7 +84,7 @@ class Outcome:
 
 def ping_interval(ttl_seconds: float) -> float:
     """Short of the TTL by enough for a slow upload."""
-    return ttl_seconds - min(ttl_seconds / 10, 120)
+    return ttl_seconds - min(ttl_seconds / 15, 120)
 
 
 def break_even(tariff: Tariff, facts: Facts, long_ttl: bool) -> int:
@@ -92,20 +99,22 @@ def break_even(tariff: Tariff, facts: Facts, long_ttl: bool) -> int:
 def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
     """`turns` are in the order of their recording."""
     shortest = ping_interval(facts.ttl_seconds or math.inf)
-    latest: dict[str, tuple[float, int]] = {}
+    latest: dict[str, tuple[float, int, bool]] = {}
     written: Counter[int] = Counter()
     pauses, count = [], 0
-    for thread, started_at, tokens, repeated, at_risk, source_age, can_ping in turns:
+    for thread, started_at, tokens, repeated, at_risk, source_age, in_fork, can_ping in turns:
         count += 1
         if before := latest.get(thread):
             if started_at - before[0] >= shortest:
-                pauses.append(Pause(before[0], started_at - before[0], before[1], at_risk))
+                pauses.append(Pause(before[0], started_at - before[0], before[1], at_risk, in_fork))
         elif source_age is not None and source_age >= shortest:
-            pauses.append(Pause(started_at - source_age, source_age, 0, at_risk))
+            pauses.append(Pause(started_at - source_age, source_age, 0, at_risk, in_fork))
         if tokens > repeated:
             written[tokens // 1000] += tokens - repeated
-        latest[thread] = started_at, tokens * can_ping
-    pauses += [Pause(at, now - at, tokens, 0) for at, tokens in latest.values() if now - at >= shortest]
+        latest[thread] = started_at, tokens * can_ping, in_fork
+    for started_at, tokens, in_fork in latest.values():
+        if now - started_at >= shortest:
+            pauses.append(Pause(started_at, now - started_at, tokens, 0, in_fork))
     return History(count, written, sorted(pauses))
 
 
@@ -118,15 +127,15 @@ def replay(history: History, policy: Policy, tariff: Tariff, facts: Facts, caps:
     interval = ping_interval(ttl)
     expiries = pings = premium = spent_today = 0.0
     today, gap_cap, daily_cap = 0.0, caps.gap_cap_usd, caps.daily_cap_usd
-    for started_at, seconds, held, wanted in history.pauses:
+    for started_at, seconds, held, wanted, in_fork in history.pauses:
         if seconds < interval:
             continue
         rates, sent = tariff.at(held or wanted), 0
-        if policy.max_pings and (each := held * (rates.read or 0)):
+        if (most := policy.pings(in_fork)) and (each := held * (rates.read or 0)):
             if started_at // DAY_SECONDS != today:
                 today, spent_today = started_at // DAY_SECONDS, 0.0
             budget = max(0.0, min(gap_cap, daily_cap - spent_today))
-            sent = int(min(policy.max_pings, seconds // interval, budget // each))
+            sent = int(min(most, seconds // interval, budget // each))
             spent_today += sent * each
             pings += sent * each
         if wanted and seconds >= sent * interval + ttl:
@@ -157,12 +166,17 @@ def best_with_ttl(
     history: History, long_ttl: bool, tariff: Tariff, facts: Facts, consent: KeepWarmConfig
 ) -> Policy:
     most = break_even(tariff, facts, long_ttl) if consent.pings else 0
-    counts: Sequence[int] = [most]
-    if len(history.pauses) >= _ENOUGH_PAUSES:
-        counts = [*(count for count in _PING_COUNTS if count < most), most]
-    recent = History(history.turns, Counter(), history.pauses[-_PAUSES_COMPARED:])
-    options = [Policy(long_ttl, count) for count in counts]
-    return min(options, key=lambda policy: replay(recent, policy, tariff, facts, consent).total)
+    counts = [*(count for count in _PING_COUNTS if count < most), most]
+
+    def best_count(in_fork: bool, otherwise: int) -> int:
+        pauses = [pause for pause in history.pauses if pause.in_fork == in_fork][-_PAUSES_COMPARED:]
+        if len(pauses) < _ENOUGH_PAUSES:
+            return otherwise
+        alike = History(history.turns, Counter(), pauses)
+        return min(counts, key=lambda n: replay(alike, Policy(long_ttl, n, n), tariff, facts, consent).total)
+
+    max_pings = best_count(False, most)
+    return Policy(long_ttl, max_pings, best_count(True, max_pings))
 
 
 def offers_long_ttl(tariff: Tariff, facts: Facts) -> bool:

@@ -18,6 +18,7 @@ CREATE TABLE attempts (
     repeated_tokens INTEGER NOT NULL,
     at_risk_tokens INTEGER NOT NULL,
     source_age REAL,
+    in_fork INTEGER NOT NULL,
     can_ping INTEGER NOT NULL,
     can_choose_ttl INTEGER NOT NULL,
     footprint BLOB,
