@@ -31,6 +31,12 @@ class CommandStore:
     def save(
         self, method: str, command: Command, task_id: str | None, result: JsonObject, now: float
     ) -> None:
+        if self.earlier_result(method, command) is not None:
+            message = (
+                f"commandId {command.command_id!r} was carried out for another connection meanwhile. "
+                "Repeat the call to get its result."
+            )
+            raise Refusal(Reason.COMMAND_CONFLICT, message)
         self._db.write("DELETE FROM commands WHERE at < ?", now - _KEPT_SECONDS)
         self._db.write(
             "INSERT INTO commands VALUES (?, (SELECT id FROM tasks WHERE id = ?), ?, ?, ?)",

@@ -29,7 +29,7 @@ from ..core.threads import Entry, parts_of, pending_calls
 from .background import Pacer
 from .quoting import Quoter
 from .sessions import Call
-from .state import State, new_id
+from .state import State
 from .thread_log import ThreadLog, busy, change_thread, thread_info
 from .turns import Context, Turns
 
@@ -49,7 +49,8 @@ class ConversationCases:
         context = await self._turns.context(call, self._task_id(params), params)
 
         def change(log: ThreadLog) -> Message:
-            quoted = [*origin_quote(log.thread), *map(Quoter(self._state, log.thread).freeze, params.quotes)]
+            origin = origin_quote(log.thread, log.newest_first())
+            quoted = [*origin, *map(Quoter(self._state, log.thread).freeze, params.quotes)]
             return self._turns.speak(log, params.content, quoted, context)
 
         return change_thread(self._state, call, params.thread_id, change)
@@ -187,12 +188,14 @@ def _import(log: ThreadLog, imported: ImportedMessage) -> None:
         raise Refusal(
             Reason.INVALID_PARAMS, f"a {imported.role} message cannot hold a {min(misplaced)} part."
         )
-    call_ids = [part.call_id for part in parts if part.type == "toolCall"]
-    if len(set(call_ids)) < len(call_ids):
+    calls = [part for part in parts if part.type == "toolCall"]
+    if not all(call.name.strip() for call in calls):
+        raise Refusal(Reason.INVALID_PARAMS, "one of its tool calls has no name.")
+    if len({call.call_id for call in calls}) < len(calls):
         raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
     if parts:
         log.interrupt_calls()
-        log.append(Message(id=new_id("msg"), role=imported.role, parts=[*parts], origin=imported.origin))
+        log.say(imported.role, parts, imported.origin)
 
 
 def _latest_turn(log: ThreadLog) -> Entry:

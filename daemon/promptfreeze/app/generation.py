@@ -45,6 +45,14 @@ class Generation:
                 return await run.until_settled()
         except TimeoutError:
             return run.stopped()
+        except Refusal as refusal:
+            if refusal.reason != Reason.STORAGE_FAILED:
+                raise
+            message = (
+                f"The request was sent, but its outcome could not be kept. {refusal.message} "
+                "Then call generate again, or stop."
+            )
+            raise Refusal(refusal.reason, message, sent=True) from refusal
         except asyncio.CancelledError:
             with suppress(Refusal):
                 run.stopped()
@@ -122,7 +130,12 @@ class _Run:
             await asyncio.sleep(wait_ms / 1000)
 
     def stopped(self) -> Message:
-        message = self._settle(self._decoder.reply() if self._decoder else Reply(), stopped=True).message
+        if self._decoder is None:
+            thread_id = self._params.thread_id
+            return self._call.commit(self._task_id, lambda: self._settlements.stop_unsent(thread_id))
+        # These would announce calls, which a stopped answer does not keep.
+        self._last_events = [event for event in self._last_events if event.type != "toolCall"]
+        message = self._settle(self._decoder.reply(), stopped=True).message
         assert message is not None
         return message
 
@@ -160,7 +173,7 @@ class _Run:
         with state.db.transaction():
             began_at = self._first_content_at
             settlement, sending = self._settlements.settle(
-                thread_id, reply, began_at is not None, stopped, began_at
+                thread_id, reply, began_at is not None, stopped, began_at, by_host=False
             )
             if settlement.action == "done" and settlement.message:
                 self._call.remember(self._task_id, settlement.message)

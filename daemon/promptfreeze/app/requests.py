@@ -90,7 +90,9 @@ class Requests:
             return Frozen(request, compiled)
         log, route = ThreadLog(state, evolve(thread, request=None)), self.route(task)
         continues_answer = _check_sendable(log, params.purpose)
-        task = self._snapshots.rebuild_if_due(task)
+        # A compaction is there to read the cache, so any rebuild that can wait for the next turn does.
+        if params.purpose != "compaction" or state.assessor.assess(task).due == "capability_change":
+            task = self._snapshots.rebuild_if_due(task)
         state.keep_warm.disarm(thread.id)
         with state.db.transaction():
             if params.purpose == "turn" and not continues_answer:
@@ -141,6 +143,7 @@ class Requests:
             params_hash=compiled.manifest.params_hash,
             endpoint=route.endpoint,
             epoch=snapshot.epoch,
+            native_tools=snapshot.runtime.native_tools,
             overridden=params.params is not None,
         )
         shape = lineage.trace(
@@ -181,7 +184,7 @@ def _is_replayable(request: OpenRequest | None) -> bool:
 def _check_sendable(log: ThreadLog, purpose: Purpose) -> bool:
     """True if the request resumes an answer that the provider paused."""
     log.require_results()
-    for entry in log.newest_first():
+    for entry in reversed(log.history().entries):
         message = entry.message
         if message.role == "context" or not is_seen(message):
             continue
@@ -196,7 +199,7 @@ def _check_sendable(log: ThreadLog, purpose: Purpose) -> bool:
 
 
 def _add_amendments(log: ThreadLog, snapshot: Snapshot) -> None:
-    for amendment in snapshot.amendments:
-        note = Note("amendment", amendment.id, str(snapshot.epoch))
-        if not log.history().has(note):
-            log.note(note, amendment.text)
+    """Each builds on the one before. So where a compaction dropped one, all that follow it come again."""
+    notes = [(Note("amendment", each.id, str(snapshot.epoch)), each.text) for each in snapshot.amendments]
+    for note, text in notes[log.history().seen_in_order([note for note, _ in notes]) :]:
+        log.note(note, text)

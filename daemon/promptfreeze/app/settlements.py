@@ -21,6 +21,8 @@ from .sessions import Call
 from .state import State
 from .thread_log import ThreadLog, busy
 
+_GIVEN_UP = Failure("permanent", Reason.CONNECTION_FAILED, "The answer was given up.")
+
 
 class Settlements:
     """The synchronous methods need the caller's transaction."""
@@ -38,11 +40,13 @@ class Settlements:
         return call.commit(thread.task_id, change)
 
     async def abandon_request(self, call: Call, params: RequestCommand) -> Empty:
+        await self._state.ledger.ready()
         thread = self._thread_of(params)
         return call.commit(thread.task_id, lambda: self.give_up(thread.id, "failed"))
 
     async def stop(self, call: Call, params: ThreadCommand) -> Empty:
         state = self._state
+        await state.ledger.ready()
         task_id = state.threads.get(params.thread_id).task_id
         while params.thread_id in state.runs:
             await state.runs.stop(params.thread_id)
@@ -64,7 +68,11 @@ class Settlements:
             )
         else:
             reply = Reply()
-        return call.commit(thread.task_id, lambda: self.settle(thread.id, reply, began, params.stopped)[0])
+        with self._state.db.transaction():
+            settlement, _ = self.settle(thread.id, reply, began, params.stopped)
+            # The provider's words may quote the host's key.
+            call.remember(thread.task_id, settlement.model_copy(update={"detail": None}))
+        return settlement
 
     def fail_interrupted(self) -> None:
         """At start-up: an answer that a crash cut short has failed. An unanswered request stays open."""
@@ -88,13 +96,27 @@ class Settlements:
         if (request := log.thread.request) is None:
             return Empty()
         if request.acknowledged:
-            self._conclude(log, _answer(request, Reply(), status, None), None)
+            # The model saw it, so it counts as an attempt, although its usage is unknown.
+            self.settle(thread_id, Reply(failure=_GIVEN_UP), began=True, stopped=status == "stopped")
         else:
             self._close(log)
         return Empty()
 
+    def stop_unsent(self, thread_id: str) -> Message:
+        """Between two tries there is no attempt to record."""
+        log = ThreadLog(self._state, self._state.threads.get(thread_id))
+        message = _answer(_request(log.thread), Reply(), "stopped", None)
+        self._conclude(log, message, None)
+        return message
+
     def settle(
-        self, thread_id: str, reply: Reply, began: bool, stopped: bool, first_content_at: float | None = None
+        self,
+        thread_id: str,
+        reply: Reply,
+        began: bool,
+        stopped: bool,
+        first_content_at: float | None = None,
+        by_host: bool = True,
     ) -> tuple[Settlement, Sending]:
         """`began`: content has arrived, so the request must not be sent again."""
         state = self._state
@@ -103,7 +125,7 @@ class Settlements:
         began = began or request.acknowledged or bool(reply.parts)
         status: MessageStatus = "stopped" if stopped else "failed" if failure else "completed"
         sending = _sending(log.thread, reply, status, first_content_at or request.acknowledged_at)
-        attempt = state.ledger.record(sending)
+        attempt = state.ledger.record(evolve(sending, sent_by_host=by_host))
         state.announce(log.thread.task_id)
         sent = evolve(
             request.sent, attempt_id=attempt.id, response_id=None if reply.failure else reply.response_id
@@ -131,6 +153,8 @@ class Settlements:
             self._state.threads.put(evolve(log.thread, request=again))
             return told(action="retry", retry_after_ms=round(delay * 1000))
         if failure.kind == "overflow":
+            if request.purpose == "compaction":
+                return None
             self._close(log)
             return told(action="compact")
         if failure.kind == "cache_field" and failure.field:

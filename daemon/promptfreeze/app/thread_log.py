@@ -8,11 +8,12 @@ from attrs import evolve
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Part, TextPart, ToolCallPart, ToolResultPart
 from promptfreeze_protocol.models.requests import PrefixBreak
-from promptfreeze_protocol.models.threads import Message, Role, ThreadInfo
+from promptfreeze_protocol.models.threads import Message, Origin, Role, ThreadInfo
 
 from ..core.history import History, is_recovery
 from ..core.snapshot import TaskRecord
 from ..core.threads import Entry, Note, Sent, ThreadRecord, pending_calls
+from ..providers.attachments import cleaned, require_carried
 from ..providers.content import estimated_tokens, user_parts
 from .sessions import Call, R
 from .state import State, new_id
@@ -55,20 +56,23 @@ class ThreadLog:
                 Reason.CALLS_PENDING, f"These tool calls have no result yet: {waiting}. Add them first."
             )
 
-    def say(self, role: Role, parts: Sequence[Part]) -> Message:
-        return self.append(Message(id=new_id("msg"), role=role, parts=list(parts)))
+    def say(self, role: Role, parts: Sequence[Part], origin: Origin | None = None) -> Message:
+        """Refuses a part that the route could not carry, before it is stored and blocks the thread."""
+        parts = cleaned(parts)
+        require_carried(parts, lambda: self._state.assessor.route(self.task))
+        return self.append(Message(id=new_id("msg"), role=role, parts=parts, origin=origin))
 
     def note(self, note: Note, text: str = "") -> None:
         parts: list[Part] = [TextPart(text=text)] if text else []
         self.append(Message(id=new_id("msg"), role="context", parts=parts), note=note)
 
     def append(self, message: Message, *, note: Note | None = None, sent: Sent | None = None) -> Message:
-        seen = 0 if message.status == "failed" else tokens_of(message.parts)
+        seen = 0 if message.status == "failed" else _stored_tokens(message.parts)
         return self._link(message, self.total_tokens + seen, note=note, sent=sent)
 
     def summarise(self, summary: str, kept: Sequence[Entry]) -> None:
         message = Message(id=new_id("msg"), role="summary", parts=[TextPart(text=summary)])
-        tokens = sum(tokens_of(each.parts) for each in (message, *(entry.message for entry in kept)))
+        tokens = sum(_stored_tokens(each.parts) for each in (message, *(entry.message for entry in kept)))
         self._link(message, tokens, keep_from_id=kept[0].id if kept else None)
         self.name_break("compaction")
 
@@ -138,7 +142,10 @@ def change_thread(state: State, call: Call, thread_id: str, change: Callable[[Th
 
 
 def tokens_of(parts: Sequence[Part]) -> int:
-    """Refuses a part that no API could carry, before it is stored and blocks its thread."""
+    return _stored_tokens(cleaned(parts))
+
+
+def _stored_tokens(parts: Sequence[Part]) -> int:
     attached = [part for part in parts if part.type in ("image", "file")]
     others = [part for part in parts if part.type not in ("image", "file")]
     return sum(map(estimated_tokens, [*user_parts(attached), *others]))

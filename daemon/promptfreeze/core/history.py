@@ -22,7 +22,7 @@ class History:
         self.inherited = 0
         self.turn_start = 0
         self.notes: dict[tuple[str, str], str] = {}
-        """The version of each amendment and rule that the model saw last."""
+        """The version of each amendment and rule that the model saw last, in that order."""
         self.attempts: dict[str, str] = {}
         """The id of each answered request, by its prefix hash."""
         self._thread_id = thread_id
@@ -52,6 +52,11 @@ class History:
     def has(self, note: Note) -> bool:
         return self.notes.get((note.kind, note.key)) == note.version
 
+    def seen_in_order(self, notes: Sequence[Note]) -> int:
+        """How many of `notes`, from the first, the model has seen, each more recently than the one before."""
+        later = iter(self.notes.items())
+        return sum(((note.kind, note.key), note.version) in later for note in notes)
+
     def _show(self, entry: Entry, repaired: bool, unreasoned: bool) -> None:
         role, parts = entry.message.role, entry.message.parts
         self._inheriting &= entry.thread_id != self._thread_id
@@ -75,6 +80,7 @@ class History:
         folded_in = note.kind == "amendment" and note.version != str(self._epoch)
         if is_recovery(entry) or folded_in:
             return
+        self.notes.pop((note.kind, note.key), None)
         self.notes[note.kind, note.key] = note.version
         # Nothing may stand between a call and its result.
         (self._held_back if self._calls else self.shown).append(Shown("user", tuple(entry.message.parts)))

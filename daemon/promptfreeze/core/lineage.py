@@ -71,7 +71,9 @@ def repeat_of(shape: Shape, attempt_id: str) -> Shape:
 def _why_prefix_differs(thread: ThreadRecord, last: Sent, sent: Sent) -> list[PrefixBreak]:
     breaks = list(dict.fromkeys(thread.breaks))
     same_endpoint = last.endpoint == sent.endpoint
-    if last.epoch != sent.epoch or (not same_endpoint and last.kernel_hash != sent.kernel_hash):
+    # Earlier tool calls are shown as text or not, even where the kernel has no tools to differ by.
+    rebuilt = (last.epoch, last.native_tools) != (sent.epoch, sent.native_tools)
+    if rebuilt or (not same_endpoint and last.kernel_hash != sent.kernel_hash):
         breaks.append("rebuild")
     return breaks or ["unplanned"]
 

@@ -22,6 +22,8 @@ class Facts:
     cache_key: Literal["none", "routes", "partitions"] = "none"
     binds_reasoning: bool = False
     needs_key: bool = True
+    takes_images: bool = True
+    takes_pdfs: bool = True
     input_budget_tokens: int | None = None
     quote_budget_tokens: int = 8_000
     quotes_budget_tokens: int = 32_000

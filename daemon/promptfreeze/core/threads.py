@@ -35,6 +35,7 @@ class Sent:
     params_hash: str
     endpoint: str
     epoch: int
+    native_tools: bool = True
     overridden: bool = False
     response_id: str | None = None
 

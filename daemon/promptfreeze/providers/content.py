@@ -22,7 +22,6 @@ from ..core.hashing import digest, estimate_tokens
 
 PDF = "application/pdf"
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_DATA_URL = re.compile(r"data:([^;,]+);base64,(.+)", re.S)
 
 # Providers scale a large image down to about this, and read a PDF page as its text plus a picture.
 _IMAGE_TOKENS = 1_500
@@ -52,8 +51,6 @@ def user_parts(parts: Iterable[Part]) -> list[InputPart]:
 
 
 def _image(image: ImagePart) -> ImagePart:
-    if inline := _DATA_URL.fullmatch(image.url or ""):
-        image = ImagePart(media_type=inline[1], data=inline[2])
     if image.url and not image.url.lower().startswith(("http://", "https://")):
         raise unsupported("A provider can fetch an image only by http or https. Send its data instead.")
     if image.data and image.media_type not in _IMAGE_TYPES:

@@ -31,6 +31,8 @@ _READERS: dict[str | None, tuple[Callable[[], Stream], Callable[[JsonObject], An
 # What reading JSON of the wrong shape can raise.
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 _DONE = b"[DONE]"
+# JSON is read to a greater depth than it can be written, so deeper arguments could not be stored.
+_DEEPEST_INPUT = 100
 _CUT = Failure("transient", Reason.CONNECTION_FAILED, "The provider's answer ended before it was complete.")
 
 
@@ -176,7 +178,19 @@ def _usable(parts: list[Part], stop: StopReason | None, response_id: str | None)
             if not part.call_id or part.call_id in ids:
                 seed = f"{response_id} {index} {part.name} {part.arguments}"
                 part = part.model_copy(update={"call_id": derived_call_id(seed)})
+            if _nests_too_deeply(part.input):
+                part = part.model_copy(update={"input": {}, "arguments": "(nested too deeply)"})
             ids.add(part.call_id)
         if part.type != "text" or part.text:
             kept.append(part)
     return tuple(kept)
+
+
+def _nests_too_deeply(value: JsonObject) -> bool:
+    level: list[object] = [value]
+    for _ in range(_DEEPEST_INPUT):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        if not level:
+            return False
+    return True

@@ -67,6 +67,7 @@ _UNKNOWN_MODEL = re.compile(
 _CACHE_FIELD = re.compile(
     r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|(?<!function ')(?<!tool ')diagnostics)\b"
 )
+_ATTACHMENT = re.compile(r"\b(image|image_url|pdf)\b")
 _TTL_ORDER = "must not come after a ttl='5m'"
 # After HTTP 200, only the body says what the status would have been.
 _STATUS_BY_CODE = (
@@ -114,6 +115,8 @@ def read_error(
     reason = _reason(status, text)
     if status == 404 and reason != Reason.UNKNOWN_MODEL:
         detail += f" Check that the route's baseUrl serves {api}."
+    if status in (400, 422) and _ATTACHMENT.search(text):
+        detail += " Every later request holds the same attachment: edit its turn, or rewind to before it."
     retries = {"true": True, "false": False}.get(
         headers.get("x-should-retry", ""), status in (408, 409, 429) or status >= 500
     )

@@ -13,6 +13,7 @@ from promptfreeze_protocol.models.parts import Part, TextPart
 from ..core.exchange import CONTRACT_VERSION, Kernel, Shown
 from ..core.hashing import digest, digest_json, estimate_tokens
 from ..core.routes import Route
+from .attachments import carried
 from .content import assistant_parts, derived_call_id, estimated_tokens, unsupported, user_parts
 from .encoding import Block, Encoder, Role
 
@@ -133,10 +134,11 @@ class Transcript:
         self, message: Shown, answered_this: bool
     ) -> tuple[Sequence[Part], tuple[tuple[str, str], ...]]:
         if message.role == "tool":
-            return self._paired(message.parts), ()
+            return self._paired(carried(message.parts, self._route)), ()
         if message.role == "user":
             needs_a_turn = self.steps[-1].role not in ("user", "tool")
-            return user_parts(message.parts) or ([_NOTHING_SAID] if needs_a_turn else []), ()
+            said = user_parts(carried(message.parts, self._route))
+            return said or ([_NOTHING_SAID] if needs_a_turn else []), ()
         route, origin = self._route, message.origin
         own = origin is not None and (origin.api, origin.model) == (route.api, route.model)
         # Leaving reasoning out changes every later hash, so later reasoning that was made in sight of it

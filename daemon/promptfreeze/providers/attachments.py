@@ -1,0 +1,86 @@
+"""Images and PDFs. One that a provider rejects would fail every later request, so each is checked first."""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Iterable
+
+from promptfreeze_protocol.models.parts import FilePart, ImagePart, InputPart, Part, TextPart
+
+from ..core.routes import Route
+from .content import PDF, unsupported
+
+_Attachment = ImagePart | FilePart
+_DATA_URL = re.compile(r"data:[^,]*;base64,", re.I)
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    PDF: rb".{0,1024}%PDF-",
+}
+
+
+def cleaned(parts: Iterable[Part]) -> list[Part]:
+    """Each attachment in plain base64, with the type that its bytes have. Refuses what no API takes."""
+    return _with_attachments(parts, _cleaned)
+
+
+def require_carried(parts: Iterable[Part], route: Callable[[], Route | None]) -> None:
+    """For cleaned parts. The route is looked up only if there is an attachment."""
+
+    def check(part: _Attachment) -> InputPart:
+        if (found := route()) and (lacking := _lacking(part, found)):
+            raise unsupported(f"Route {found.label} takes no {lacking}. Send text, or use another route.")
+        return part
+
+    _with_attachments(parts, check)
+
+
+def carried(parts: Iterable[Part], route: Route) -> list[Part]:
+    """After a change of route, a note stands in for an earlier attachment that this one cannot take."""
+
+    def or_note(part: _Attachment) -> InputPart:
+        lacking = _lacking(part, route)
+        return TextPart(text=f"(An attachment is left out: you take no {lacking}.)") if lacking else part
+
+    return _with_attachments(parts, or_note)
+
+
+def _with_attachments(parts: Iterable[Part], change: Callable[[_Attachment], InputPart]) -> list[Part]:
+    changed: list[Part] = []
+    for part in parts:
+        if part.type == "image" or (part.type == "file" and part.text is None):
+            part = change(part)
+        elif part.type == "toolResult" and not isinstance(part.content, str):
+            part = part.model_copy(update={"content": _with_attachments(part.content, change)})
+        changed.append(part)
+    return changed
+
+
+def _lacking(part: _Attachment, route: Route) -> str | None:
+    if part.type == "file" and part.media_type in (None, PDF):
+        return None if route.facts.takes_pdfs else "PDFs"
+    return None if route.facts.takes_images else "images"
+
+
+def _cleaned(part: _Attachment) -> InputPart:
+    source = (part.url if part.type == "image" else None) or part.data or ""
+    inline = _DATA_URL.match(source)
+    if part.type == "image" and part.url and not inline:
+        return part
+    # Many encoders wrap their lines, and some leave the padding out.
+    data = "".join(source[inline.end() if inline else 0 :].split())
+    data += "=" * (-len(data) % 4)
+    try:
+        content = b64decode(data, validate=True)
+    except ValueError:
+        raise unsupported(f"The data of this {part.type} is not base64.") from None
+    media_type = next((name for name, start in _SIGNATURES.items() if re.match(start, content, re.S)), None)
+    if media_type is None:
+        raise unsupported(
+            f"The data of this {part.type} is not a PNG, JPEG, GIF, WebP or PDF. "
+            "Convert it, or send a file's text."
+        )
+    if part.type == "image" and media_type != PDF:
+        return ImagePart(media_type=media_type, data=data)
+    return FilePart(name=part.name if part.type == "file" else "file", media_type=media_type, data=data)
