@@ -159,7 +159,7 @@ def _is_errand(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
     has_fewer_tools = not prompt.tool_count or prompt.tool_count < last.tool_count
     is_short = len(prompt.messages) <= _MOST_SIDE_MESSAGES and not prompt.continues
     is_foreign = prompt.system != last.system and not _shared(last, prompt)
-    return is_foreign and (is_short and has_fewer_tools or bool(last.tool_count and not prompt.tool_count))
+    return is_foreign and ((is_short and has_fewer_tools) or bool(last.tool_count and not prompt.tool_count))
 
 
 def _breaks(

@@ -20,10 +20,20 @@ _HOLDERS_OF_BLOCKS = ("content", "output")
 _SYSTEM_ROLES = ("system", "developer")
 # Claude Code opens its system prompt with a line for the provider's billing, which the model never sees.
 _BILLING_LINE = "x-anthropic-billing-header:"
-_PARAMS_THAT_COST_A_MISS = (
-    "output_config parallel_tool_calls prompt_cache_key reasoning reasoning_effort response_format "
-    "service_tier speed text thinking tool_choice verbosity"
-).split()
+_PARAMS_THAT_COST_A_MISS = [
+    "output_config",
+    "parallel_tool_calls",
+    "prompt_cache_key",
+    "reasoning",
+    "reasoning_effort",
+    "response_format",
+    "service_tier",
+    "speed",
+    "text",
+    "thinking",
+    "tool_choice",
+    "verbosity",
+]
 
 
 @frozen

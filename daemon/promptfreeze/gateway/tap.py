@@ -154,6 +154,8 @@ class Copy:
     def end(self) -> None:
         if self._timer:
             self._timer.cancel()
+        # A quick answer can overtake the news that the last chunk was written.
+        if self._timer or self._ending["status"]:
             self._announce()
         self._head = None
         if self._is_announced:

@@ -42,7 +42,7 @@ class ObservedPrompt(Params):
     long_ttl: bool = False
     continues: Hash | None = None
     """The stored response that `messages` follow, where the provider keeps the history."""
-    files: list[SentFile] = []
+    files: list[SentFile] = Field(default_factory=list)
 
 
 class Speaker(Params):

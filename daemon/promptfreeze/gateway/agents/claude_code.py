@@ -23,8 +23,9 @@ async def point(launch: Launch) -> None:
     launch.hint = "It may have made none, or use Bedrock, Vertex or Foundry, which have other endpoints."
     given = launch.option("--settings")
     own = _variables(launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json")
-    others = {}
-    for place in [*_project_and_managed_files(launch), *([given] if given else [])]:
+    others: dict[str, Any] = {}
+    places: list[Path | str] = [*_project_and_managed_files(launch), *([given] if given else [])]
+    for place in places:
         others |= (variables := _variables(place))
         # Claude Code asks before it trusts a project's settings, and a gateway would not.
         if _BASE_URL in variables:

@@ -1,0 +1,151 @@
+"""The agent works the same with the gateway as without."""
+
+import asyncio
+import gzip
+import os
+import signal
+from pathlib import Path
+
+import aiohttp
+import psutil
+import pytest
+
+from promptfreeze_protocol.home import Home
+from tests.simulator import Drop, Gate, Reply
+from tests.support import run_cli
+
+from .rig import Agent, all_headers
+
+HOST = "Host: 127.0.0.1"
+
+
+async def test_both_directions_keep_their_bytes_and_gain_no_header(start, wire):
+    Path.home().joinpath(".netrc").write_text("default login me password secret\n")
+    gateway = await start(wire.url)
+    body, packed = b'{ "model" : "m",\t"broken', gzip.compress(b"no such model")
+    sent = ["X-ODD-case: é", "Cookie: a=1", "x-twice: 1", "x-twice: 2", f"Content-Length: {len(body)}"]
+    answered = (
+        f"Set-Cookie: b=2\r\nSet-Cookie: c=3\r\nContent-Encoding: gzip\r\nContent-Length: {len(packed)}"
+    )
+    wire.answer = f"HTTP/1.1 404 Gone Away\r\n{answered}\r\nConnection: close\r\n\r\n".encode() + packed
+    line = "POST //a/../v1/messages?beta=true&x=%2F%20+%7e HTTP/1.1"
+
+    for _ in range(2):
+        assert await gateway.exchange("\n".join([line, HOST, *sent]), body) == wire.answer
+    assert wire.heads == [[line, f"Host: {wire.url.removeprefix('http://')}", *sent]] * 2
+    assert wire.bodies == [body] * 2
+
+
+async def test_other_methods_paths_and_framings_pass(start, wire):
+    gateway = await start(f"{wire.url}/api/v1/")
+    assert gateway.url.endswith("/api/v1")
+    for target in ("/api/v1/models", "/models"):
+        assert (await gateway.exchange(f"GET {target} HTTP/1.1\n{HOST}")).endswith(b"ok")
+        assert wire.heads[-1][0] == "GET /api/v1/models HTTP/1.1" and len(wire.heads[-1]) == 2
+
+    await gateway.exchange(f"POST /x HTTP/1.1\n{HOST}\nTransfer-Encoding: chunked", b"2\r\nhi\r\n0\r\n\r\n")
+    assert wire.bodies[-1] == b"2\r\nhi\r\n0\r\n\r\n"
+    await gateway.exchange(f"POST /x HTTP/1.1\n{HOST}\nContent-Length: 0")
+    assert wire.heads[-1][2:] == ["Content-Length: 0"]
+
+    wire.answer = b"HTTP/1.1 200 OK\r\nContent-Length: 70\r\nConnection: close\r\n\r\n"
+    assert await gateway.exchange(f"HEAD /api/hello HTTP/1.1\n{HOST}") == wire.answer
+    wire.answer = f"HTTP/1.1 307 Elsewhere\r\nLocation: {wire.url}/y\r\nContent-Length: 0\r\n\r\n".encode()
+    assert b"307 Elsewhere" in await gateway.exchange(f"GET /x HTTP/1.1\n{HOST}")
+    assert len(wire.heads) == 6
+    assert "No model request was seen, only 6 other requests" in await gateway.stop()
+
+
+async def test_browsers_and_foreign_hosts_are_refused_but_node_and_electron_pass(start, wire):
+    gateway = await start(wire.url)
+    statuses = {
+        "Host: rebound.example": 403,
+        "Host: 127.0.0.1.example": 403,
+        f"{HOST}\nOrigin: https://page.example": 403,
+        f"{HOST}\nOrigin: http://localhost:3000": 403,
+        f"{HOST}\nOrigin: null": 403,
+        f"{HOST}\nOrigin: moz-extension://abc": 403,
+        f"{HOST}\nSec-Fetch-Site: cross-site\nSec-Fetch-Mode: no-cors": 403,
+        f"{HOST}\nSec-Fetch-Site: none\nSec-Fetch-Mode: navigate": 403,
+        f"{HOST}\nUpgrade: websocket": 426,
+        f"Host: LOCALHOST:{gateway.port}\nSec-Fetch-Mode: cors": 200,
+        f"{HOST}\nSec-Fetch-Site: none\nSec-Fetch-Mode: no-cors": 200,
+        f"{HOST}\nOrigin: vscode-file://vscode-app\nSec-Fetch-Site: cross-site": 200,
+    }
+    for headers, status in statuses.items():
+        assert int((await gateway.exchange(f"GET /v1/responses HTTP/1.1\n{headers}"))[9:12]) == status, (
+            headers
+        )
+    assert len(wire.heads) == 3
+    sockets = psutil.Process(gateway.process.pid).net_connections()
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+
+
+async def test_a_stream_passes_chunk_by_chunk_and_leaving_cancels_it(gateway, sim):
+    sim.enqueue(Reply("First words, and more.", fault=(gate := Gate())))
+    body = Agent(gateway.url).body("Hi")
+    async with aiohttp.request(
+        "POST", f"{gateway.url}/v1/messages", json=body, headers=all_headers({})
+    ) as got:
+        await got.content.readuntil(b"First wo")
+        assert not gate.disconnected.is_set()
+    await gate.disconnected
+
+
+async def test_leaving_before_any_answer_cancels_the_call(gateway, sim):
+    sim.enqueue(gate := Gate("request"))
+    asking = asyncio.create_task(Agent(gateway.url).say("Hi"))
+    await gate.reached
+    asking.cancel()
+    await gate.disconnected
+
+
+async def test_a_broken_upstream_looks_broken(gateway, sim):
+    sim.enqueue(Reply("Half of it.", fault=Drop("content")), Drop("request"))
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await Agent(gateway.url).say("Hi")
+    with pytest.raises(AssertionError, match="promptfreeze gateway: No answer from"):
+        await Agent(gateway.url).say("Hi")
+
+
+async def test_the_proxy_variables_are_honoured(start, wire, sim):
+    proxy = wire.url.replace("//", "//me:pw@")
+    await (await start(sim.url, HTTP_PROXY=proxy)).exchange(f"GET /x HTTP/1.1\n{HOST}")
+    assert wire.heads[0][0] == f"GET {sim.url}/x HTTP/1.1"
+    assert "Proxy-Authorization: Basic bWU6cHc=" in wire.heads[0]
+    await (await start(sim.url, HTTP_PROXY=proxy, NO_PROXY="127.0.0.1")).exchange(f"GET /x HTTP/1.1\n{HOST}")
+    assert len(wire.heads) == len(sim.other_requests) == 1
+
+
+async def test_a_frozen_or_dead_analyst_holds_nothing_up(gateway, sim):
+    agent = Agent(gateway.url, system="word " * 200_000)
+    await agent.say("Hi")
+    forwarder = psutil.Process(gateway.process.pid)
+    [analyst] = forwarder.children()
+    analyst.send_signal(signal.SIGSTOP)
+    try:
+        for _ in range(3):
+            assert b"message_stop" in await agent.say("More")
+    finally:
+        analyst.kill()
+    assert b"message_stop" in await agent.say("Again")
+    assert "Passed on, but not recorded" in await gateway.stop()
+
+
+async def test_it_forwards_without_a_daemon_and_says_so(start, sim, tmp_path):
+    (tmp_path / "file").touch()
+    gateway = await start(sim.url, PROMPTFREEZE_HOME=str(tmp_path / "file"))
+    assert b"message_stop" in await Agent(gateway.url).say("Hi")
+    assert "not recorded: 1 request. The state folder cannot be used" in await gateway.stop()
+
+
+@pytest.mark.parametrize("upstream", ["example", "ftp://127.0.0.1", "http://me:secret@127.0.0.1", "http://["])
+def test_a_bad_upstream_is_named_without_repeating_it(upstream, workspace):
+    result = run_cli("gateway", "--upstream", upstream, cwd=workspace)
+    assert result.returncode == 2 and "upstream" in result.stderr and "secret" not in result.stderr
+
+
+async def test_a_port_in_use_is_named(gateway, sim, workspace, home: Home):
+    result = run_cli("gateway", "--upstream", sim.url, "--port", str(gateway.port), cwd=workspace)
+    assert result.returncode == 2 and f"Port {gateway.port} cannot be used" in result.stderr
+    assert not os.path.exists(home.address_file)

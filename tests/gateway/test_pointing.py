@@ -1,0 +1,127 @@
+"""What `run` changes about each agent's command. Nothing is started or contacted here."""
+
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+from promptfreeze.gateway.agents import Launch, agent_named_by, point
+from promptfreeze.gateway.upstream import Upstream
+
+MINE = "https://reseller.example/v1"
+
+
+def via(upstream: str) -> str:
+    return f"gateway to {upstream}"
+
+
+@pytest.fixture
+def pointed(workspace):
+    async def pointed(command: str, files: dict[str, str] | None = None, **environment: str) -> Launch:
+        for name, text in (files or {}).items():
+            path = workspace / Path(name).expanduser()
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o700)
+
+        async def open_gateway(url: str) -> str:
+            return via(Upstream(url).base_url)
+
+        words = [word.replace("./", f"{workspace}/") for word in command.split()]
+        launch = Launch(words, environment, workspace, open_gateway)
+        await point(launch, agent_named_by(words[0]))
+        return launch
+
+    return pointed
+
+
+def program(answers: dict[str, str]) -> str:
+    return f"#!{sys.executable}\nimport sys\nprint({answers!r}[sys.argv[1]])"
+
+
+async def test_claude_code_keeps_tool_search_only_where_it_had_it(pointed):
+    direct = (await pointed("claude")).environment
+    assert direct["ANTHROPIC_BASE_URL"] == via("https://api.anthropic.com")
+    assert direct["ENABLE_TOOL_SEARCH"] == "true"
+    assert (await pointed("claude", ENABLE_TOOL_SEARCH="false")).environment["ENABLE_TOOL_SEARCH"] == "false"
+    assert (await pointed("claude", ANTHROPIC_BASE_URL=MINE)).environment == {"ANTHROPIC_BASE_URL": via(MINE)}
+
+
+async def test_claude_codes_own_settings_are_chained_and_a_projects_are_not(pointed):
+    settings = f'\ufeff{{"env": {{"ANTHROPIC_BASE_URL": "{MINE}"}}}}'
+    launch = await pointed("claude -p hi", {"~/.claude/settings.json": settings})
+    assert orjson.loads(launch.option("--settings")) == {"env": {"ANTHROPIC_BASE_URL": via(MINE)}}
+    launch = await pointed("claude", {".claude/settings.json": settings})
+    assert (launch.command, launch.environment) == (["claude"], {}) and "settings.json" in launch.notes[0]
+
+
+async def test_codex_follows_its_config_profile_and_overrides(pointed):
+    files = {
+        "~/.codex/config.toml": f'model_provider = "x"\n[model_providers.x]\nbase_url = "{MINE}"',
+        "~/.codex/work.config.toml": 'model_provider = "openai"\nopenai_base_url = "https://work.example"',
+    }
+    ours = ["-c", f'model_providers.x.base_url="{via(MINE)}"']
+    assert (await pointed("codex exec hi", files)).command == ["codex", *ours, "exec", "hi"]
+    assert (await pointed("codex exec -c a=b hi")).command == ["codex", "exec", "-c", "a=b", *ours, "hi"]
+    assert (await pointed("codex -p work")).option("-c") == f'openai_base_url="{via("https://work.example")}"'
+    assert (await pointed("codex -p work --config=model_provider=x")).option("-c") == ours[1]
+
+
+@pytest.mark.parametrize(
+    ("status", "upstream"),
+    [
+        ("Logged in using an API key", "https://api.openai.com/v1"),
+        ("Logged in using ChatGPT", "https://chatgpt.com/backend-api/codex"),
+        ("Not logged in", None),
+    ],
+)
+async def test_codexs_built_in_endpoint_depends_on_its_login(pointed, status, upstream):
+    launch = await pointed("./codex", {"codex": program({"login": status})})
+    assert launch.option("-c") == (upstream and f'openai_base_url="{via(upstream)}"')
+    assert bool(launch.notes) == (upstream is None)
+
+
+async def test_opencode_gets_only_the_providers_that_it_has(pointed):
+    providers = {
+        "mine": {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": MINE}},
+        "signed": {"npm": "@ai-sdk/amazon-bedrock", "options": {"baseURL": MINE}},
+    }
+    answers = {"debug": orjson.dumps({"provider": providers}).decode(), "models": "anthropic/a\nother/b"}
+    launch = await pointed(
+        "./opencode", {"opencode": program(answers)}, OPENCODE_CONFIG_CONTENT='{"theme":"t"}'
+    )
+    assert orjson.loads(launch.environment["OPENCODE_CONFIG_CONTENT"]) == {
+        "theme": "t",
+        "provider": {
+            "anthropic": {"options": {"baseURL": via("https://api.anthropic.com/v1")}},
+            "mine": {"options": {"baseURL": via(MINE)}},
+        },
+    }
+
+
+async def test_aider_chains_to_its_config(pointed):
+    launch = await pointed(
+        "aider -- a.py", {".aider.conf.yml": f"openai-api-base: {MINE}"}, ANTHROPIC_BASE_URL=MINE
+    )
+    assert launch.command == ["aider", f"--openai-api-base={via(MINE)}", "--", "a.py"]
+    assert launch.environment == {"ANTHROPIC_BASE_URL": via(MINE)}
+
+
+@pytest.mark.parametrize("command", ["aider", "my-agent"])
+async def test_a_base_url_in_dotenv_is_never_overridden(pointed, command):
+    launch = await pointed(command, {".env": f"# OPENAI_BASE_URL=off\nexport ANTHROPIC_BASE_URL = {MINE}\n"})
+    assert set(launch.environment) == {"OPENAI_BASE_URL", "OPENAI_API_BASE"} and ".env" in launch.notes[0]
+
+
+async def test_an_unusable_endpoint_is_left_alone(pointed):
+    launch = await pointed("claude", ANTHROPIC_BASE_URL="https://me:secret@reseller.example")
+    assert launch.environment == {"ANTHROPIC_BASE_URL": "https://me:secret@reseller.example"}
+    assert "credentials" in launch.notes[0] and "secret" not in launch.notes[0]
+
+
+async def test_the_agent_reaches_the_gateway_past_its_proxy(pointed):
+    variables = (
+        await pointed("claude", HTTPS_PROXY="http://proxy.example", NO_PROXY="a.example")
+    ).environment
+    assert variables["NO_PROXY"] == variables["no_proxy"] == "a.example,127.0.0.1"
