@@ -63,6 +63,8 @@ class Requester:
         self._max_cost = max_cost
         self._committed = 0.0
         """The cost so far, with each unknown one at its most."""
+        self._overcharge = 1.0
+        """The highest ratio so far of a request's cost to the most that its prices allow."""
         self._spares = SPARE_REQUESTS
 
     async def send(self, target: Target, prompt: Prompt) -> Reply:
@@ -76,7 +78,7 @@ class Requester:
 
     async def _send_once(self, target: Target, prompt: Prompt) -> Reply:
         most = target.most_cost(prompt) or 0.0
-        if self._max_cost is not None and self._committed + most > self._max_cost:
+        if self._max_cost is not None and self._committed + most * self._overcharge > self._max_cost:
             raise Inconclusive(
                 "over_budget",
                 f"The route charges more than its prices say, so the probe stopped rather than pass "
@@ -87,7 +89,9 @@ class Requester:
         reply = await self._sender.send(
             target.route,
             request.url,
-            request.headers,
+            # One long connection may stay with one upstream, and hide drift. And llama.cpp closes its
+            # connection after each stream without saying so, which would use up the retries.
+            request.headers | {"connection": "close"},
             request.body,
             key=target.key,
             stall_seconds=self._stall_seconds,
@@ -96,6 +100,8 @@ class Requester:
         cost = price(reply.usage, target.tariff) if reply.usage else 0.0 if was_turned_away else None
         self.cost = bill((1, self.cost), (1, cost))
         self._committed += most if cost is None else cost
+        if cost and most:
+            self._overcharge = max(self._overcharge, cost / most)
         return reply
 
 

@@ -1,0 +1,39 @@
+"""A probe of a real cache, behind a model too small for most quality cases."""
+
+import pytest
+
+from tests.probes.sellers import configure
+from tests.simulator import APIS, CHAT
+
+from .llama import MODEL, llama_server
+
+FREE = {"input": 0, "output": 0, "read": 0, "write": 0}
+# Two threads spin for each other on a busy machine.
+ONE_THREAD = ("--threads", "1")
+
+
+@pytest.fixture(scope="module")
+def url():
+    with llama_server(*ONE_THREAD) as base_url:
+        yield base_url
+
+
+async def probe(client, home, url, api):
+    route = {"provider": "llama.cpp", "model": MODEL, "api": api, "baseUrl": f"{url}/v1", "prices": FREE}
+    configure(home, local=route)
+    result = await client.probe_route(route="local")
+    print(api, result.verdict, result.reason, result.summary, result.requests, *result.checks, sep="\n")
+    return result
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_the_server_is_enabled_although_its_model_is_weak(client, home, url, api):
+    result = await probe(client, home, url, api)
+    assert (result.verdict, result.route.rollout) == ("passed", "enabled")
+    assert "warning" in {check.status for check in result.checks}
+
+
+async def test_a_server_with_its_cache_off_is_refused(client, home):
+    with llama_server(*ONE_THREAD, "--no-cache-prompt") as url:
+        result = await probe(client, home, url, CHAT)
+    assert (result.reason, result.route.rollout) == ("no_reuse", "observe")
