@@ -17,6 +17,8 @@ class Reason(StrEnum):
     """A parameter is missing, unknown or of the wrong type. The message names it."""
     FRAME_TOO_LARGE = auto()
     """The frame is past the size limit. The connection is closed."""
+    CANCELLED = auto()
+    """The client cancelled the call."""
     INTERNAL_ERROR = auto()
     """A bug in promptfreeze. The daemon's log says where."""
     DAEMON_UNAVAILABLE = auto()
@@ -132,6 +134,7 @@ _CODES: dict[str, int] = {
     Reason.UNKNOWN_METHOD: -32601,
     Reason.INVALID_PARAMS: -32602,
     Reason.INTERNAL_ERROR: -32603,
+    Reason.CANCELLED: -32800,
 }
 
 

@@ -53,19 +53,23 @@ def stop_daemon(home: Home) -> bool:
         return False
     process = daemon_process(home)
     asked = _ask_to_stop(address)
-    if process is None:
-        return asked
+    if process is None and asked:
+        return True
     import contextlib
 
     import psutil
 
     with contextlib.suppress(psutil.NoSuchProcess):
-        if not asked:
+        if process and not asked:
             process.terminate()
-        if not wait_for_exit(process):
+        if process and not wait_for_exit(process):
             process.kill()
             wait_for_exit(process)
-    return True
+    # A killed daemon leaves its address, which a client would take for a crash, and undo.
+    if (left := Address.read(home)) and left.pid == address.pid:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(home.address_file)
+    return process is not None
 
 
 def daemon_process(home: Home) -> psutil.Process | None:

@@ -48,7 +48,7 @@ class Methods:
     delete_task = Method("deleteTask", tasks.TaskCommand, tasks.Task,
         "Delete a task with its threads and attempts. The result is its last state.")
     list_tasks = Method("listTasks", tasks.ListTasksParams, tasks.Tasks,
-        "List the tasks of one workspace or of all, closed ones included.")
+        "List the tasks of one workspace, or of all.")
     purge_tasks = Method("purgeTasks", tasks.PurgeParams, tasks.Purged,
         "Delete tasks that have not been used for some days.")
 

@@ -1,4 +1,4 @@
-"""Another client of the daemon, in a process of its own. It prints when each of its slow calls began and ended."""
+"""Another client, in a process of its own. It prints when each of its slow calls began and ended."""
 
 import asyncio
 import time

@@ -16,7 +16,8 @@ from .scene import Ratio, prose, scene, timed, tools, write_inputs
 _PEER = """
 const { watch } = await import('chokidar');
 let timer;
-watch(process.argv[1], { ignoreInitial: true, awaitWriteFinish: { stabilityThreshold: 300, pollInterval: 100 } })
+const awaitWriteFinish = { stabilityThreshold: 300, pollInterval: 100 };
+watch(process.argv[1], { ignoreInitial: true, awaitWriteFinish })
   .on('ready', () => console.log('ready'))
   .on('all', () => { clearTimeout(timer); timer = setTimeout(() => console.log('changed'), 200); });
 """

@@ -17,9 +17,8 @@ from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from tests.support import write_config
 
-_WORDS = 'the a cache of "request" in prefix\n for token, def return value: (index) naïve = 缓存 {key}'.split(
-    " "
-)
+_SAMPLE = 'the a cache of "request" in prefix\n for token, def return value: (index) naïve = 缓存 {key}'
+_WORDS = _SAMPLE.split(" ")
 
 
 class Ratio(NamedTuple):
@@ -62,8 +61,9 @@ async def scene() -> AsyncIterator[Scene]:
             url = (await server.stdout.readline()).decode().strip()
             write_config(
                 home,
-                '[defaults]\nroute = "instant"\n[routes.instant]\nprovider = "anthropic"\nrollout = "enabled"\n'
-                f'model = "claude-sonnet-5-5"\nbase_url = "{url}"\nfacts.input_budget_tokens = 100_000_000\n',
+                '[defaults]\nroute = "instant"\n[routes.instant]\nprovider = "anthropic"\n'
+                f'model = "claude-sonnet-5-5"\nbase_url = "{url}"\nrollout = "enabled"\n'
+                "facts.input_budget_tokens = 100_000_000\n",
             )
             async with await Client.connect([], home) as client:
                 yield Scene(home, workspace, client, url)

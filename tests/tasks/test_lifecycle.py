@@ -189,3 +189,14 @@ async def test_a_damaged_or_newer_store_is_named_and_left_alone(connect, home, w
         with pytest.raises(Exception, match=cause):
             await connect()
         assert store.read_bytes() == content
+
+
+async def test_a_listing_can_be_limited_to_the_latest_open_tasks(client, workspace):
+    for name in "abc":
+        await open_task(client, workspace, name)
+    await client.close_task(task_id="b")
+
+    async def listed(**params):
+        return "".join(task.task_id for task in (await client.list_tasks(**params)).tasks)
+
+    assert [await listed(), await listed(include_closed=False), await listed(limit=1)] == ["bca", "ca", "b"]

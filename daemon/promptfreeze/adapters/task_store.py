@@ -17,7 +17,6 @@ from .database import Database
 class Listed(NamedTuple):
     id: str
     workspace: str
-    updated_at: float
 
 
 class TaskStore:
@@ -38,11 +37,13 @@ class TaskStore:
             return task
         raise Refusal(Reason.UNKNOWN_TASK, f"There is no task {task_id!r}. List the tasks, or open one.")
 
-    def listed(self, workspace: str | None = None) -> list[Listed]:
-        """Most recently used first."""
-        where, values = ("", []) if workspace is None else ("WHERE workspace = ?", [workspace])
-        sql = f"SELECT id, workspace, updated_at FROM tasks {where} ORDER BY updated_at DESC, rowid DESC"
-        return [Listed(*row) for row in self._db.query(sql, *values)]
+    def listed(self, workspace: str | None = None, *, closed: bool = False) -> list[Listed]:
+        """The open tasks, and the `closed` ones too if asked. Most recently used first."""
+        where, values = ("", []) if workspace is None else ("AND workspace = ?", [workspace])
+        sql = (
+            f"SELECT id, workspace FROM tasks WHERE closed <= ? {where} ORDER BY updated_at DESC, rowid DESC"
+        )
+        return [Listed(*row) for row in self._db.query(sql, closed, *values)]
 
     def count(self) -> int:
         return int(self._db.query("SELECT count(*) FROM tasks")[0][0])
@@ -55,9 +56,9 @@ class TaskStore:
 
     def put(self, task: TaskRecord, now: float) -> TaskRecord:
         self._db.write(
-            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET closed = excluded.closed, "
             "parent_id = excluded.parent_id, updated_at = excluded.updated_at, record = excluded.record",
-            *(task.id, task.workspace, task.parent_id, now, records.dump(task)),
+            *(task.id, task.workspace, task.parent_id, task.closed, now, records.dump(task)),
         )
         self._tasks[task.id] = task
         return task

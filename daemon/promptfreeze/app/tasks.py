@@ -21,6 +21,7 @@ from promptfreeze_protocol.models.tasks import (
     UpdateTaskParams,
 )
 
+from ..adapters.task_store import Listed
 from ..core.settings import chosen_conventions, updated_inputs
 from ..core.snapshot import TaskRecord
 from ..core.threads import ThreadRecord
@@ -72,7 +73,7 @@ class TaskCases:
 
     async def list(self, call: Call, params: ListTasksParams) -> Tasks:
         state, pacer = self._state, Pacer()
-        listed = state.tasks.listed(None if params.workspace is None else workspace_root(params.workspace))
+        listed = self._listed(params.workspace, params.include_closed)[: params.limit]
         described: dict[str, Task] = {}
         for root in {each.workspace for each in listed}:
             task_ids = [each.id for each in listed if each.workspace == root]
@@ -110,9 +111,7 @@ class TaskCases:
     async def purge(self, call: Call, params: PurgeParams) -> Purged:
         state, pacer, purged = self._state, Pacer(), []
         cutoff = state.clock() - params.older_than_days * 86_400
-        for listed in state.tasks.listed(
-            None if params.workspace is None else workspace_root(params.workspace)
-        ):
+        for listed in self._listed(params.workspace, closed=True):
             task = state.tasks.find(listed.id)
             if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
                 purged.append(task.id)
@@ -122,6 +121,11 @@ class TaskCases:
             await pacer.breathe()
         state.db.erase_deleted()
         return call.commit(None, lambda: Purged(task_ids=purged))
+
+    def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:
+        return self._state.tasks.listed(
+            None if workspace is None else workspace_root(workspace), closed=closed
+        )
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
         if self._state.tasks.find(task_id) is None:

@@ -3,13 +3,11 @@
 import asyncio
 import sys
 import time
-from pathlib import Path
 
 import click
 
 from promptfreeze.core.wording import duration, plural
 from promptfreeze_protocol import launcher
-from promptfreeze_protocol.address import Address
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
@@ -44,14 +42,7 @@ def status(as_json: bool) -> None:
 @json_option
 def stop(as_json: bool) -> None:
     """End the daemon, for all of its clients, and return once it has exited. Tasks are kept."""
-    home = Home.from_environment()
-    stopped = launcher.stop_daemon(home)
-    # A daemon that had to be killed leaves its address, which `watch` would take for a crash and undo.
-    if (address := Address.read(home)) and not launcher.daemon_process(home):
-        if connection := address.dial():
-            connection.close()
-        else:
-            Path(home.address_file).unlink(missing_ok=True)
+    stopped = launcher.stop_daemon(Home.from_environment())
     if as_json:
         print_json({"stopped": stopped})
     else:

@@ -54,11 +54,13 @@ def relative_name(uri: str, workspace: str | None = None) -> str:
     return unquote(inside.removeprefix("file://"))
 
 
-async def workspace_tasks(client: Methods, given: Path | None) -> tuple[Path, list[Task]]:
+async def workspace_tasks(
+    client: Methods, given: Path | None, limit: int | None = None
+) -> tuple[Path, list[Task]]:
     """The workspace and its tasks, most recently used first."""
     start = existing_folder(given)
     for folder in (start, *start.parents):
-        if tasks := (await client.list_tasks(workspace=folder.as_uri())).tasks:
+        if tasks := (await client.list_tasks(workspace=folder.as_uri(), limit=limit)).tasks:
             return folder, tasks
         # A repository is its own project, whatever tasks the folders above it have.
         if given or (folder / ".git").exists():
@@ -67,7 +69,7 @@ async def workspace_tasks(client: Methods, given: Path | None) -> tuple[Path, li
 
 
 async def choose_workspace(client: Methods, given: Path | None) -> Path:
-    return (await workspace_tasks(client, given))[0]
+    return (await workspace_tasks(client, given, limit=1))[0]
 
 
 async def choose_task(
@@ -83,8 +85,10 @@ async def choose_task(
             workspace=existing_folder(workspace).as_uri() if workspace else None
         )
         return by_prefix(((task.task_id, task) for task in listing.tasks), task_id, "task")
-    folder, tasks = await workspace_tasks(client, workspace)
-    if latest := next((task for task in tasks if not task.closed and kind in (None, task.kind)), None):
+    folder, tasks = await workspace_tasks(client, workspace, limit=1)
+    if tasks and (tasks[0].closed or kind not in (None, tasks[0].kind)):
+        tasks = (await client.list_tasks(workspace=folder.as_uri(), include_closed=False)).tasks
+    if latest := next((task for task in tasks if kind in (None, task.kind)), None):
         return latest
     raise Refusal(Reason.UNKNOWN_TASK, f"{folder} has no open task. `promptfreeze watch` opens one.")
 

@@ -54,7 +54,8 @@ def _built_in(
         rollout=rollout or ("enabled" if documented else "observe"),
         verified=documented or rollout is not None,
         facts=facts,
-        api_key_env=entry.get("api_key_env"),
+        # The provider's usual key must not go to a third party that imitates it.
+        api_key_env=entry.get("api_key_env") if own_endpoint or not facts.needs_key else None,
     )
 
 

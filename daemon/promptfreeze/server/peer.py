@@ -12,7 +12,6 @@ log = logging.getLogger(__name__)
 RequestId = int | str | None
 MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 _FLUSH_SECONDS = 2
-_CANCELLED = {"code": -32800, "message": "The request was cancelled.", "data": {"reason": "cancelled"}}
 
 
 class Peer:
@@ -33,8 +32,7 @@ class Peer:
 
     def fail(self, request_id: RequestId, error: BaseException) -> None:
         if isinstance(error, asyncio.CancelledError):
-            self.send({"id": request_id, "error": _CANCELLED})
-            return
+            error = Refusal(Reason.CANCELLED, "The request was cancelled.")
         if isinstance(error, Refusal):
             # A message may name a file whose name is not UTF-8.
             wire = error.to_wire() | {"message": error.message.encode(errors="replace").decode()}

@@ -14,7 +14,7 @@ export interface Methods {
   "promptfreeze/closeTask": { params: TaskCommand; result: Task };
   /** Delete a task with its threads and attempts. The result is its last state. */
   "promptfreeze/deleteTask": { params: TaskCommand; result: Task };
-  /** List the tasks of one workspace or of all, closed ones included. */
+  /** List the tasks of one workspace, or of all. */
   "promptfreeze/listTasks": { params: ListTasksParams; result: Tasks };
   /** Delete tasks that have not been used for some days. */
   "promptfreeze/purgeTasks": { params: PurgeParams; result: Purged };
@@ -114,6 +114,7 @@ export type Reason =
   | "unknown_method"
   | "invalid_params"
   | "frame_too_large"
+  | "cancelled"
   | "internal_error"
   | "daemon_unavailable"
   | "storage_failed"
@@ -544,6 +545,9 @@ export interface ListAttemptsParams {
 
 export interface ListTasksParams {
   workspace?: string | null;
+  includeClosed?: boolean;
+  /** Only the most recently used this many. */
+  limit?: number | null;
 }
 
 /** What a request is made of, in hashes and numbers. */

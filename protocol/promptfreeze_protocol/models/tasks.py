@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .base import Command, Id, JsonObject, Model, Open, Params
 from .inputs import Inputs, RouteInfo, RouteSpec, Runtime, Tool
@@ -182,6 +182,9 @@ class UpdateTaskParams(TaskCommand):
 
 class ListTasksParams(Params):
     workspace: str | None = None
+    include_closed: bool = True
+    limit: PositiveInt | None = None
+    """Only the most recently used this many."""
 
 
 class RefreshParams(TaskCommand):

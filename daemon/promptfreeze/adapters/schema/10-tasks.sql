@@ -3,6 +3,7 @@ CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     workspace TEXT NOT NULL,
     parent_id TEXT,
+    closed INTEGER NOT NULL,
     updated_at REAL NOT NULL,
     record BLOB NOT NULL
 );

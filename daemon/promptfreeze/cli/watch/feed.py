@@ -106,8 +106,8 @@ class Feed:
     async def _reload(self) -> None:
         if self._tasks_outdated:
             self._tasks_outdated = False
-            listing = await self.client.list_tasks(workspace=self.workspace.as_uri())
-            self.tasks = sorted((t for t in listing.tasks if not t.closed), key=lambda task: -task.created_at)
+            listing = await self.client.list_tasks(workspace=self.workspace.as_uri(), include_closed=False)
+            self.tasks = sorted(listing.tasks, key=lambda task: -task.created_at)
         task = self.selected
         version = task and (task.task_id, task.snapshot, task.freshness)
         if self._contents and self._contents[0] == version:

@@ -59,12 +59,8 @@ function M.reload(done)
     end
   end
   for _, uri in ipairs(connection.folders) do
-    connection.request('listTasks', { workspace = uri }, function(result)
-      for _, task in ipairs(result.tasks) do
-        if not task.closed then
-          table.insert(tasks, task)
-        end
-      end
+    connection.request('listTasks', { workspace = uri, includeClosed = false }, function(result)
+      vim.list_extend(tasks, result.tasks)
       finish_one()
     end, function(message)
       problem = message
