@@ -6,7 +6,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from promptfreeze.gateway.agents import Launch, agent_named_by, point
+from promptfreeze.gateway.agents import Launch, point
 from promptfreeze.gateway.upstream import Upstream
 
 MINE = "https://reseller.example/v1"
@@ -30,7 +30,7 @@ def pointed(workspace):
 
         words = [word.replace("./", f"{workspace}/") for word in command.split()]
         launch = Launch(words, environment, workspace, open_gateway)
-        await point(launch, agent_named_by(words[0]))
+        await point(launch)
         return launch
 
     return pointed
@@ -72,6 +72,7 @@ async def test_codex_follows_its_config_profile_and_overrides(pointed):
     ("status", "upstream"),
     [
         ("Logged in using an API key", "https://api.openai.com/v1"),
+        ("API key configured - ***", "https://api.openai.com/v1"),
         ("Logged in using ChatGPT", "https://chatgpt.com/backend-api/codex"),
         ("Not logged in", None),
     ],
@@ -125,3 +126,23 @@ async def test_the_agent_reaches_the_gateway_past_its_proxy(pointed):
         await pointed("claude", HTTPS_PROXY="http://proxy.example", NO_PROXY="a.example")
     ).environment
     assert variables["NO_PROXY"] == variables["no_proxy"] == "a.example,127.0.0.1"
+
+
+async def test_an_agent_is_known_behind_a_package_runner(pointed):
+    launch = await pointed("npx -y @openai/codex@1.2 exec hi", CODEX_API_KEY="dummy")
+    assert launch.runner == ["npx", "-y"] and launch.command[:2] == ["@openai/codex@1.2", "-c"]
+    assert (await pointed("python codex.py")).command == ["python", "codex.py"]
+
+
+async def test_an_unknown_program_keeps_its_savings_and_its_sdks_paths(pointed):
+    assert (await pointed("my-script")).environment["ENABLE_TOOL_SEARCH"] == "true"
+    assert "ENABLE_TOOL_SEARCH" not in (await pointed("my-script", ANTHROPIC_BASE_URL=MINE)).environment
+    upstream = Upstream("https://api.anthropic.com")
+    assert upstream.url_of("/messages?a") == upstream.url_of("/v1/messages?a")
+
+
+async def test_settings_of_a_wrong_shape_leave_the_agent_alone(pointed):
+    launch = await pointed(
+        "codex", {"~/.codex/config.toml": "model_provider = 3\n[model_providers.3]\nbase_url='x'"}
+    )
+    assert launch.command == ["codex"] and launch.notes

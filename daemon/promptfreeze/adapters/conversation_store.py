@@ -32,6 +32,14 @@ class ConversationStore:
         )
         return [self.get(task_id) for (task_id,) in rows]
 
+    def idle_since(self, workspace: str, time: float) -> list[tuple[str, float]]:
+        """The open tasks that have not been used since then, with their last use."""
+        return self._db.query(
+            "SELECT id, updated_at FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
+            "AND updated_at < ? AND json_extract(CAST(tasks.record AS TEXT), '$.closed') IS NOT 1",
+            *(workspace, time),
+        )
+
     def put(self, conversation: Conversation, key: str | None) -> None:
         self._db.write(
             "INSERT INTO conversations VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",

@@ -39,6 +39,8 @@ from .uris import workspace_root
 
 # A gateway gives up on a ping sooner than this.
 _PING_SECONDS = 180
+# No cache lasts longer.
+_OVER_AFTER_SECONDS = 12 * 3600
 
 
 class ObservedCases:
@@ -97,6 +99,7 @@ class ObservedCases:
 
     def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
         state, now = self._state, self._state.clock()
+        self._close_finished(root)
         is_subagent = bool(parent or seen.speaker.parent)
         task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
         task = TaskRecord(
@@ -115,6 +118,12 @@ class ObservedCases:
         state.tasks.put(task, now)
         state.threads.put(ThreadRecord(task.root_thread_id, task.id, now))
         return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
+
+    def _close_finished(self, root: str) -> None:
+        """No agent says that a session is over, and each would be stale for good. A request reopens it."""
+        state = self._state
+        for task_id, used_at in self._store.idle_since(root, state.clock() - _OVER_AFTER_SECONDS):
+            state.published(state.tasks.put(evolve(state.tasks.get(task_id), closed=True), used_at))
 
     def _record(
         self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route

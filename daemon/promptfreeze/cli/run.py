@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..gateway.agents import AGENTS, Launch, agent_named_by, point
+from ..gateway.agents import AGENTS, Launch, point
 from ..gateway.child import exit_like, run_child
 from .gateway import print_notes
 from .selection import existing_folder
@@ -25,7 +25,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 @click.option(
     "--agent",
     type=click.Choice(list(AGENTS)),
-    help="Which agent COMMAND is, where a wrapper hides it. Default: by the command's name.",
+    help="The agent to which COMMAND passes all of its arguments. Default: by its name.",
 )
 @click.argument("words", metavar="-- COMMAND [ARGUMENT]...", nargs=-1, required=True)
 def command(agent: str | None, words: tuple[str, ...]) -> None:
@@ -45,7 +45,7 @@ def command(agent: str | None, words: tuple[str, ...]) -> None:
     gateway: Gateway = Gateway(lambda: launch.workspace, quiet=True)
     launch: Launch = Launch(list(words), dict(os.environ), existing_folder(None), gateway.open)
     try:
-        status = asyncio.run(_run(gateway, launch, program, agent or agent_named_by(words[0])))
+        status = asyncio.run(_run(gateway, launch, program, agent))
     except OSError as error:
         print_notes([f"{words[0]} cannot be run: {error.strerror}."])
         sys.exit(_NOT_RUNNABLE)
@@ -55,12 +55,12 @@ def command(agent: str | None, words: tuple[str, ...]) -> None:
     exit_like(status)
 
 
-async def _run(gateway: "Gateway", launch: Launch, program: str, agent: str) -> int:
+async def _run(gateway: "Gateway", launch: Launch, program: str, agent: str | None) -> int:
     try:
         await point(launch, agent)
         if not launch.is_pointed and not launch.notes:
             launch.notes.append(launch.hint)
         print_notes([f"Not observed: {note}" for note in launch.notes])
-        return await run_child(program, launch.command, launch.environment)
+        return await run_child(program, launch.runner + launch.command, launch.environment)
     finally:
         await gateway.close()

@@ -59,7 +59,8 @@ def read_call(head: RequestHead, raw: bytes, sightings: Sightings) -> Call:
     body = json_object(plain)
     if body is None or not isinstance(model := body.get("model"), str) or not model:
         raise Unreadable("a request was not JSON with a model")
-    prompt, speaker = read_prompt(head["api"], body), read_speaker(headers)
+    prompt = read_prompt(head["api"], body, headers.get("anthropic-beta", ""))
+    speaker = read_speaker(headers)
     # A subscription's quota is not money, so no cap would hold its pings.
     can_ping = not speaker.subscription and ping_request(head["api"], body) is not None
     return Call(

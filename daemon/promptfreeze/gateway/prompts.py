@@ -44,7 +44,7 @@ class Prompt:
     """Each piece's hash and plain form: tools, system prompt, then messages."""
 
 
-def read_prompt(api: Api, body: JsonObject) -> Prompt:
+def read_prompt(api: Api, body: JsonObject, betas: str) -> Prompt:
     plain = _Plainer()
     plain.note_marker(body)
     tools = [plain.block(tool) for tool in _items(body.get("tools")) if not _field(tool, "defer_loading")]
@@ -61,6 +61,7 @@ def read_prompt(api: Api, body: JsonObject) -> Prompt:
     contents = [tools, system, *messages]
     pieces = [_piece(content) for content in contents]
     params = [body.get(name) for name in _PARAMS_THAT_COST_A_MISS]
+    params.append(sorted(beta.strip() for beta in betas.split(",")))
     stored = body.get("previous_response_id")
     outline = ObservedPrompt(
         tools=pieces[0],

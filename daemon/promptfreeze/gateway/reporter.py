@@ -82,7 +82,7 @@ class Reporter:
             return refusal.reason not in _WORTH_ANOTHER_TRY
         self._pinger.hold(call, observed)
         self._summary.add(observed.attempt, subscription=report.speaker.subscription)
-        if observed.attempt.purpose == "turn" and not report.speaker.parent:
+        if not report.speaker.parent:
             self._summary.task_id = observed.task_id
         return True
 

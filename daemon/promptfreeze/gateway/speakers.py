@@ -20,6 +20,7 @@ _CODEX_KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "side
 # again is known for a compaction without them.
 _INSTRUCTIONS: dict[str, Purpose] = {
     "create a detailed summary of the conversation": "compaction",
+    "You are a context summarization agent": "compaction",
     "[SUGGESTION MODE:": "side",
 }
 _INSTRUCTION_WITHIN = 1_000
@@ -49,8 +50,10 @@ def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Prompt) -
     metadata = json_object(headers.get("x-codex-turn-metadata", "")) or {}
     if purpose := _CODEX_KINDS.get(str(metadata.get("request_kind"))):
         return purpose
+    system = [] if prompt.outline.tool_count else strings(prompt.contents[1][1])
+    openings = [text[:_INSTRUCTION_WITHIN] for text in (*system, *_last_words(prompt))]
     for instruction, purpose in _INSTRUCTIONS.items():
-        if any(instruction in text[:_INSTRUCTION_WITHIN] for text in _last_words(prompt)):
+        if any(instruction in text for text in openings):
             return purpose
     # The known agents offer tools in every turn.
     is_bare = speaker.agent is not None and not prompt.outline.tool_count

@@ -12,6 +12,8 @@ from promptfreeze_protocol.errors import Reason, Refusal
 
 Headers = list[tuple[str, str]]
 
+ANTHROPIC = "https://api.anthropic.com"
+OPENAI = "https://api.openai.com/v1"
 # Each adds authorities for some agent. OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR by itself.
 _CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE")
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -57,6 +59,9 @@ class Upstream:
 
     def url_of(self, target: str) -> str:
         """An agent may be given the gateway's address with the upstream's path or without it."""
+        if self.base_url == ANTHROPIC and target.startswith("/messages"):
+            # Vercel's SDK reads the same variable as Anthropic's, but expects the version in it.
+            return f"{self.origin}/v1{target}"
         has_path = f"{target.partition('?')[0]}/".startswith(f"{self.path}/")
         return (self.origin if has_path else self.base_url) + target
 

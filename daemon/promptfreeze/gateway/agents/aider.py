@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ..upstream import ANTHROPIC, OPENAI
 from .launch import Launch, Unobservable, text_of, up_to_repository
-from .standard import ANTHROPIC, OPENAI, point_variables
+from .standard import point_variables
 
 _OPTION = "openai-api-base"
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import orjson
 
+from ..upstream import ANTHROPIC
 from .launch import Launch, Unobservable, text_of, up_to_repository
-from .standard import ANTHROPIC
+from .standard import keep_savings
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-# Claude Code turns these off behind any base URL but Anthropic's, unless told otherwise.
-_KEPT_ON = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
 _NETWORK_SETTINGS = {"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS"}
 _MANAGED_FOLDERS = (
     "/etc/claude-code",
@@ -42,8 +41,7 @@ async def point(launch: Launch) -> None:
     launch.environment[_BASE_URL] = address = await launch.gateway_to(upstream)
     if _BASE_URL in own:
         launch.command[1:1] = ["--settings", orjson.dumps({"env": {_BASE_URL: address}}).decode()]
-    if upstream.rstrip("/") == ANTHROPIC:
-        launch.environment |= {name: value for name, value in _KEPT_ON.items() if name not in effective}
+    keep_savings(launch, upstream, effective)
 
 
 def _project_and_managed_files(launch: Launch) -> list[Path]:

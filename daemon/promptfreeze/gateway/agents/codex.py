@@ -4,8 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from ..upstream import OPENAI
 from .launch import Launch, Unobservable, text_of
-from .standard import OPENAI
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _SYSTEM_FOLDER = Path("/etc/codex")
@@ -46,11 +46,11 @@ async def _built_in_endpoint(launch: Launch, config: dict[str, Any]) -> str:
         return OPENAI
     answer = await launch.ask("login", "status")
     status = answer.stdout + answer.stderr
-    if "using an API key" in status:
+    if "using an API key" in status or "API key configured" in status:
         return OPENAI
     if "using ChatGPT" in status and "chatgpt_base_url" not in config:
         return _CHATGPT
-    raise Unobservable("Codex's endpoint depends on how it is logged in. Run `codex login` first.")
+    raise Unobservable("Codex's endpoint is only known for a login with an API key or ChatGPT.")
 
 
 def _config(launch: Launch) -> dict[str, Any]:

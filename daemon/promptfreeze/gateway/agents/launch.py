@@ -1,6 +1,7 @@
 """A command about to be run, and what is changed about it."""
 
 import asyncio
+import os
 import shutil
 import subprocess
 from collections.abc import Awaitable, Callable
@@ -21,10 +22,13 @@ class Unobservable(Exception):
 @define
 class Launch:
     command: list[str]
+    """From the agent's own name on."""
     environment: dict[str, str]
     workspace: Path
     open_gateway: Callable[[str], Awaitable[str]]
     """From an upstream's base URL to the address that stands for it."""
+    runner: list[str] = field(factory=list)
+    """What stands before it, such as `npx -y`."""
     notes: list[str] = field(factory=list)
     hint: str = "It may have made none, or take its endpoint from a setting of its own."
     """Why no traffic may be seen."""
@@ -57,7 +61,7 @@ class Launch:
         return next((value for _, value in reversed(self.options(*names))), None)
 
     def work_in(self, folder: str | None) -> None:
-        if folder and (self.workspace / folder).is_dir():
+        if folder and os.path.isdir(self.workspace / folder):
             self.workspace = (self.workspace / folder).resolve()
 
     def folder(self, variable: str, in_home: str) -> Path:
@@ -65,11 +69,11 @@ class Launch:
 
     async def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         """Run another subcommand of the agent, which knows its own settings best."""
-        program = shutil.which(self.command[0]) or self.command[0]
+        words = [*self.runner, self.command[0], *arguments]
         try:
             return await asyncio.to_thread(
                 subprocess.run,
-                [str(Path(program).absolute()), *arguments],
+                [os.path.abspath(shutil.which(words[0]) or words[0]), *words[1:]],
                 cwd=self.workspace,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,

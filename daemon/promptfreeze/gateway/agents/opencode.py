@@ -1,11 +1,13 @@
 """OpenCode: `OPENCODE_CONFIG_CONTENT`, which it merges over all of its config files."""
 
+import os
+from itertools import pairwise
 from typing import Any
 
 import orjson
 
+from ..upstream import ANTHROPIC, OPENAI
 from .launch import Launch, Unobservable
-from .standard import ANTHROPIC, OPENAI
 
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 # Each one's base URL, and the variable from which its SDK would take another.
@@ -15,6 +17,7 @@ _BUILT_IN = {
     "openrouter": ("https://openrouter.ai/api/v1", ""),
     "deepseek": ("https://api.deepseek.com", ""),
 }
+_OPTIONS_WITH_VALUES = ("-m", "--model", "-s", "--session", "--agent", "--prompt", "--port", "--log-level")
 # Others speak an unknown API, or sign their requests for one host.
 _PLAIN_SDKS = ("@ai-sdk/anthropic", "@ai-sdk/openai", "@ai-sdk/openai-compatible")
 
@@ -44,9 +47,9 @@ async def point(launch: Launch) -> None:
 
 def _project(launch: Launch) -> str | None:
     """`opencode [project]` takes a folder where a subcommand may stand."""
-    words = launch.command[1:]
-    is_subcommand = bool({"run", "serve", "web", "acp", "attach"}.intersection(words))
-    return None if is_subcommand else next((w for w in words if (launch.workspace / w).is_dir()), None)
+    words = [word for before, word in pairwise(launch.command) if before not in _OPTIONS_WITH_VALUES]
+    first = next((word for word in words if not word.startswith("-")), None)
+    return first if first and first != "run" and os.path.isdir(launch.workspace / first) else None
 
 
 def _base_url(launch: Launch, name: str, provider: dict[str, Any]) -> str | None:

@@ -1,16 +1,17 @@
 """Any program that reads the base-URL variables of the makers' SDKs or of LiteLLM."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
+from ..upstream import ANTHROPIC, OPENAI
 from .launch import Launch, Unobservable, text_of
 
-ANTHROPIC = "https://api.anthropic.com"
-OPENAI = "https://api.openai.com/v1"
 VARIABLES = {
     ANTHROPIC: ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
     OPENAI: ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
 }
+# Claude Code turns these off behind any base URL but Anthropic's, unless told otherwise.
+_KEPT_ON = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
 
 
 async def point(launch: Launch) -> None:
@@ -20,8 +21,18 @@ async def point(launch: Launch) -> None:
     )
     files = [folder / ".env" for folder in (launch.workspace, *launch.workspace.parents)]
     settings = {str(path): text_of(path) for path in files}
+    before = dict(launch.environment)
     for maker in VARIABLES:
         await point_variables(launch, maker, settings)
+    # The program may start Claude Code, or be built on it.
+    if launch.environment.get("ANTHROPIC_BASE_URL") != before.get("ANTHROPIC_BASE_URL"):
+        keep_savings(launch, before.get("ANTHROPIC_BASE_URL") or ANTHROPIC, before)
+
+
+def keep_savings(launch: Launch, upstream: str, chosen: Container[str]) -> None:
+    """`chosen` names the variables that the user has set."""
+    if upstream.rstrip("/") == ANTHROPIC:
+        launch.environment |= {name: value for name, value in _KEPT_ON.items() if name not in chosen}
 
 
 async def point_variables(launch: Launch, maker: str, settings: Mapping[str, str]) -> None:

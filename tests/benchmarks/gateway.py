@@ -1,0 +1,213 @@
+"""The time that a gateway adds before the upstream has an 800 kB request, beside other proxies.
+
+Run it with `python -m tests.benchmarks.gateway [--litellm PROGRAM]`. Portkey's gateway is installed from
+npm. All of it runs in a loopback-only network namespace, against a local upstream.
+"""
+
+import argparse
+import http.client
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+import psutil
+
+from promptfreeze_protocol import launcher
+from promptfreeze_protocol.home import Home
+from tests.real.third_party import npm_modules, require_isolation, run_isolated
+
+PORTKEY = "@portkey-ai/gateway@1.15.2"
+MODEL = "gpt-4o"
+ANSWER = orjson.dumps(
+    {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": MODEL,
+        "choices": [
+            {"index": 0, "message": {"role": "assistant", "content": "OK."}, "finish_reason": "stop"}
+        ],
+        "usage": {"prompt_tokens": 200_000, "completion_tokens": 1, "total_tokens": 200_001},
+    }
+)
+_WARM_UP_ROUNDS = 5
+# As between an agent's requests. Each proxy's work after an answer ends before the next is timed.
+_PAUSE_SECONDS = 0.15
+_TICKS, _TICK_SECONDS = 400, 0.005
+
+
+class Figures(NamedTuple):
+    added_ms: float
+    """The median, less that of a direct request."""
+    resident_mb: float
+    """With its child processes. For ours that is the analyst, and not the daemon."""
+
+
+class Comparison(NamedTuple):
+    direct_ms: float
+    ours: Figures
+    peers: dict[str, Figures]
+    stream_delay_ms: dict[str, tuple[float, float]]
+    """The median and the 99th percentile of a chunk's delay through our gateway."""
+
+    @property
+    def ratio(self) -> float:
+        return self.ours.added_ms / min(peer.added_ms for peer in self.peers.values())
+
+
+def compare(rounds: int = 40, litellm: Path | None = None) -> Comparison:
+    portkey = npm_modules(PORTKEY) / "@portkey-ai/gateway/build/start-server.js"
+    code = "import sys, tests.benchmarks.gateway as g; g.measure(*sys.argv[1:])"
+    result = run_isolated(["-c", code, str(rounds), str(portkey), str(litellm.absolute() if litellm else "")])
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    direct, figures, delays = orjson.loads(result.stdout)
+    peers = {name: Figures(*values) for name, values in figures.items()}
+    return Comparison(direct, peers.pop("promptfreeze"), peers, delays)
+
+
+class _Upstream(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    arrival = (0.0, 0)
+
+    def do_POST(self) -> None:
+        size = len(self.rfile.read(int(self.headers["Content-Length"])))
+        _Upstream.arrival = (time.perf_counter(), size)
+        self._begin(len(ANSWER))
+        self.wfile.write(ANSWER)
+
+    def do_GET(self) -> None:
+        """A stream of the times at which its chunks were written."""
+        self._begin(_TICKS * 20)
+        for _ in range(_TICKS):
+            time.sleep(_TICK_SECONDS)
+            self.wfile.write(b"%19.6f\n" % time.perf_counter())
+
+    def _begin(self, length: int) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(length))
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def measure(rounds: str, portkey: str, litellm: str) -> None:
+    """Prints the figures as JSON."""
+    require_isolation()
+    upstream = ThreadingHTTPServer(("127.0.0.1", 0), _Upstream)
+    threading.Thread(target=upstream.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{upstream.server_port}/v1"
+    # Every port is free in a new namespace.
+    commands = {
+        "promptfreeze": (8701, [sys.executable, "-m", "promptfreeze", "gateway", "--upstream", url]),
+        "Portkey": (8702, ["node", portkey, "--headless"]),
+    }
+    if litellm:
+        commands["LiteLLM"] = (8703, [litellm, "--model", f"openai/{MODEL}", "--api_base", url])
+    headers = {
+        "Content-Type": "application/json",
+        "Authorization": "Bearer dummy",
+        "x-portkey-provider": "openai",
+        "x-portkey-custom-host": url,
+    }
+    with ExitStack() as stack:
+        stack.callback(launcher.stop_daemon, Home.from_environment())
+        processes = {name: _start(stack, command, port) for name, (port, command) in commands.items()}
+        ports = {"direct": upstream.server_port} | {name: port for name, (port, _) in commands.items()}
+        connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in ports.items()}
+        times: dict[str, list[float]] = {name: [] for name in ports}
+        for turn in range(_WARM_UP_ROUNDS + int(rounds)):
+            for name, connection in connections.items():
+                times[name].append(_time_to_arrival(connection, _body(800_000, turn), headers))
+                time.sleep(_PAUSE_SECONDS)
+        medians = {name: statistics.median(values[_WARM_UP_ROUNDS:]) for name, values in times.items()}
+        figures = {
+            name: (medians[name] - medians["direct"], _resident_mb(process))
+            for name, process in processes.items()
+        }
+        large = _body(8_000_000, 0)
+        delays = {
+            "alone": _stream_delay(ports["promptfreeze"], None, headers),
+            "beside 8 MB requests": _stream_delay(ports["promptfreeze"], large, headers),
+        }
+    print(orjson.dumps([medians["direct"], figures, delays]).decode())
+
+
+def _start(stack: ExitStack, command: list[str], port: int) -> psutil.Process:
+    environment = os.environ | {"OPENAI_API_KEY": "dummy", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    process = psutil.Popen(
+        [*command, f"--port={port}"], cwd=Path.home(), env=environment, stdout=subprocess.DEVNULL
+    )
+    stack.callback(process.wait)
+    stack.callback(process.terminate)
+    while process.poll() is None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return process
+        time.sleep(0.1)
+    raise RuntimeError(f"{command[0]} ended before it listened")
+
+
+def _body(size: int, turn: int) -> bytes:
+    """A conversation of 2 kB messages that grows by a turn."""
+    code = 'def step(value):\n    return f"{value} and then"  # one more line\n' * 29
+    messages = [
+        {"role": ("user", "assistant")[index % 2], "content": f"{index} {code}"}
+        for index in range(size // 4000 * 2 + 1)
+    ]
+    messages += [{"role": "assistant", "content": "OK."}, {"role": "user", "content": "Go on."}] * turn
+    return orjson.dumps({"model": MODEL, "messages": messages})
+
+
+def _time_to_arrival(connection: http.client.HTTPConnection, body: bytes, headers: dict[str, str]) -> float:
+    started = time.perf_counter()
+    connection.request("POST", "/v1/chat/completions", body, headers)
+    response = connection.getresponse()
+    answer, (arrived, size) = response.read(), _Upstream.arrival
+    assert response.status == 200 and arrived > started and size >= len(body), answer
+    return (arrived - started) * 1000
+
+
+def _stream_delay(port: int, other_body: bytes | None, headers: dict[str, str]) -> tuple[float, float]:
+    done = threading.Event()
+
+    def send_others() -> None:
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        while other_body and not done.wait(_PAUSE_SECONDS):
+            _time_to_arrival(connection, other_body, headers)
+
+    (others := threading.Thread(target=send_others)).start()
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    connection.request("GET", "/v1/ticks")
+    delays = [(time.perf_counter() - float(line)) * 1000 for line in connection.getresponse()]
+    done.set()
+    others.join()
+    return statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
+
+
+def _resident_mb(process: psutil.Process) -> float:
+    return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--litellm", type=Path, help="the litellm program of a fresh litellm[proxy] install")
+    parser.add_argument("--rounds", type=int, default=40)
+    result = compare(**vars(parser.parse_args()))
+    print(f"direct: {result.direct_ms:.2f} ms")
+    for name, (added, resident) in {"promptfreeze": result.ours, **result.peers}.items():
+        print(f"{name}: +{added:.2f} ms, {resident:.0f} MB resident")
+    print(f"ratio to the fastest peer: {result.ratio:.2f}")
+    for name, (median, slow) in result.stream_delay_ms.items():
+        print(f"a chunk's delay, {name}: median {median:.2f} ms, 99th percentile {slow:.2f} ms")
