@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from attrs import define, evolve, frozen
+from attrs import define, evolve
 
 from promptfreeze_protocol.models import usage
 
@@ -52,13 +52,6 @@ class _Pause:
         return now > self.touched_at + self.ttl_seconds - min(_LAST_CHANCE_SECONDS, self.ttl_seconds / 30)
 
 
-@frozen
-class _Choice:
-    long_ttl: bool
-    by_ttl: dict[bool, policy.Policy]
-    """For each TTL: a task that is warm, or only observed, keeps the TTL that it has."""
-
-
 class KeepWarm:
     def __init__(
         self,
@@ -74,7 +67,7 @@ class KeepWarm:
         self._pinging: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._last_seen = clock()
-        self._choices: dict[tuple[Tariff, Facts, KeepWarmConfig], _Choice] = {}
+        self._choices: dict[tuple[Tariff, Facts, KeepWarmConfig], policy.Choice] = {}
         self._chosen_at = self._last_seen
         self._turns = self._turns_when_chosen = 0
 
@@ -217,7 +210,7 @@ class KeepWarm:
             wait = min(wait, _LONGEST_WAIT_SECONDS) if wait > 0 else 1.0
             self._timer = asyncio.get_running_loop().call_later(wait, self._start_due)
 
-    def _choice(self, route: Route) -> _Choice:
+    def _choice(self, route: Route) -> policy.Choice:
         now, consent = self._clock(), self._config().keep_warm
         # A young record changes with every turn, and is quick to replay.
         allowed_turns = min(_TURNS_BETWEEN_REPLAYS, self._turns_when_chosen // 2)
@@ -230,8 +223,7 @@ class KeepWarm:
         if key not in self._choices:
             # The pace is the user's, whatever the route; only the prices and TTLs are this route's.
             history = policy.summarise(self._ledger.store.recent_turns(_REPLAYED_TURNS), facts, now)
-            best = {ttl: policy.best_with_ttl(history, ttl, tariff, facts, consent) for ttl in (False, True)}
-            self._choices[key] = _Choice(policy.choose(history, tariff, facts, consent).long_ttl, best)
+            self._choices[key] = policy.choose(history, tariff, facts, consent)
         return self._choices[key]
 
 

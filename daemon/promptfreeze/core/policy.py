@@ -15,7 +15,7 @@ DAY_SECONDS = 86_400
 # With less record than this, a replay would fit chance.
 _ENOUGH_PAUSES = 10
 _ENOUGH_TURNS = 50
-_PAUSES_COMPARED = 500
+_PAUSES_COMPARED = 300
 _PING_COUNTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 
@@ -66,6 +66,13 @@ class Policy:
 
     def pings(self, in_fork: bool) -> int:
         return self.max_fork_pings if in_fork else self.max_pings
+
+
+@frozen
+class Choice:
+    long_ttl: bool
+    by_ttl: dict[bool, Policy]
+    """A task that is warm, or only observed, keeps the TTL that it has."""
 
 
 @frozen
@@ -147,19 +154,22 @@ def replay(history: History, policy: Policy, tariff: Tariff, facts: Facts, caps:
     return Outcome(expiries, pings, premium)
 
 
-def choose(history: History, tariff: Tariff, facts: Facts, consent: KeepWarmConfig) -> Policy:
+def choose(history: History, tariff: Tariff, facts: Facts, consent: KeepWarmConfig) -> Choice:
     """The cheapest policy among those consented to."""
     if not can_replay(tariff, facts):
-        return Policy()
-    ttls = [False]
-    if consent.long_ttl and offers_long_ttl(tariff, facts):
-        if history.turns >= _ENOUGH_TURNS or len(history.pauses) >= _ENOUGH_PAUSES:
-            ttls = [False, True]
-        else:
-            # Pings cost nothing until there is a pause, so they are the smaller bet.
-            ttls = [not (consent.pings and break_even(tariff, facts, False))]
-    options = [best_with_ttl(history, long_ttl, tariff, facts, consent) for long_ttl in ttls]
-    return min(options, key=lambda policy: replay(history, policy, tariff, facts, consent).total)
+        return Choice(False, {ttl: Policy(ttl) for ttl in (False, True)})
+    short, long = (best_with_ttl(history, ttl, tariff, facts, consent) for ttl in (False, True))
+    if not (consent.long_ttl and offers_long_ttl(tariff, facts)):
+        long_ttl = False
+    elif history.turns >= _ENOUGH_TURNS or len(history.pauses) >= _ENOUGH_PAUSES:
+        short_cost, long_cost = (
+            replay(history, each, tariff, facts, consent).total for each in (short, long)
+        )
+        long_ttl = long_cost < short_cost
+    else:
+        # Pings cost nothing until there is a pause, so they are the smaller bet.
+        long_ttl = not short.max_pings
+    return Choice(long_ttl, {False: short, True: long})
 
 
 def best_with_ttl(
