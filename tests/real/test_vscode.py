@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
@@ -16,6 +17,8 @@ from promptfreeze_protocol.models.tasks import Task
 from tests.real.vscode import CodeServer, Window, build_vsix, write_json, write_script
 from tests.support import kill_daemon, write_config
 
+pytestmark = pytest.mark.timeout(1800)  # The first test may have to install and build everything.
+
 Connect = Callable[..., Awaitable[Client]]
 ROOT = Path(__file__).parents[2]
 EXECUTABLE = Path(sys.executable).with_name("promptfreeze")
@@ -23,6 +26,24 @@ CLAUDE = Inputs(route=RouteSpec(provider="anthropic", model="claude-sonnet-4-5")
 NEW_RULE = "Never charge a fee for the first late day."
 WARNING = re.compile("warning")
 HOSTILE = "<img src=x> **b** [x](command:promptfreeze.openTask) $(bug) \x1b[31m"
+
+SIMULATOR_PORT = 8081
+AGENT = """
+import json, os, pathlib, urllib.request
+body = {
+    "model": "claude-sonnet-4-5",
+    "max_tokens": 1000,
+    "system": pathlib.Path("AGENTS.md").read_text(),
+    "tools": [{"name": "read", "description": "Reads a file. " * 2000, "input_schema": {"type": "object"}}],
+    "messages": [{"role": "user", "content": "Cap the late fee."}],
+}
+headers = {"x-api-key": "dummy", "anthropic-version": "2023-06-01", "content-type": "application/json"}
+url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as answer:
+    answer.read()
+    print("answered", answer.status)
+input()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +125,7 @@ async def test_from_a_rule_edit_to_a_crash(
     await refresh.press("Enter")
     for strategy in (await agent.preview_refresh(task_id=task.task_id)).strategies:
         await expect(window.dialog).to_contain_text(strategy.detail)
+    await window.picture("confirmation", themes=False)
     await window.dialog.get_by_role("button", name="Cancel").press("Enter")
     await expect(window.dialog).to_be_hidden()
     assert (await agent.get_task(task_id=task.task_id)).freshness.status == "stale"
@@ -146,6 +168,7 @@ async def test_twenty_tasks_and_hostile_names(window: Window, agent: Client, wor
         await agent.open_task(workspace=workspace.as_uri(), title=f"Fix loan report {number}", inputs=CLAUDE)
     task = await agent.open_task(workspace=workspace.as_uri(), title=HOSTILE, inputs=CLAUDE)
     (workspace / ".cursor" / "rules" / f"{HOSTILE}.mdc").write_text("Be brief.\n")
+    await expect(window.prompt.get_by_role("link")).to_contain_text("<img src=x>")
     changes = Inputs(
         kernel="You fix bugs.",
         project_contract="Keep the tests green.",
@@ -246,6 +269,38 @@ async def test_first_run_where_the_workspace_names_a_program(
         await window.run("promptfreeze: Open config.toml")
         await expect(window.tab).to_contain_text("config.toml")
     assert not ran.exists()
+
+
+async def test_an_agent_run_from_the_first_view_is_observed(
+    server: CodeServer, vsix: Path, workspace: Path
+) -> None:
+    upstream = f"http://127.0.0.1:{SIMULATOR_PORT}"
+    server.environment["ANTHROPIC_BASE_URL"] = upstream
+    stand_in = server.home / "agent.py"
+    stand_in.write_text(AGENT)
+    write_script(server.home / ".local" / "bin" / "claude", f"exec {sys.executable} {stand_in}")
+    async with server.running(vsix), server.window(f"folder={workspace}") as window:
+        command = [*server.inside, sys.executable, "-m", "tests.simulator", f"--port={SIMULATOR_PORT}"]
+        with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as simulator:
+            try:
+                assert simulator.stdout and simulator.stdout.readline()
+                await window.button("Run an Agent").click()
+                await window.choose("Claude Code")
+                await expect(window.terminal).to_contain_text("answered 200")
+                await expect(window.cache).to_contain_text("1 request")
+                (workspace / "AGENTS.md").write_text(f"{NEW_RULE}\n")
+                await expect(window.prompt.get_by_role("link", name="AGENTS.md")).to_be_visible()
+                await expect(window.status).to_have_class(WARNING)
+                await expect(window.button("Refresh")).to_have_count(0)
+                await window.picture("observed")
+
+                await window.run("promptfreeze: Start a Gateway")
+                await expect(window.input).to_have_value(re.compile("^https"))
+                await window.input.fill(upstream)
+                await window.input.press("Enter")
+                await expect(window.terminal).to_contain_text("Set the agent's base URL")
+            finally:
+                simulator.kill()
 
 
 async def test_another_extension_opens_a_task_in_each_folder(

@@ -28,8 +28,14 @@ SETTINGS = {
     "chat.disableAIFeatures": True,
     "telemetry.telemetryLevel": "off",
     "editor.minimap.enabled": False,
+    "editor.stickyScroll.enabled": False,
     "files.autoSave": "off",
     "git.enabled": False,
+    "remote.autoForwardPorts": False,
+    # A webview that is slow to load takes the focus late.
+    "workbench.quickOpen.closeOnFocusLost": False,
+    # Keeps the terminal's text in the page.
+    "terminal.integrated.gpuAcceleration": "off",
 }
 THEMES = {"Light Modern": "light", "Dark High Contrast": "high-contrast", "Dark Modern": "dark"}
 
@@ -136,6 +142,7 @@ class Window:
         self.input = page.locator(".quick-input-box input")
         self.dialog = page.locator(".monaco-dialog-box")
         self.editor = page.locator(".editor-instance")
+        self.terminal = page.locator(".terminal-wrapper.active .xterm-rows")
         self.tab = page.locator(".tab.active")
 
     def button(self, name: str) -> Locator:
@@ -165,16 +172,20 @@ class Window:
         await self.page.mouse.move(box["x"] + width, box["y"] + 15, steps=4)
         await self.page.mouse.up()
 
-    async def picture(self, name: str) -> None:
-        """Keep a screenshot in each theme, for a person to look at."""
+    async def picture(self, name: str, themes: bool = True) -> None:
+        """Keep a screenshot, or one in each theme, for a person to look at."""
         folder = os.environ.get("PROMPTFREEZE_SCREENSHOTS")
         if not folder:
+            return
+        if not themes:
+            await self.page.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
             return
         for theme, kind in THEMES.items():
             await self.run("Preferences: Color Theme")
             await expect(self.input).to_have_attribute("placeholder", re.compile("Theme"))
             await self.input.fill(theme)
             await self.choose(theme)
+            await self.page.mouse.move(0, 0)  # away from anything with a tooltip
             await expect(self.panel.locator("body")).to_have_attribute(
                 "data-vscode-theme-kind", f"vscode-{kind}"
             )

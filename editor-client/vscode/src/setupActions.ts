@@ -1,5 +1,6 @@
 /** The commands that lead to a working set-up. */
 
+import { randomUUID } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import * as vscode from "vscode";
@@ -67,7 +68,13 @@ async function runInTerminal(name: string, args: string[]): Promise<void> {
   const folder = await chooseFolder();
   if (!folder) return;
   const process = new vscode.ProcessExecution(executable(), args, { env: searchPath() });
-  const task = new vscode.Task({ type: "promptfreeze", name }, folder, name, "promptfreeze", process);
+  const task = new vscode.Task(
+    { type: "promptfreeze", id: randomUUID() },
+    folder,
+    name,
+    "promptfreeze",
+    process,
+  );
   task.presentationOptions = { focus: true, panel: vscode.TaskPanelKind.Dedicated };
   await vscode.tasks.executeTask(task);
 }

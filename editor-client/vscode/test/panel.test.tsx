@@ -28,6 +28,7 @@ test("a fresh task has a quiet refresh button", () => {
   const html = draw(task());
   assert.match(html, /<button class="secondary"[^>]*><span class="codicon codicon-refresh"/);
   assert.doesNotMatch(html, /warning|<li/);
+  assert.deepEqual(buttons(html), ["Refresh prompt", "Show frozen prompt"]);
 });
 
 test("a stale task's button warns, and files that still exist are links", () => {

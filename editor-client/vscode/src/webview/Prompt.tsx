@@ -42,7 +42,7 @@ export function Prompt({ task }: { task: Task }) {
         {more && <li class="muted">{plain(more)}</li>}
       </ul>
       <p class="links">
-        {actions.includes("diff") && (
+        {actions.includes("diff") && freshness.status !== "fresh" && (
           <Button action="diff" taskId={taskId} look="link">
             Show changes
           </Button>
