@@ -174,7 +174,7 @@ def test_nonsense_usage_is_refused(raw):
 
 def test_a_makers_key_variable_is_not_offered_to_a_third_party():
     def variable(base_url):
-        return resolve_route(RouteSpec(provider="anthropic", model="m", base_url=base_url)).api_key_env
+        return resolve_route(RouteConfig(provider="anthropic", model="m", base_url=base_url)).api_key_env
 
     assert variable(None) == variable("https://api.anthropic.com") == "ANTHROPIC_API_KEY"
     assert variable("https://reseller.example") is None

@@ -56,7 +56,8 @@ class TaskStore:
 
     def put(self, task: TaskRecord, now: float) -> TaskRecord:
         self._db.write(
-            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET closed = excluded.closed, "
+            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "closed = excluded.closed, "
             "parent_id = excluded.parent_id, updated_at = excluded.updated_at, record = excluded.record",
             *(task.id, task.workspace, task.parent_id, task.closed, now, records.dump(task)),
         )
