@@ -7,6 +7,7 @@ npm. All of it runs in a loopback-only network namespace, against a local upstre
 import argparse
 import http.client
 import os
+import secrets
 import socket
 import statistics
 import subprocess
@@ -39,6 +40,13 @@ ANSWER = orjson.dumps(
         "usage": {"prompt_tokens": 200_000, "completion_tokens": 1, "total_tokens": 200_001},
     }
 )
+# It opens nothing but the LiteLLM of this run, which will not start without a key of its own.
+_KEY = f"sk-{secrets.token_hex(32)}"
+_LITELLM_SETTINGS = {
+    "OPENAI_API_KEY": "dummy",
+    "LITELLM_MASTER_KEY": _KEY,
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
 _WARM_UP_ROUNDS = 5
 # As between an agent's requests. Each proxy's work after an answer ends before the next is timed.
 _PAUSE_SECONDS = 0.15
@@ -118,7 +126,7 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
         commands["LiteLLM"] = (8703, [litellm, "--model", f"openai/{MODEL}", "--api_base", url])
     headers = {
         "Content-Type": "application/json",
-        "Authorization": "Bearer dummy",
+        "Authorization": f"Bearer {_KEY}",
         "x-portkey-provider": "openai",
         "x-portkey-custom-host": url,
     }
@@ -146,15 +154,15 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
 
 
 def _start(stack: ExitStack, command: list[str], port: int) -> psutil.Process:
-    environment = os.environ | {"OPENAI_API_KEY": "dummy", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-    process = psutil.Popen(
+    environment = os.environ | _LITELLM_SETTINGS
+    process = subprocess.Popen(
         [*command, f"--port={port}"], cwd=Path.home(), env=environment, stdout=subprocess.DEVNULL
     )
     stack.callback(process.wait)
     stack.callback(process.terminate)
     while process.poll() is None:
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return process
+            return psutil.Process(process.pid)
         time.sleep(0.1)
     raise RuntimeError(f"{command[0]} ended before it listened")
 

@@ -75,6 +75,8 @@ class Reporter:
         report, call = entry
         try:
             observed = await (await self._connected()).call(Methods.observe_request, report)
+        except OSError:
+            return False
         except Refusal as refusal:
             if self._summary.note_problem(refusal.message):
                 with suppress(OSError):
