@@ -8,13 +8,18 @@ from tests.simulator import APIS, CHAT
 from .llama import MODEL, llama_server
 
 FREE = {"input": 0, "output": 0, "read": 0, "write": 0}
-# Two threads spin for each other on a busy machine.
-ONE_THREAD = ("--threads", "1")
+# Two threads spin for each other on a busy machine, and a plain CPU is slow at half-precision attention.
+FLAGS = ("--threads", "1", "--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32")
+# Just enough for the probe's prompts, so that the model cannot ramble for long.
+CONTEXT = 3072
+
+# On a busy machine, each cold prompt takes minutes.
+pytestmark = pytest.mark.timeout(3600)
 
 
 @pytest.fixture(scope="module")
 def url():
-    with llama_server(*ONE_THREAD) as base_url:
+    with llama_server(*FLAGS, context=CONTEXT) as base_url:
         yield base_url
 
 
@@ -34,6 +39,6 @@ async def test_the_server_is_enabled_although_its_model_is_weak(client, home, ur
 
 
 async def test_a_server_with_its_cache_off_is_refused(client, home):
-    with llama_server(*ONE_THREAD, "--no-cache-prompt") as url:
+    with llama_server(*FLAGS, "--no-cache-prompt", context=CONTEXT) as url:
         result = await probe(client, home, url, CHAT)
     assert (result.reason, result.route.rollout) == ("no_reuse", "observe")
