@@ -193,17 +193,21 @@ def _price(sending: Sending, tariff: Tariff) -> float | None:
     return price(sending.usage, tariff, long_ttl=long_ttl) if sending.usage else None
 
 
+def _read_all(why: Explanation) -> bool:
+    return why.reason in ("hit", "partly_warm") and not why.lost_tokens
+
+
 def _renews(sending: Sending, why: Explanation, repeated: int) -> bool:
     usage = sending.usage
     if usage is None or not repeated:
         return False
-    return why.reason == "hit" or (sending.purpose == "ping" and bool(usage.written_tokens))
+    return _read_all(why) or (sending.purpose == "ping" and bool(usage.written_tokens))
 
 
 def _saved_by_pings(sending: Sending, why: Explanation, previous: Footprint | None, tariff: Tariff) -> float:
     """The write that this turn would have paid for, had no ping kept its prefix."""
     usage = sending.usage
-    if not (previous and previous.pinged and usage and why.reason == "hit" and sending.purpose == "turn"):
+    if not (previous and previous.pinged and usage and _read_all(why) and sending.purpose == "turn"):
         return 0.0
     if sending.started_at - previous.started_at < (previous.ttl_seconds or 0):
         return 0.0

@@ -120,6 +120,9 @@ def _find(sending: Sending, previous: Footprint | None, resumed: Footprint | Non
     reusable = min(previous.tokens, usage.prompt_tokens)
     difference = _difference(sending, previous)
     if read and reusable - read <= slack and not (difference and previous.tokens - read > slack):
+        if sending.shape and sending.shape.forked and read <= previous.tokens:
+            cause = "the fork read its history from the cache, up to the answer that it starts from"
+            return Finding("partly_warm", reusable, 0, cause)
         return Finding("hit", max(read, reusable), 0)
     if difference and difference.reason == "history_changed" and _is_rewrite(sending):
         return _after_rewrite(sending, usage, difference, previous, resumed, slack)
