@@ -30,7 +30,7 @@ from ..core.routes import Route
 from ..core.sending import Sending
 from ..core.snapshot import Snapshot, TaskRecord
 from ..core.threads import ThreadRecord
-from ..providers.compiler import _eligibility
+from ..providers.compiler import eligibility_of
 from .board import Standing
 from .observed_routes import observed_route
 from .sessions import Call, Session
@@ -130,7 +130,7 @@ class ObservedCases:
     ) -> tuple[Sending, Attempt]:
         state, task = self._state, evolve(self._state.tasks.get(conversation.task_id), closed=False)
         prompt = conversations.whole_prompt(conversation, seen.prompt)
-        eligibility = _eligibility(route.facts, conversations.estimated_tokens(prompt), prompt.marked)
+        eligibility = eligibility_of(route.facts, conversations.estimated_tokens(prompt), prompt.marked)
         shape = conversations.shape_of(conversation, prompt, purpose, eligibility)
         blank = Sending(
             attempt_id=seen.attempt_id,

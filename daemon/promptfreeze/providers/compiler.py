@@ -22,7 +22,7 @@ from .markers import Marking, choose_markers
 from .ping import ping_request
 from .transcript import Transcript, tools_json
 
-__all__ = ["Compiled", "Compiler", "auth_headers", "cache_key"]
+__all__ = ["Compiled", "Compiler", "auth_headers", "cache_key", "eligibility_of"]
 
 _ENCODERS: dict[str | None, Encoder] = {
     "anthropic-messages": messages_request,
@@ -195,7 +195,7 @@ def _manifest(
         markers=list(marking.markers.values()),
         cache_key=sent_cache_key(spec),
         estimated_tokens=transcript.tokens[-1],
-        eligibility=_eligibility(spec.route.facts, transcript.tokens[-1], bool(marking.markers)),
+        eligibility=eligibility_of(spec.route.facts, transcript.tokens[-1], bool(marking.markers)),
     )
 
 
@@ -206,7 +206,7 @@ def _params_hash(kernel: Kernel, spec: RequestSpec) -> str:
     return digest(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
 
 
-def _eligibility(facts: Facts, estimate: int, marked: bool) -> Eligibility:
+def eligibility_of(facts: Facts, estimate: int, marked: bool) -> Eligibility:
     if facts.caching == "none":
         return "no-cache"
     if facts.caching == "markers" and not marked:
