@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from promptfreeze_protocol.models.usage import Attempt
+from tests.conversations.support import PNG
 from tests.simulator import Reply, Reseller, text_of
 
 from .rig import INPUT, READ, WRITE, Rig
@@ -53,6 +54,17 @@ async def test_expiry(rig: Rig, route: str, ttl: int) -> None:
 async def test_another_tasks_system_prompt_is_partly_warm(rig: Rig) -> None:
     await rig.say(await rig.open(kernel=text_of(5_000)))
     assert_lost(await rig.say(await rig.open(kernel=text_of(5_000)), 2_000), "partly_warm", 0)
+
+
+async def test_a_first_image_is_named_as_the_cause(rig: Rig) -> None:
+    task, reasons = await rig.open(), []
+    await rig.say(task, 3_000)
+    for _ in range(2):
+        image = {"type": "image", "mediaType": "image/png", "data": PNG}
+        await rig.client.add_message(thread_id=task.thread_id, content=[image])
+        reasons.append((await rig.send(task)).explanation)
+    assert [why.reason for why in reasons] == ["params_changed", "hit"]
+    assert "first image" in reasons[0].summary
 
 
 async def test_a_fork_reads_what_its_source_wrote(rig: Rig) -> None:

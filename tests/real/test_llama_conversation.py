@@ -50,6 +50,9 @@ async def test_only_a_refresh_costs_a_miss_and_exactly_one(url, client, workspac
     assert (await client.refresh_prompt(task_id=task.task_id, strategy="append")).freshness.status == "fresh"
     assert await turn() == "hit"
     print(api, [(usage.read_tokens, usage.prompt_tokens) for usage in usages])
+    attempts = sorted((await client.list_attempts(task_id=task.task_id)).attempts, key=lambda a: a.started_at)
+    reasons = [attempt.explanation.reason for attempt in attempts]
+    assert reasons == ["cold_start", "hit", "hit", "rebuilt", "hit", "hit"]
 
     pdf = {"threadId": task.thread_id, "content": [{"type": "file", "data": PDF}]}
     assert (await refusal(client.request("addMessage", pdf))).reason == "unsupported_content"

@@ -68,6 +68,8 @@ class Requests:
         thread = state.threads.get(thread_id)
         task = state.open_task(thread.task_id)
         call.session.use(task)
+        if state.config.current.keep_warm.long_ttl:
+            await state.ledger.ready()
         if not _is_replayable(thread.request):
             await state.assessor.load(task)
             if state.assessor.assess(state.tasks.get(task.id)).due:

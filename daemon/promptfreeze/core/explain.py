@@ -11,9 +11,10 @@ from .cost import Tariff, price_loss
 from .footprint import Footprint, facts_of
 from .sending import Sending
 
-# A shortfall up to this size is no miss. Implicit caches store whole intervals of about 2,048 tokens.
+# A shortfall up to this size is no miss.
 _SLACK_TOKENS = 64
-_IMPLICIT_SLACK_TOKENS = 2_176
+# An implicit cache that has a minimum stores whole intervals, of up to about 2,048 tokens.
+_INTERVAL_SLACK_TOKENS = 2_176
 
 # After these, what follows the change is new text, which no cache could have held.
 _REWRITES = {
@@ -111,11 +112,13 @@ def _find(sending: Sending, previous: Footprint | None, resumed: Footprint | Non
     if not read and not usage.written_tokens and (uncached := _why_uncached(sending, usage, previous)):
         return uncached
 
-    slack = _IMPLICIT_SLACK_TOKENS if facts.caching == "implicit" else _SLACK_TOKENS
+    stores_intervals = facts.caching == "implicit" and facts.min_cached_tokens
+    slack = _INTERVAL_SLACK_TOKENS if stores_intervals else _SLACK_TOKENS
     if previous is None or not previous.stored or (not read and previous.tokens <= slack):
         if read and usage.prompt_tokens - read <= slack:
             return Finding("hit", read, 0)
-        return Finding("partly_warm" if read else "cold_start", read, 0)
+        # A local server shares the first few tokens of its chat template with any prompt.
+        return Finding("partly_warm" if read > _SLACK_TOKENS else "cold_start", read, 0)
 
     reusable = min(previous.tokens, usage.prompt_tokens)
     difference = _difference(sending, previous)
@@ -219,6 +222,9 @@ def _unexplained(sending: Sending, read: int, previous: Footprint, slack: int) -
         if read:
             return Finding("partly_warm")
         return Finding("provider_miss", cause="the host changed its prefix, or the provider lost it")
+    if sending.shape.has_images != previous.has_images and facts_of(sending.route).caching == "markers":
+        cause = "the conversation got its first image, after which this provider caches its messages anew"
+        return Finding("params_changed", cause=cause)
     if previous.ttl_seconds is None:
         return Finding("provider_miss", cause="the provider missed an unchanged prefix")
     return Finding("provider_miss")

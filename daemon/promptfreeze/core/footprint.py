@@ -27,6 +27,7 @@ class Footprint:
     system_hash: str | None = None
     params_hash: str | None = None
     snapshot_hash: str | None = None
+    has_images: bool = False
     in_fork: bool = False
     pinged: bool = False
     missed_tokens: int = 0
@@ -76,6 +77,7 @@ def left_by(sending: Sending, previous: Footprint | None, carried: int, missed: 
         system_hash=shape.system_hash if shape else None,
         params_hash=shape.params_hash if shape else None,
         snapshot_hash=sending.snapshot_hash,
+        has_images=bool(shape and shape.has_images),
         in_fork=bool((shape and shape.forked) or (previous and previous.in_fork)),
         missed_tokens=missed,
     )

@@ -21,6 +21,7 @@ class History:
         self.head_id = chain[-1].id if chain else None
         self.inherited = 0
         self.turn_start = 0
+        self.has_images = False
         self.notes: dict[tuple[str, str], str] = {}
         """The version of each amendment and rule that the model saw last, in that order."""
         self.attempts: dict[str, str] = {}
@@ -60,6 +61,7 @@ class History:
     def _show(self, entry: Entry, repaired: bool, unreasoned: bool) -> None:
         role, parts = entry.message.role, entry.message.parts
         self._inheriting &= entry.thread_id != self._thread_id
+        self.has_images |= _has_image(parts)
         if role == "context":
             self._show_note(entry)
         else:
@@ -148,6 +150,12 @@ def _visible(chain: Sequence[Entry]) -> list[Entry]:
 def _before_last(chain: Sequence[Entry], kind: str) -> set[str]:
     last = max((i for i, entry in enumerate(chain) if entry.note and entry.note.kind == kind), default=0)
     return {entry.id for entry in chain[:last]}
+
+
+def _has_image(parts: Sequence[Part] | str) -> bool:
+    return not isinstance(parts, str) and any(
+        _has_image(part.content) if part.type == "toolResult" else part.type == "image" for part in parts
+    )
 
 
 def _spoken(parts: list[Part]) -> tuple[Part, ...]:

@@ -44,6 +44,7 @@ def trace(
         estimated_tokens=manifest.estimated_tokens,
         kernel_tokens=tokens[0],
         long_ttl=long_ttl,
+        has_images=history.has_images,
         previous_attempt_id=last.attempt_id if last else None,
         history_differs_at=differs_at,
         shared_tokens=tokens[shared] if last else 0,

@@ -23,6 +23,7 @@ class Shape:
     kernel_tokens: int
     """The estimate up to the end of the tools and the system prompt."""
     long_ttl: bool = False
+    has_images: bool = False
     previous_attempt_id: str | None = None
     """The thread's last request that reached the model. For a new fork, that of its source message."""
     history_differs_at: int | None = None
