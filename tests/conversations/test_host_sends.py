@@ -191,10 +191,18 @@ async def test_a_command_repeated_while_it_runs_is_carried_out_once(claude, conn
     chats = [claude, replace(claude, client=await connect())]
     # Touched paths make the call wait for the disk.
     params = {"touchedPaths": ["a/b.py"], "commandId": "c"}
-    results = await asyncio.gather(*(chat.say(**params) for chat in chats), return_exceptions=True)
+    results = await asyncio.gather(*(chat.say(**params) for chat in chats))
     [message] = (await claude.thread()).messages
-    assert all(result == message or result.reason == "command_conflict" for result in results)
+    assert results == [message, message]
     assert await claude.say(**params) == message
+
+
+async def test_a_generate_repeated_while_it_runs_is_sent_once(claude, connect):
+    await claude.say()
+    call = {"threadId": claude.thread_id, "apiKey": "dummy-key", "commandId": "c"}
+    clients = [claude.client, await connect()]
+    first, second = await asyncio.gather(*(client.request("generate", call) for client in clients))
+    assert first == second and len(claude.sim.requests) == 1
 
 
 async def test_a_refused_command_can_be_repeated(claude):

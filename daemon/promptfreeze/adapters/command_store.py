@@ -18,7 +18,7 @@ class CommandStore:
         self._db = db
 
     def earlier_result(self, method: str, command: Command) -> JsonObject | None:
-        rows = self._db.query("SELECT fingerprint, result FROM commands WHERE key = ?", _key(command))
+        rows = self._db.query("SELECT fingerprint, result FROM commands WHERE key = ?", key_of(command))
         if not rows:
             return None
         [(fingerprint, result)] = rows
@@ -31,20 +31,14 @@ class CommandStore:
     def save(
         self, method: str, command: Command, task_id: str | None, result: JsonObject, now: float
     ) -> None:
-        if self.earlier_result(method, command) is not None:
-            message = (
-                f"commandId {command.command_id!r} was carried out for another connection meanwhile. "
-                "Repeat the call to get its result."
-            )
-            raise Refusal(Reason.COMMAND_CONFLICT, message)
         self._db.write("DELETE FROM commands WHERE at < ?", now - _KEPT_SECONDS)
         self._db.write(
             "INSERT INTO commands VALUES (?, (SELECT id FROM tasks WHERE id = ?), ?, ?, ?)",
-            *(_key(command), task_id, now, _fingerprint(method, command), orjson.dumps(result)),
+            *(key_of(command), task_id, now, _fingerprint(method, command), orjson.dumps(result)),
         )
 
 
-def _key(command: Command) -> str:
+def key_of(command: Command) -> str:
     """Ids need only be unique for what they act on, so that clients need not agree on them."""
     fields = vars(command)
     return digest_json([command.command_id, *(fields.get(name) for name in _TARGETS)])

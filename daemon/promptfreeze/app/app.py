@@ -35,6 +35,7 @@ class App:
         self.state = state = State(home, clock)
         self.stop_requested = asyncio.Event()
         self._started_at = clock()
+        self._running_commands: dict[str, Call] = {}
         snapshots, settlements = Snapshots(state), Settlements(state)
         turns, requests = Turns(state, snapshots), Requests(state, snapshots)
         tasks, prompts, spending = (
@@ -106,7 +107,7 @@ class App:
         self.state.config.on_change(listener)
 
     def connect(self, notify: Callable[[str, JsonObject], None]) -> Session:
-        return Session(self.state, self._handlers, notify)
+        return Session(self.state, self._handlers, self._running_commands, notify)
 
     async def close(self) -> None:
         await self.state.close()

@@ -10,6 +10,7 @@ from promptfreeze_protocol.methods import TASKS_CHANGED, Method, Methods
 from promptfreeze_protocol.models.base import Command, JsonObject, Model, Params
 from promptfreeze_protocol.models.tasks import TasksChanged
 
+from ..adapters.command_store import key_of
 from ..core.snapshot import TaskRecord
 from .state import State
 from .uris import workspace_root
@@ -26,10 +27,24 @@ class Call:
         self._state = state
         self._method = method
         self._command = params if isinstance(params, Command) and params.command_id else None
+        self._key = key_of(self._command) if self._command else None
         self._has_turn = True
+        self._moved_on = asyncio.Event()
 
-    def earlier_result(self) -> JsonObject | None:
-        return self._state.commands.earlier_result(self._method, self._command) if self._command else None
+    async def earlier_result(self, running: dict[str, "Call"]) -> JsonObject | None:
+        """A repeat waits for its first call, which may still be running for a connection that was lost."""
+        if self._command is None or self._key is None:
+            return None
+        while (first := running.setdefault(self._key, self)) is not self:
+            if not first._has_turn:
+                self.step_aside()
+            await first._moved_on.wait()
+        return self._state.commands.earlier_result(self._method, self._command)
+
+    def finish(self, running: dict[str, "Call"]) -> None:
+        if self._key and running.get(self._key) is self:
+            del running[self._key]
+        self.step_aside()
 
     def commit(self, task_id: str | None, change: Callable[[], R]) -> R:
         """One transaction holds the change and, for a `commandId`, its result."""
@@ -48,6 +63,8 @@ class Call:
         if self._has_turn:
             self._has_turn = False
             self.session.turn.release()
+        self._moved_on.set()
+        self._moved_on.clear()
 
 
 class Session(Methods):
@@ -55,6 +72,7 @@ class Session(Methods):
         self,
         state: State,
         handlers: Mapping[Method[..., Any], Handler],
+        running: dict[str, Call],
         notify: Callable[[str, JsonObject], None],
     ) -> None:
         self.turn = asyncio.Lock()
@@ -63,6 +81,7 @@ class Session(Methods):
         self.pinged_threads: set[str] = set()
         self._state = state
         self._handlers = handlers
+        self._running = running
         self._notify = notify
         self._folders: set[str] = set()
         self._used: dict[str, str] = {}
@@ -73,11 +92,11 @@ class Session(Methods):
         await self.turn.acquire()
         call = Call(self._state, self, method.name, params)
         try:
-            if (earlier := call.earlier_result()) is not None:
+            if (earlier := await call.earlier_result(self._running)) is not None:
                 return self._replayed(method.result.model_validate(earlier), earlier)
             result = await self._handlers[method](call, params)
         finally:
-            call.step_aside()
+            call.finish(self._running)
         assert isinstance(result, method.result)
         return result
 
