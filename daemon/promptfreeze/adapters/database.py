@@ -1,5 +1,6 @@
 """The one SQLite database: opening it, and one transaction per change."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -75,8 +76,16 @@ class Database:
         with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
             yield connection
 
-    def erase_deleted(self) -> None:
+    async def erase_deleted(self) -> None:
         """Deleted text stays in the write-ahead log until that is emptied."""
+
+        def copy_log() -> None:
+            with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+        with suppress(sqlite3.Error):
+            # The slow part blocks no writer, so it can leave the event loop.
+            await asyncio.to_thread(copy_log)
         with suppress(sqlite3.Error):
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -34,7 +34,7 @@ class ThreadStore:
     def forget(self) -> None:
         self._threads.clear()
         self._latest.clear()
-        self._entries.clear()
+        self._entries = WeakValueDictionary()
 
     def find(self, thread_id: str) -> ThreadRecord | None:
         if thread := self._threads.get(thread_id):
@@ -95,10 +95,14 @@ class ThreadStore:
         return [message_id for (message_id,) in self._db.query(_CHAIN, head_id)]
 
     def discard(self, entries: Iterable[Entry]) -> None:
-        self._db.write_many("UPDATE messages SET discarded = 1 WHERE id = ?", [(e.id,) for e in entries])
+        self._db.write_many("INSERT OR IGNORE INTO discarded VALUES (?)", [(e.id,) for e in entries])
+
+    def delete_entries(self, message_ids: Iterable[str]) -> None:
+        self._db.write_many("DELETE FROM messages WHERE id = ?", [(each,) for each in message_ids])
+        self.forget()
 
     def is_discarded(self, message_id: str) -> bool:
-        return bool(self._db.query("SELECT 1 FROM messages WHERE id = ? AND discarded", message_id))
+        return bool(self._db.query("SELECT 1 FROM discarded WHERE message_id = ?", message_id))
 
     def artifact(self, artifact_id: str) -> Artifact:
         rows = self._db.query("SELECT record FROM artifacts WHERE id = ?", artifact_id)

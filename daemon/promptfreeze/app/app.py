@@ -17,6 +17,7 @@ from ..core.config import Config
 from .branches import BranchCases
 from .conversations import ConversationCases
 from .generation import Generation
+from .imports import Imports
 from .observed import ObservedCases
 from .probes import ProbeCases
 from .prompts import PromptCases
@@ -61,7 +62,7 @@ class App:
             Methods.check_tool_call: prompts.check_tool_call,
             Methods.add_message: conversations.add_message,
             Methods.add_tool_results: conversations.add_tool_results,
-            Methods.import_messages: conversations.import_messages,
+            Methods.import_messages: Imports(state).import_messages,
             Methods.rewind_thread: conversations.rewind,
             Methods.edit_latest_turn: conversations.edit_latest_turn,
             Methods.retry_turn: conversations.retry_turn,

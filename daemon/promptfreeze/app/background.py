@@ -61,12 +61,18 @@ class Pacer:
     """Lets other clients be served in the middle of a long loop."""
 
     _SLICE_SECONDS = 0.005
+    # Another client's call takes this many turns of the event loop, from its bytes to its answer.
+    _TURNS = 4
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._since = self._loop.time()
 
+    def is_due(self) -> bool:
+        return self._loop.time() - self._since > self._SLICE_SECONDS
+
     async def breathe(self) -> None:
-        if self._loop.time() - self._since > self._SLICE_SECONDS:
-            await asyncio.sleep(0)
+        if self.is_due():
+            for _ in range(self._TURNS):
+                await asyncio.sleep(0)
             self._since = self._loop.time()

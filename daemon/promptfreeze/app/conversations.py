@@ -6,7 +6,7 @@ from attrs import evolve
 
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Empty
-from promptfreeze_protocol.models.parts import Part, ToolResultPart
+from promptfreeze_protocol.models.parts import ToolResultPart
 from promptfreeze_protocol.models.tasks import Task, TaskParams
 from promptfreeze_protocol.models.threads import (
     AddMessageParams,
@@ -14,8 +14,6 @@ from promptfreeze_protocol.models.threads import (
     CommitCompactionParams,
     EditLatestTurnParams,
     GetThreadParams,
-    ImportedMessage,
-    ImportMessagesParams,
     Message,
     RewindThreadParams,
     Thread,
@@ -25,19 +23,13 @@ from promptfreeze_protocol.models.threads import (
 )
 
 from ..core.drafts import origin_quote
-from ..core.threads import Entry, parts_of, pending_calls
+from ..core.threads import Entry, pending_calls
 from .background import Pacer
 from .quoting import Quoter
 from .sessions import Call
 from .state import State
 from .thread_log import ThreadLog, busy, change_thread, thread_info
 from .turns import Context, Turns
-
-_PARTS_OF_ROLE = {
-    "user": {"text", "image", "file", "quote"},
-    "assistant": {"text", "toolCall", "opaque"},
-    "tool": {"toolResult"},
-}
 
 
 class ConversationCases:
@@ -62,7 +54,7 @@ class ConversationCases:
         ]
 
         def change(log: ThreadLog) -> Empty:
-            _check_results(log, results)
+            log.check_results(results)
             notes = self._turns.missing_notes(log, context)
             self._turns.check_budget(log, results, notes)
             log.say("tool", results)
@@ -72,20 +64,12 @@ class ConversationCases:
 
         return change_thread(self._state, call, params.thread_id, change)
 
-    async def import_messages(self, call: Call, params: ImportMessagesParams) -> ThreadInfo:
-        def change(log: ThreadLog) -> ThreadInfo:
-            for index, message in enumerate(params.messages):
-                try:
-                    _import(log, message)
-                except Refusal as refusal:
-                    raise Refusal(refusal.reason, f"messages.{index}: {refusal.message}") from None
-            return thread_info(log.thread)
-
-        return change_thread(self._state, call, params.thread_id, change)
-
     async def rewind(self, call: Call, params: RewindThreadParams) -> ThreadInfo:
+        thread = self._state.threads.get(params.thread_id)
+        kept = params.message_id or thread.fork_message_id
+        _in_memory = await self._state.histories.read(thread.head_id, after=kept)
+
         def change(log: ThreadLog) -> ThreadInfo:
-            kept = params.message_id or log.thread.fork_message_id
             if kept != log.thread.fork_message_id and all(e.id != kept for e in log.own_newest_first()):
                 message = f"Thread {log.thread.id} has no message {kept!r} of its own. Get the thread again."
                 raise Refusal(Reason.UNKNOWN_MESSAGE, message)
@@ -157,45 +141,6 @@ class ConversationCases:
 
     def _task_id(self, params: ThreadCommand) -> str:
         return self._state.threads.get(params.thread_id).task_id
-
-
-def _check_results(log: ThreadLog, results: Sequence[ToolResultPart]) -> None:
-    if not results:
-        raise Refusal(Reason.EMPTY_MESSAGE, "results: give at least one.")
-    waiting = dict.fromkeys(call.call_id for call in log.pending_calls())
-    for result in results:
-        if result.call_id in waiting:
-            del waiting[result.call_id]
-            continue
-        answers = (entry.message for entry in log.newest_first() if entry.message.status == "completed")
-        if any(call.call_id == result.call_id for answer in answers for call in answer.tool_calls):
-            raise Refusal(
-                Reason.DUPLICATE_CALL, f"Call {result.call_id!r} already has a result. Send it once."
-            )
-        open_calls = f"The open calls are {', '.join(waiting)}." if waiting else "No other call is open."
-        raise Refusal(Reason.UNKNOWN_CALL, f"There is no tool call {result.call_id!r}. {open_calls}")
-
-
-def _import(log: ThreadLog, imported: ImportedMessage) -> None:
-    parts: Sequence[Part] = [*imported.quotes, *parts_of(imported.content)]
-    results = [part for part in parts if part.type == "toolResult"]
-    # Anthropic's API puts results in a user's message.
-    if results and imported.role != "assistant":
-        _check_results(log, results)
-        log.say("tool", results)
-        parts = [part for part in parts if part.type != "toolResult"]
-    if misplaced := {part.type for part in parts} - _PARTS_OF_ROLE[imported.role]:
-        raise Refusal(
-            Reason.INVALID_PARAMS, f"a {imported.role} message cannot hold a {min(misplaced)} part."
-        )
-    calls = [part for part in parts if part.type == "toolCall"]
-    if not all(call.name.strip() for call in calls):
-        raise Refusal(Reason.INVALID_PARAMS, "one of its tool calls has no name.")
-    if len({call.call_id for call in calls}) < len(calls):
-        raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
-    if parts:
-        log.interrupt_calls()
-        log.say(imported.role, parts, imported.origin)
 
 
 def _latest_turn(log: ThreadLog) -> Entry:

@@ -1,5 +1,7 @@
 """The threads in use, kept ready so that a request costs time only for what is new."""
 
+from itertools import takewhile
+
 from attrs import define
 from cachetools import LRUCache
 
@@ -46,20 +48,20 @@ class Histories:
     def build(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> History:
         return History(thread_id, [*map(self._threads.entry, self._threads.chain_ids(head_id))], snapshot)
 
-    async def read(self, head_id: str | None) -> list[Entry]:
+    async def read(self, head_id: str | None, after: str | None = None) -> list[Entry]:
         """Oldest first, without holding up other clients. Entries stay in memory while they are held."""
         entries, pacer = [], Pacer()
-        for message_id in self._threads.chain_ids(head_id):
-            entries.append(self._threads.entry(message_id))
+        for entry in takewhile(lambda each: each.id != after, self._threads.newest_first(head_id)):
+            entries.append(entry)
             await pacer.breathe()
-        return entries
+        return entries[::-1]
 
     async def load(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> None:
-        if thread_id not in self._ready:
-            entries = await self.read(head_id)
-            # A message that is being generated has yet to take its final form.
-            if not entries or entries[-1].message.status != "generating":
-                self.at(thread_id, head_id, snapshot)
+        known = self._ready.get(thread_id)
+        entries = await self.read(head_id, after=known.history.head_id if known else None)
+        # A message that is being generated has yet to take its final form.
+        if entries and entries[-1].message.status != "generating":
+            self.at(thread_id, head_id, snapshot)
 
     def forget(self, thread_id: str) -> None:
         self._ready.pop(thread_id, None)

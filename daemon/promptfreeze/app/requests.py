@@ -1,5 +1,6 @@
 """Freezing a thread's next request, and making its bytes again."""
 
+from contextlib import suppress
 from secrets import token_hex
 
 from attrs import evolve, frozen
@@ -16,11 +17,12 @@ from ..core.settings import merged_params
 from ..core.snapshot import Snapshot, TaskRecord
 from ..core.threads import Note, OpenRequest, Sent, ThreadRecord, is_seen
 from ..providers.compiler import Compiled
+from .background import Pacer
 from .histories import Ready
 from .sessions import Call
 from .snapshots import Snapshots
 from .state import State, new_id
-from .thread_log import ThreadLog, busy
+from .thread_log import ThreadLog, busy, idle_log
 
 _SUMMARY_REQUEST = Shown(
     "user",
@@ -50,7 +52,7 @@ class Requests:
         self._snapshots = snapshots
 
     async def prepare(self, call: Call, params: PrepareRequestParams) -> PreparedRequest:
-        await self.load(call, params.thread_id)
+        await self.load(call, params)
         if params.thread_id in self._state.runs:
             raise busy(self._state.threads.get(params.thread_id))
         frozen = self.freeze(params)
@@ -62,19 +64,36 @@ class Requests:
             manifest=frozen.manifest,
         )
 
-    async def load(self, call: Call, thread_id: str) -> None:
-        """Do the slow reads that `freeze` needs. The files are checked again only for a rebuild."""
+    async def load(self, call: Call, params: PrepareRequestParams) -> None:
+        """Do the slow part of `freeze` without holding up other clients."""
         state = self._state
-        thread = state.threads.get(thread_id)
+        thread = state.threads.get(params.thread_id)
         task = state.open_task(thread.task_id)
         call.session.use(task)
         if state.config.current.keep_warm.long_ttl:
             await state.ledger.ready()
-        if not _is_replayable(thread.request):
-            await state.assessor.load(task)
-            if state.assessor.assess(state.tasks.get(task.id)).due:
-                await state.assessor.check(task.workspace, [task.id])
-        await state.histories.load(thread_id, thread.head_id, task.snapshot)
+        await state.histories.load(thread.id, thread.head_id, task.snapshot)
+        if _is_replayable(thread.request):
+            return
+        await state.assessor.load(task)
+        # The files are checked again only for a rebuild.
+        if is_due := state.assessor.assess(state.tasks.get(task.id)).due is not None:
+            await state.assessor.check(task.workspace, [task.id])
+        pacer = Pacer()
+        # Whatever stands in the way, `freeze` meets it again and says so.
+        with suppress(Refusal):
+            if is_due:
+                log = idle_log(state, thread.id)
+                _check_sendable(log, params.purpose)
+                self._rebuilt(log.task, params.purpose)
+            while not self._encode_ahead(idle_log(state, thread.id), pacer):
+                await pacer.breathe()
+
+    def _encode_ahead(self, log: ThreadLog, pacer: Pacer) -> bool:
+        snapshot, route = log.task.snapshot, self.route(log.task)
+        ready = self._state.histories.at(log.thread.id, log.thread.head_id, snapshot)
+        kernel = self._snapshots.rendered(snapshot).kernel
+        return ready.compiler.encode_ahead(kernel, ready.history.shown, route, snapshot.epoch, pacer.is_due)
 
     def freeze(self, params: PrepareRequestParams) -> Frozen:
         """The thread's open request if it has one, whatever has changed since; otherwise a new one."""
@@ -92,9 +111,7 @@ class Requests:
             return Frozen(request, compiled)
         log, route = ThreadLog(state, evolve(thread, request=None)), self.route(task)
         continues_answer = _check_sendable(log, params.purpose)
-        # A compaction is there to read the cache, so any rebuild that can wait for the next turn does.
-        if params.purpose != "compaction" or state.assessor.assess(task).due == "capability_change":
-            task = self._snapshots.rebuild_if_due(task)
+        task = self._rebuilt(task, params.purpose)
         state.keep_warm.disarm(thread.id)
         with state.db.transaction():
             if params.purpose == "turn" and not continues_answer:
@@ -112,6 +129,12 @@ class Requests:
                 f"{self._state.config.path}.",
             )
         return route
+
+    def _rebuilt(self, task: TaskRecord, purpose: Purpose) -> TaskRecord:
+        """A compaction is there to read the cache, so any rebuild that can wait for the next turn does."""
+        if purpose == "compaction" and self._state.assessor.assess(task).due != "capability_change":
+            return task
+        return self._snapshots.rebuild_if_due(task)
 
     def _new_request(
         self, thread: ThreadRecord, task: TaskRecord, route: Route, params: PrepareRequestParams

@@ -103,10 +103,11 @@ class TaskCases:
             task = state.tasks.get(params.task_id)
             last_state = state.board.describe(task)
             self._delete(task)
-            state.db.after_commit(state.db.erase_deleted)
             return last_state
 
-        return call.commit(None, change)
+        deleted = call.commit(None, change)
+        await state.db.erase_deleted()
+        return deleted
 
     async def purge(self, call: Call, params: PurgeParams) -> Purged:
         state, pacer, purged = self._state, Pacer(), []
@@ -119,7 +120,7 @@ class TaskCases:
                     with state.db.transaction():
                         self._delete(task)
             await pacer.breathe()
-        state.db.erase_deleted()
+        await state.db.erase_deleted()
         return call.commit(None, lambda: Purged(task_ids=purged))
 
     def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:

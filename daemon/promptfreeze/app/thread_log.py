@@ -56,6 +56,22 @@ class ThreadLog:
                 Reason.CALLS_PENDING, f"These tool calls have no result yet: {waiting}. Add them first."
             )
 
+    def check_results(self, results: Sequence[ToolResultPart]) -> None:
+        if not results:
+            raise Refusal(Reason.EMPTY_MESSAGE, "results: give at least one.")
+        waiting = dict.fromkeys(call.call_id for call in self.pending_calls())
+        for result in results:
+            if result.call_id in waiting:
+                del waiting[result.call_id]
+                continue
+            answers = (entry.message for entry in self.newest_first() if entry.message.status == "completed")
+            if any(call.call_id == result.call_id for answer in answers for call in answer.tool_calls):
+                raise Refusal(
+                    Reason.DUPLICATE_CALL, f"Call {result.call_id!r} already has a result. Send it once."
+                )
+            open_calls = f"The open calls are {', '.join(waiting)}." if waiting else "No other call is open."
+            raise Refusal(Reason.UNKNOWN_CALL, f"There is no tool call {result.call_id!r}. {open_calls}")
+
     def say(self, role: Role, parts: Sequence[Part], origin: Origin | None = None) -> Message:
         """Refuses a part that the route could not carry, before it is stored and blocks the thread."""
         parts = cleaned(parts)
@@ -125,20 +141,24 @@ class ThreadLog:
         return message
 
 
-def change_thread(state: State, call: Call, thread_id: str, change: Callable[[ThreadLog], R]) -> R:
-    """Commit a change to a thread that has no open request."""
+def idle_log(state: State, thread_id: str) -> ThreadLog:
+    """Only a thread that has no open request can be changed."""
     thread = state.threads.get(thread_id)
     state.open_task(thread.task_id)
     if thread.request:
         raise busy(thread)
-    log = ThreadLog(state, evolve(thread, recoveries=()))
+    return ThreadLog(state, evolve(thread, recoveries=()))
+
+
+def change_thread(state: State, call: Call, thread_id: str, change: Callable[[ThreadLog], R]) -> R:
+    log = idle_log(state, thread_id)
 
     def change_and_save() -> R:
         result = change(log)
         log.save()
         return result
 
-    return call.commit(thread.task_id, change_and_save)
+    return call.commit(log.thread.task_id, change_and_save)
 
 
 def tokens_of(parts: Sequence[Part]) -> int:

@@ -1,6 +1,7 @@
 """Makes the exact bytes of a request, and its manifest, from a kernel, a history and a spec."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import orjson
 from attrs import field, frozen
@@ -36,6 +37,7 @@ _OWNED_FIELDS = {
     *("cache_control", "diagnostics", "prompt_cache_key", "prompt_cache_options"),
 }
 _DEFAULT_FIELDS = ("store", "include")
+_NOT_JSON = (orjson.JSONEncodeError, UnicodeEncodeError)
 
 
 @frozen(eq=False)
@@ -67,19 +69,35 @@ class Compiler:
     def compile(self, kernel: Kernel, history: Sequence[Shown], spec: RequestSpec) -> Compiled:
         try:
             return self._compile(kernel, history, spec)
-        except (orjson.JSONEncodeError, UnicodeEncodeError):
+        except _NOT_JSON:
             raise unsupported(
                 "The request holds a value that cannot be sent as JSON: half of a surrogate pair, "
                 "an integer past 64 bits, or nesting past 250 levels."
             ) from None
 
+    def encode_ahead(
+        self,
+        kernel: Kernel,
+        history: Sequence[Shown],
+        route: Route,
+        epoch: int,
+        should_pause: Callable[[], bool],
+    ) -> bool:
+        """Do part of a later `compile`'s work, which also reports any error. False while more is left."""
+        with suppress(Refusal, *_NOT_JSON):
+            return self._transcript_for(kernel, route, epoch).follow(history, should_pause)
+        return True
+
+    def _transcript_for(self, kernel: Kernel, route: Route, epoch: int) -> Transcript:
+        if self._transcript is None or not self._transcript.serves(kernel, route, epoch):
+            self._transcript = Transcript(_destination(route)[0], kernel, route, epoch)
+        return self._transcript
+
     def _compile(self, kernel: Kernel, history: Sequence[Shown], spec: RequestSpec) -> Compiled:
         route = spec.route
         encoder, base_url = _destination(route)
         closing = _closing(_with_extras(encoder.fields(kernel, spec), spec.params.extra_body or {}))
-        transcript = self._transcript
-        if transcript is None or not transcript.serves(kernel, route, spec.epoch):
-            transcript = self._transcript = Transcript(encoder, kernel, route, spec.epoch)
+        transcript = self._transcript_for(kernel, route, spec.epoch)
         transcript.follow(history)
         _check_budget(transcript.tokens[-1], route)
 

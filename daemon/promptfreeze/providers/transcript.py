@@ -1,7 +1,7 @@
 """A kernel and a history, encoded and hashed one message at a time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from .attachments import carried
 from .content import assistant_parts, derived_call_id, estimated_tokens, unsupported, user_parts
 from .encoding import Block, Encoder, Role
 
-_PORTABLE_CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_NOT_PORTABLE = re.compile(r"[^a-zA-Z0-9_-]")
+_LONGEST_NAME = 64
 _TOKENS_PER_MESSAGE = 4
 _NOTHING_SAID = TextPart(text="(no text)")
 
@@ -63,6 +64,7 @@ class Transcript:
         self._encoder, self._kernel, self._route, self._epoch = encoder, kernel, route, epoch
         self._shown: list[Shown] = []
         self._call_ids: set[str] = set()
+        self._tool_names = {tool.name for tool in kernel.tools}
         tools = tools_json(kernel)
         self.tools_hash, self.system_hash = digest(tools), digest(kernel.system)
         opening = encoder.opening(kernel, route)
@@ -81,7 +83,8 @@ class Transcript:
             and (route.api, route.model, route.facts) == (mine.api, mine.model, mine.facts)
         )
 
-    def follow(self, history: Sequence[Shown]) -> None:
+    def follow(self, history: Sequence[Shown], should_pause: Callable[[], bool] = lambda: False) -> bool:
+        """False if it paused before the end."""
         wanted = list(history)
         shared = min(len(wanted), len(self._shown))
         # Messages compare by identity.
@@ -94,6 +97,9 @@ class Transcript:
             del column[shared + 1 :]
         for message in wanted[shared:]:
             self._add(message)
+            if should_pause():
+                return False
+        return True
 
     def _add(self, message: Shown) -> None:
         last, number, facts = self.steps[-1], len(self.steps), self._route.facts
@@ -154,7 +160,7 @@ class Transcript:
                 if sent in calls or sent in self._call_ids:
                     sent = derived_call_id(f"{len(self.steps)} {index} {part.call_id}")
                 calls[sent] = part.call_id
-                parts[index] = _with_id(part, sent)
+                parts[index] = part.model_copy(update={"call_id": sent, "name": self._legal_name(part.name)})
         return parts, tuple((stored, sent) for sent, stored in calls.items())
 
     def _legal_id(self, call_id: str, own: bool) -> str:
@@ -163,25 +169,26 @@ class Transcript:
         fits = 0 < len(call_id) <= self._encoder.LONGEST_CALL_ID
         return (
             call_id
-            if fits and (any_spelling or _PORTABLE_CALL_ID.fullmatch(call_id))
+            if fits and (any_spelling or not _NOT_PORTABLE.search(call_id))
             else derived_call_id(call_id)
         )
+
+    def _legal_name(self, name: str) -> str:
+        """A model can call a tool that does not exist, by a name that no API takes back."""
+        return name if name in self._tool_names else _NOT_PORTABLE.sub("_", name)[:_LONGEST_NAME] or "unnamed"
 
     def _paired(self, parts: Sequence[Part]) -> list[Part]:
         sent_ids: dict[str, list[str]] = {}
         for stored, sent in reversed(self.steps[-1].calls):
             sent_ids.setdefault(stored, []).append(sent)
-        results = []
+        results: list[Part] = []
         for part in parts:
             if part.type != "toolResult":
                 raise unsupported(f"A tool message cannot hold a {part.type} part.")
             waiting = sent_ids.get(part.call_id)
-            results.append(_with_id(part, waiting.pop() if waiting else self._legal_id(part.call_id, False)))
+            call_id = waiting.pop() if waiting else self._legal_id(part.call_id, False)
+            results.append(part.model_copy(update={"call_id": call_id}))
         return results
-
-
-def _with_id(part: Part, call_id: str) -> Part:
-    return part if getattr(part, "call_id", None) == call_id else part.model_copy(update={"call_id": call_id})
 
 
 def _join(blocks: Sequence[Block], separator: bytes) -> tuple[bytes, int, int]:

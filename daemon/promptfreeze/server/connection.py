@@ -9,6 +9,7 @@ from typing import Any
 from lsprotocol import types
 
 from promptfreeze.app.app import App
+from promptfreeze.app.background import Pacer
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.framing import READ_BYTES, FrameReader
 from promptfreeze_protocol.methods import METHODS, Method, Methods
@@ -86,6 +87,7 @@ class Connection:
             log.debug("A client's connection broke")
 
     async def _receive(self, body: bytearray) -> None:
+        pacer = Pacer()
         try:
             message = decode(body)
         except Refusal as refusal:
@@ -93,6 +95,7 @@ class Connection:
             if request_id is not None or refusal.reason == Reason.PARSE_ERROR:
                 self._peer.fail(request_id, refusal)
             return
+        await pacer.breathe()
         request_id = message.get("id") if isinstance(message, dict) else None
         if type(request_id) not in (int, str):
             request_id = None

@@ -31,11 +31,12 @@ CREATE TABLE messages (
     id TEXT PRIMARY KEY,
     thread_id TEXT NOT NULL REFERENCES threads (id) ON DELETE CASCADE,
     parent_id TEXT,
-    -- Cut from its thread by an edit or a rewind. A fork may still inherit it.
-    discarded INTEGER NOT NULL DEFAULT 0,
     record BLOB NOT NULL
 );
 CREATE INDEX messages_by_thread ON messages (thread_id);
+
+-- Cut from their thread by an edit or a rewind. A fork may still inherit them.
+CREATE TABLE discarded (message_id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE) WITHOUT ROWID;
 
 CREATE TABLE artifacts (
     id TEXT PRIMARY KEY,

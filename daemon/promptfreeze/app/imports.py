@@ -1,0 +1,95 @@
+"""`importMessages`: a whole history at once, or nothing of it."""
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from attrs import evolve
+
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.parts import Part
+from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
+
+from ..core.threads import ThreadRecord, parts_of
+from .background import Pacer
+from .sessions import Call
+from .state import State
+from .thread_log import ThreadLog, change_thread, idle_log, thread_info
+
+_PARTS_OF_ROLE = {
+    "user": {"text", "image", "file", "quote"},
+    "assistant": {"text", "toolCall", "opaque"},
+    "tool": {"toolResult"},
+}
+
+
+class Imports:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    async def import_messages(self, call: Call, params: ImportMessagesParams) -> ThreadInfo:
+        """Messages are stored in batches, but belong to the thread only once it points at the last."""
+        state, pacer = self._state, Pacer()
+        log = idle_log(state, params.thread_id)
+        before = stored = log.thread
+        waiting = deque(enumerate(params.messages))
+
+        def adopt(current: ThreadLog) -> ThreadInfo:
+            if current.thread.head_id != before.head_id:
+                message = f"Thread {before.id} changed during the import. Nothing was added: try again."
+                raise Refusal(Reason.THREAD_BUSY, message)
+            current.thread = evolve(
+                current.thread, head_id=stored.head_id, message_count=stored.message_count
+            )
+            return thread_info(current.thread)
+
+        try:
+            while waiting:
+                await pacer.breathe()
+                idle_log(state, before.id)  # Its task may have been deleted meanwhile.
+                with state.db.transaction():
+                    _import_batch(log, waiting, pacer)
+                stored = log.thread
+            return change_thread(state, call, before.id, adopt)
+        except BaseException:
+            self._take_back(before, stored)
+            raise
+
+    def _take_back(self, before: ThreadRecord, stored: ThreadRecord) -> None:
+        if stored is not before:
+            threads = self._state.threads
+            with suppress(Refusal), self._state.db.transaction():
+                newest_first = reversed(threads.chain_ids(stored.head_id))
+                threads.delete_entries(takewhile(lambda each: each != before.head_id, newest_first))
+
+
+def _import_batch(log: ThreadLog, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:
+    while waiting and not pacer.is_due():
+        index, message = waiting.popleft()
+        try:
+            _import(log, message)
+        except Refusal as refusal:
+            raise Refusal(refusal.reason, f"messages.{index}: {refusal.message}") from None
+
+
+def _import(log: ThreadLog, imported: ImportedMessage) -> None:
+    parts: Sequence[Part] = [*imported.quotes, *parts_of(imported.content)]
+    results = [part for part in parts if part.type == "toolResult"]
+    # Anthropic's API puts results in a user's message.
+    if results and imported.role != "assistant":
+        log.check_results(results)
+        log.say("tool", results)
+        parts = [part for part in parts if part.type != "toolResult"]
+    if misplaced := {part.type for part in parts} - _PARTS_OF_ROLE[imported.role]:
+        raise Refusal(
+            Reason.INVALID_PARAMS, f"a {imported.role} message cannot hold a {min(misplaced)} part."
+        )
+    calls = [part for part in parts if part.type == "toolCall"]
+    if not all(call.name.strip() for call in calls):
+        raise Refusal(Reason.INVALID_PARAMS, "one of its tool calls has no name.")
+    if len({call.call_id for call in calls}) < len(calls):
+        raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
+    if parts:
+        log.interrupt_calls()
+        log.say(imported.role, parts, imported.origin)

@@ -1,0 +1,44 @@
+"""An import that is stored in many batches is still all or nothing."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+from .support import refusal
+
+LONG = [{"role": ("user", "assistant")[number % 2], "content": f"Line {number}"} for number in range(3_001)]
+
+
+def stored_messages(home) -> int:
+    with closing(sqlite3.connect(home.state_dir / "promptfreeze.db")) as store:
+        return store.execute("SELECT count(*) FROM messages").fetchone()[0]
+
+
+async def test_it_arrives_whole_and_in_order(claude):
+    await claude.call("importMessages", messages=LONG)
+    assert [message.text for message in (await claude.thread()).messages] == [m["content"] for m in LONG]
+    await claude.generate("Done.")
+    assert "Line 0" in claude.last.text and "Line 3000" in claude.last.text
+
+
+async def test_a_bad_last_message_leaves_nothing(claude, home):
+    first = await claude.say()
+    stray = {"role": "tool", "content": [{"type": "toolResult", "callId": "none", "content": "x"}]}
+    error = await refusal(claude.call("importMessages", messages=[*LONG, stray]))
+    assert error.reason == "unknown_call" and "messages.3001" in error.message
+    assert ((await claude.thread()).messages, stored_messages(home)) == ([first], 1)
+
+
+async def test_a_write_from_another_client_is_never_lost(claude, connect, home):
+    other = replace(claude, client=await connect())
+    importing = asyncio.create_task(claude.call("importMessages", messages=LONG))
+    said = []
+    while not importing.done():
+        said.append(await other.say())
+    [outcome] = await asyncio.gather(importing, return_exceptions=True)
+    refused = isinstance(outcome, Exception)
+    assert not refused or outcome.reason == "thread_busy"
+    messages = (await claude.thread()).messages
+    assert all(message in messages for message in said)
+    assert len(messages) == stored_messages(home) == len(said) + (0 if refused else len(LONG))
