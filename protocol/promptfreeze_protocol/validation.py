@@ -12,6 +12,8 @@ M = TypeVar("M", bound=Model)
 _DISCRIMINATORS = ("type", "op")
 _NEWER_THAN_US = ("union_tag_invalid", "literal_error")
 _REASONS = frozenset(Reason)
+# pydantic can only describe all of them at once, at some 500 bytes each.
+_MOST_ERRORS = 100_000
 
 
 def parse_params(model: type[M], raw: object) -> M:
@@ -22,6 +24,9 @@ def parse_params(model: type[M], raw: object) -> M:
     try:
         return model.model_validate(raw)
     except ValidationError as failure:
+        if failure.error_count() > _MOST_ERRORS:
+            message = f"Invalid params: more than {_MOST_ERRORS:,} values are wrong. Send a few, to see why."
+            raise Refusal(Reason.INVALID_PARAMS, message, field="params") from None
         errors = failure.errors(include_url=False, include_input=False)[:100]
     # A union fails once for each of its members. The deepest failure is in the one that was meant.
     error = max(errors, key=lambda error: (error["type"] in _REASONS, len(_path(raw, error))))

@@ -30,6 +30,9 @@ BAD_FILES = [
     (".roomodes", "customModes:\n  - a: b: c", "not valid YAML (line 2)"),
     (".roomodes", "customModes: 3", "no list of modes"),
     (".roomodes", "[" * 5000, "more than 64 levels"),
+    (".roomodes", "- a\n" * 50_000, "50,000 values"),
+    ("CLAUDE.md", "- @a\n" * 400_000, "too many Markdown blocks"),
+    ("CLAUDE.md", "@a\n" + "> # a\nb\n" * 20_000, "too many Markdown blocks"),
     (".roomodes", "a: &a x\nb: [" + "*a," * 2000 + "]", "1,000 YAML aliases"),
 ]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from promptfreeze.core.globs import below, matches
-from tests.inputs.trees import paths, scan, write
+from tests.inputs.trees import causes, paths, scan, write
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,8 @@ def test_matching(globs: str, taken: str, left: str) -> None:
         assert matches(tuple(globs.split()), path), path
     for path in left.split():
         assert not matches(tuple(globs.split()), path), path
+    assert matches(tuple(globs.split()), *left.split(), *taken.split()) == bool(taken)
+    assert not matches(tuple(globs.split()), *left.split())
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,13 @@ def test_globs_that_would_explode_end(glob: str, path: str) -> None:
 def test_a_folder_name_is_literal(folder: str) -> None:
     assert matches((below(folder),), f"{folder}/deep/file")
     assert not any(matches((below(folder),), path) for path in ("app/i/f", "ab/f", "x/f"))
+
+
+@pytest.mark.parametrize("ignore", ["[" * 100_000, "a\n" * 20_001], ids=["long", "many"])
+def test_an_ignore_file_past_its_limits_lets_nothing_through(root: Path, ignore: str) -> None:
+    found = scan(root, {".gitignore": ignore, "CLAUDE.md": "See @b.txt and @b.md", "b.txt": "A", "b.md": "B"})
+    assert paths(found) == ["CLAUDE.md", "b.md"]
+    assert "may be ignored by git: an ignore file has" in causes(found)["b.txt"]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="compares with git")

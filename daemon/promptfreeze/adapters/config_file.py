@@ -1,6 +1,9 @@
 """Reading `config.toml`."""
 
+import math
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,11 +13,14 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs
 
 from ..core.config import Config
-from ..core.settings import chosen_conventions, effective_inputs
+from ..core.documents import LONG_DOTTED_KEY
+from ..core.settings import chosen_conventions, effective_inputs, name_choices
 from ..providers.routes import resolve_route
 
 MOST_BYTES = 4 * 2**20
+MAX_DEPTH = 64
 _MOST_ERRORS = 3
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
 def read_config_text(path: Path) -> str:
@@ -34,16 +40,45 @@ def read_config_text(path: Path) -> str:
 def parse_config(text: str) -> Config:
     """No message repeats a value, since a key may have been pasted into the file."""
     try:
-        config = Config.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise _invalid(str(error)) from None
-    except RecursionError:
-        raise _invalid("it is nested too deeply") from None
+        config = Config.model_validate(_toml(text))
     except ValidationError as error:
         found = (_describe(e["loc"], e["type"], e["msg"]) for e in error.errors()[:_MOST_ERRORS])
         raise _invalid("; ".join(found)) from None
     _check_references(config)
     return config
+
+
+def _toml(text: str) -> dict[str, object]:
+    if LONG_DOTTED_KEY.search(text):
+        raise _invalid(_TOO_DEEP)
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"line (\d+)", str(error))
+        unseen = line and re.search(r"[^\S \t\r]|[\u200b\u2018-\u201d]", text.split("\n")[int(line[1]) - 1])
+        hint = f". That line holds a {unicodedata.name(unseen[0], 'control code').lower()}" if unseen else ""
+        raise _invalid(f"{error}{hint}") from None
+    except RecursionError:
+        raise _invalid(_TOO_DEEP) from None
+    except ValueError:
+        raise _invalid("an integer does not fit in 64 bits") from None
+    _check_values(table, ())
+    return table
+
+
+def _check_values(value: object, location: tuple[int | str, ...]) -> None:
+    """Settings such as `extraBody` are stored and sent as JSON, which must not fail or change them."""
+    if isinstance(value, dict | list):
+        if len(location) >= MAX_DEPTH:
+            raise _invalid(_TOO_DEEP)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_values(item, (*location, key))
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise _invalid(_describe(location, "", "it does not fit in 64 bits"))
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise _invalid(_describe(location, "", "it should be a finite number"))
+    elif not isinstance(value, str | int | float):
+        raise _invalid(_describe(location, "", "a date or time needs quotes"))
 
 
 def _check_references(config: Config) -> None:
@@ -61,7 +96,8 @@ def _check_references(config: Config) -> None:
             inputs = effective_inputs(config, Inputs(profile=profile))
             chosen_conventions(inputs)
             if isinstance(inputs.route, str) and inputs.route not in config.routes | config.route_groups:
-                raise Refusal(Reason.UNKNOWN_ROUTE, f"there is no [routes.{inputs.route}]")
+                known = name_choices(inputs.route.lower(), config.routes | config.route_groups)
+                raise Refusal(Reason.UNKNOWN_ROUTE, f"there is no [routes.{inputs.route}]. {known}")
         for folder in config.allowed_folders:
             where = "allowed_folders"
             if not (Path(folder).is_absolute() or folder.startswith("~/")):
@@ -72,6 +108,8 @@ def _check_references(config: Config) -> None:
 
 def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
     where = ".".join(map(str, location))
+    if kind == "literal_error" and location == ("version",):
+        return "version: this promptfreeze reads only version = 1, without quotes"
     if kind != "extra_forbidden":
         return f"{where}: {message}"
     if to_snake(str(location[-1])) in ("api_key", "key"):
@@ -80,4 +118,6 @@ def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
 
 
 def _invalid(cause: str) -> Refusal:
-    return Refusal(Reason.CONFIG_INVALID, f"config.toml cannot be used: {cause}.")
+    return Refusal(
+        Reason.CONFIG_INVALID, f"config.toml cannot be used: {cause}{'' if cause.endswith('?') else '.'}"
+    )

@@ -3,8 +3,10 @@
 from typing import TypeVar
 
 import orjson
+from cattrs import BaseValidationError
 from cattrs.preconf.orjson import make_converter
 
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Model
 
 T = TypeVar("T")
@@ -19,4 +21,12 @@ def dump(record: object) -> bytes:
 
 
 def load(data: bytes, kind: type[T]) -> T:
-    return _converter.structure(orjson.loads(data), kind)
+    try:
+        return _converter.structure(orjson.loads(data), kind)
+    except (ValueError, TypeError, LookupError, AttributeError, BaseValidationError):
+        # The cause is left out, since it may quote the record.
+        raise Refusal(
+            Reason.STORAGE_FAILED,
+            f"A record in the store is damaged ({kind.__name__}). Nothing was changed. Go on in a new task, "
+            "or restore promptfreeze.db from a backup.",
+        ) from None

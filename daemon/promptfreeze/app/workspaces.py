@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import os
+import posixpath
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import or_
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from cachetools import LRUCache
 
@@ -102,10 +103,7 @@ class Workspace:
         """These are not watched, so a skipped one is reported until its folder is touched again."""
         allowed = self._config.allowed_folders
         scan = await asyncio.to_thread(self._scanner.nested_rules, paths, conventions, allowed)
-        revisited = {folder for path in paths for folder in PurePosixPath(path).parents}
-        elsewhere = (
-            each for each in self._nested_skipped if PurePosixPath(each.path).parent not in revisited
-        )
+        elsewhere = (each for each in self._nested_skipped if not _revisited(each, paths))
         skipped = tuple(dict.fromkeys([*elsewhere, *scan.skipped]))
         if skipped != self._nested_skipped:
             self._nested_skipped = skipped
@@ -165,6 +163,11 @@ class Workspace:
                 if not (watcher and watcher.follow(reduce(or_, (r.watch for r in results.values())))):
                     break
             return results
+
+
+def _revisited(skipped: Skipped, paths: Sequence[str]) -> bool:
+    folder = posixpath.join(posixpath.dirname(skipped.path), "")
+    return any(path.startswith(folder) for path in paths)
 
 
 class Workspaces:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from promptfreeze.core import front_matter, globs
+from promptfreeze.core import front_matter, globs, markdown
 from promptfreeze.core.conventions import Dialect
 from promptfreeze.core.front_matter import FrontMatter
 from promptfreeze.core.mentions import Mention, mentions, without_comments
@@ -13,10 +13,11 @@ from promptfreeze.core.sources import Loading, SourceKind
 
 MAX_YAML_DEPTH = 64
 MAX_YAML_ALIASES = 1000
+MAX_YAML_VALUES = 50_000
 MAX_FIELD_CHARACTERS = 50_000
 
 # tomllib needs quadratic time and memory for a dotted key.
-_LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
+LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 _GLOB_KEYS = ("globs", "paths", "applyTo", "fileMatchPattern")
 _RULE_KEYS = (*_GLOB_KEYS, "name", "description", "alwaysApply", "trigger", "inclusion", "regex")
@@ -69,7 +70,12 @@ def parse(text: str, reading: Reading) -> tuple[Document, ...]:
         return _listing(fields or FrontMatter())
     if fields and fields.values and not any(map(fields.has, _RULE_KEYS)):
         fields, body = None, text  # Prose between two horizontal rules, such as "Note: ...".
-    return _rule(fields or FrontMatter(), _trimmed(body), reading)
+    try:
+        return _rule(fields or FrontMatter(), _trimmed(body), reading)
+    except markdown.TooComplexError:
+        raise DocumentError("has too many Markdown blocks to be searched for imports; split it") from None
+    except globs.GlobError as error:
+        raise DocumentError(str(error)) from None
 
 
 def _listing(fields: FrontMatter) -> tuple[Document, ...]:
@@ -87,10 +93,7 @@ def _rule(fields: FrontMatter, body: str, reading: Reading) -> tuple[Document, .
         return ()
     loading = _loading(fields, reading.dialect, bool(scope))
     scope = scope if loading == "scoped" else ()
-    try:
-        globs.expand(scope)
-    except globs.GlobError as error:
-        raise DocumentError(str(error)) from None
+    globs.expand(scope)
     name, description = fields.text("name"), fields.text("description")
     if loading == "listed":
         return (Document(loading, name, description, body),)
@@ -138,7 +141,7 @@ def _is_small_int(value: object) -> bool:
 def _toml(text: str) -> Mapping[str, object]:
     import tomllib
 
-    if _LONG_DOTTED_KEY.search(text):
+    if LONG_DOTTED_KEY.search(text):
         raise DocumentError("is nested too deeply")
     try:
         return tomllib.loads(text)
@@ -166,15 +169,17 @@ def _json_or_yaml(text: str) -> object:
     except ValueError:
         pass
     try:
-        depth = aliases = 0
+        depth = aliases = values = 0
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             aliases += isinstance(event, yaml.AliasEvent)
-            if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
+            values += isinstance(event, yaml.NodeEvent)
+            if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES or values > MAX_YAML_VALUES:
                 break
         else:
             return yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         raise DocumentError("is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")) from None
-    raise DocumentError(f"has more than {MAX_YAML_DEPTH} levels or {MAX_YAML_ALIASES:,} YAML aliases")
+    limits = f"{MAX_YAML_DEPTH} levels, {MAX_YAML_VALUES:,} values or {MAX_YAML_ALIASES:,} YAML aliases"
+    raise DocumentError(f"has more than {limits}")

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from difflib import SequenceMatcher, unified_diff
 from functools import lru_cache
 
 from promptfreeze_protocol.models.tasks import Change, ChangedItem, Freshness
 
 from .input_table import INPUTS, InputKind
+from .line_diff import LineDiff
 from .sections import Section, Sections
 
 FRESH = Freshness(status="fresh")
@@ -54,8 +54,10 @@ def splits_cache(freshness: Freshness) -> bool:
 
 
 def diff(frozen: str, current: str) -> str:
-    lines = unified_diff(frozen.split("\n")[:-1], current.split("\n")[:-1], "frozen", "current", lineterm="")
-    return "".join(f"{line}\n" for line in lines)
+    hunks = "".join(
+        f"{line}\n" for line in LineDiff(frozen.split("\n")[:-1], current.split("\n")[:-1]).hunks()
+    )
+    return hunks and f"--- frozen\n+++ current\n{hunks}"
 
 
 def _differing(told: Sections, current: Sections) -> Iterator[tuple[InputKind, Section, Section]]:
@@ -93,7 +95,7 @@ def _changed_lines(old: str, new: str) -> tuple[list[str], list[str]]:
     if old == new:
         return [], []
     before, after = old.split("\n"), new.split("\n")
-    edits = [edit for edit in SequenceMatcher(None, before, after).get_opcodes() if edit[0] != "equal"]
+    edits = [edit for edit in LineDiff(before, after).get_opcodes() if edit[0] != "equal"]
     withdrawn = [line for _, start, end, _, _ in edits for line in before[start:end] if line.strip()]
     added = [line for _, _, _, start, end in edits for line in after[start:end] if line.strip()]
     return withdrawn, added

@@ -1,7 +1,7 @@
 """Matches workspace paths against the globs that rules are scoped by."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -14,18 +14,20 @@ class GlobError(ValueError):
     """Globs that are past a limit."""
 
 
-def matches(globs: tuple[str, ...], path: str) -> bool:
-    """Whether a glob takes `path` and no `!glob` leaves it out. Globs past the limits match nothing."""
+def matches(globs: tuple[str, ...], *paths: str) -> bool:
+    """Whether a glob takes one of `paths` that no `!glob` leaves out. Globs past the limits match nothing."""
     try:
         patterns = expand(globs)
     except GlobError:
         return False
-    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    if any(_takes(pattern, parts) for pattern in unwanted):
-        return False
-    return any(_takes(pattern, parts) for pattern in wanted) if wanted else bool(unwanted)
+    for pattern in unwanted:
+        left_out = set(_taken(pattern, paths))
+        paths = tuple(path for path in paths if path not in left_out)
+    if not wanted:
+        return bool(unwanted and paths)
+    return any(True for pattern in wanted for _ in _taken(pattern, paths))
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +73,19 @@ def segments_match(segments: Sequence[str], parts: Sequence[str]) -> bool:
     return len(parts) in reached
 
 
-def _takes(pattern: str, parts: Sequence[str]) -> bool:
+def _taken(pattern: str, paths: Sequence[str]) -> Iterator[str]:
+    if not pattern:
+        return
+    segments, literal = _compiled(pattern)
+    for path in [path for path in paths if literal in path]:
+        parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+        if segments_match(segments, parts):
+            yield path
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> tuple[Sequence[str], str]:
+    """The pattern's segments, and a text that every match holds, which rules out most paths cheaply."""
     pattern = pattern.replace("\\", "/")
     segments = [] if "/" in pattern.rstrip("/") else [_ANY_FOLDERS]
     for segment in pattern.split("/"):
@@ -81,4 +95,5 @@ def _takes(pattern: str, parts: Sequence[str]) -> bool:
             segments.append(segment)
     if pattern.endswith("/") or (segments and "*" not in segments[-1]):
         segments.append(_ANY_FOLDERS)
-    return bool(pattern) and segments_match(segments, parts)
+    literals = (piece for segment in segments for piece in re.split(r"\[.*|[*?]", segment, flags=re.DOTALL))
+    return segments, max(literals, key=len, default="")

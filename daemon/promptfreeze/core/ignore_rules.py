@@ -8,7 +8,10 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from promptfreeze.core.globs import segments_match
+from promptfreeze.core.documents import DocumentError
+from promptfreeze.core.globs import MAX_GLOB_LENGTH, segments_match
+
+MAX_IGNORE_RULES = 20_000
 
 
 @frozen
@@ -19,7 +22,7 @@ class IgnoreRule:
 
 
 def parse_ignore_rules(text: str) -> tuple[IgnoreRule, ...]:
-    rules = []
+    rules: list[IgnoreRule] = []
     for written in text.split("\n"):
         line = written.rstrip(" ")
         if line.endswith("\\") and line != written:
@@ -27,6 +30,10 @@ def parse_ignore_rules(text: str) -> tuple[IgnoreRule, ...]:
         pattern = line.removeprefix("!").replace("[^", "[!")
         if line.startswith("#") or not pattern.strip("/"):
             continue
+        if len(line) > MAX_GLOB_LENGTH:
+            raise DocumentError(f"has a pattern longer than {MAX_GLOB_LENGTH:,} characters")
+        if len(rules) == MAX_IGNORE_RULES:
+            raise DocumentError(f"has more than {MAX_IGNORE_RULES:,} patterns")
         pattern = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], pattern)
         segments = pattern.strip("/").split("/")
         if "/" not in pattern.rstrip("/"):

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
+from promptfreeze.core import markdown
 
 _MENTION = re.compile(r"(?<![^\s(*_\[\"'])@((?:\\ |[^\s`@])+)")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -41,7 +38,7 @@ def without_comments(text: str) -> str:
     if "<!--" not in text:
         return text
     lines: list[str | None] = list(text.split("\n"))
-    for token in _parser().parse(text):
+    for token in markdown.parse(text, "blocks"):
         is_comment = token.type == "html_block" and token.content.lstrip().startswith("<!--")
         if is_comment and token.map and "-->" in token.content:
             start, end = token.map
@@ -51,17 +48,8 @@ def without_comments(text: str) -> str:
     return "\n".join(line for line in lines if line is not None)
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    parser = MarkdownIt("commonmark").disable(["inline", "reference", "lheading"])
-    parser.parse("warm")  # It compiles its rules on first use, which two threads must not do at once.
-    return parser
-
-
 def _prose_lines(text: str) -> Iterator[str]:
-    for token in _parser().parse(text):
+    for token in markdown.parse(text, "blocks"):
         if token.type in ("inline", "html_block") and "@" in token.content:
             prose = _COMMENT.sub(" ", _without_code_spans(token.content))
             yield from (line.strip() for line in prose.split("\n"))
