@@ -10,6 +10,7 @@ HI, ASK = user(text(1)), user(part(1))
 MARKER = {"type": "ephemeral"}
 USE = {"type": "tool_use", "id": "a", "name": "read", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "ok"}
+FAILED_PICTURE = RESULT | {"is_error": True, "content": [{"type": "image", "source": {}}]}
 CHAT_CALL = {"id": "a", "type": "function", "function": {"name": "read", "arguments": "{}"}}
 CALL = {"type": "function_call", "call_id": "a", "name": "read", "arguments": "{}"}
 OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "ok"}
@@ -31,6 +32,8 @@ REFUSED = {
         (claude(HI, *[say("assistant", USE), user(RESULT)] * 2), "ids must be unique"),
         (claude(HI, say("assistant", USE | {"id": "a.b"})), "should match pattern"),
         (claude(HI, tools=[{"name": "read", "input_schema": SCHEMA}] * 2), "names must be unique"),
+        (claude(HI, tools=[{"name": "read", "input_schema": SCHEMA | {"anyOf": []}}]), "at the top level"),
+        (claude(HI, say("assistant", USE), user(FAILED_PICTURE)), "must be type `text`"),
         (claude(REMINDER, HI), "must follow a user turn"),
         (claude(HI, REMINDER, HI), "an assistant turn must follow"),
         (claude(HI, REMINDER, model="claude-sonnet-4-6"), "role 'system' is not supported"),
@@ -53,6 +56,16 @@ REFUSED = {
         (chat(HI, stream_options={"include_usage": True}), "only allowed when 'stream'"),
     ],
     RESPONSES: [
+        (responses(ASK, CALL | {"name": "a.b"}, OUTPUT), "does not match pattern"),
+        (responses(ASK, CALL | {"created_by": "me"}, OUTPUT), "Unknown parameter"),
+        *(
+            (responses(ASK, tools=[{"type": "function", "name": "read", "parameters": schema}]), problem)
+            for schema, problem in (
+                (SCHEMA | {"not": {}}, "at the top level"),
+                ({"type": "object"}, "missing properties"),
+                (SCHEMA | {"properties": {"a": {"type": "array"}}}, "missing items"),
+            )
+        ),
         (responses(ASK, CALL), "No tool output found for function call"),
         (responses(ASK, OUTPUT), "No tool call found for function call output"),
         (responses(ASK, CALL | {"id": "toolu_1"}, OUTPUT), "begins with 'fc'"),

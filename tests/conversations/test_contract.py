@@ -18,8 +18,8 @@ from .support import MODELS, PDF, PNG, READ, Chat
 BODIES = {
     1: {
         ANTHROPIC: "03d26d116a37b01f42ebcfa16513bf59",
-        CHAT: "1c53e2aadd03fe794933bff9004adbe4",
-        RESPONSES: "434d4c47386021e45e6e5a3733987a13",
+        CHAT: "e59338886153f618f0e25c890cede10c",
+        RESPONSES: "d1f17a4c4d07d2b2110eeb8af6ff0312",
     }
 }
 FILES = {

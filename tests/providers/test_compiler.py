@@ -96,10 +96,8 @@ def test_a_result_outlives_later_compiles_and_a_refusal_spoils_nothing():
 def test_neighbours_share_a_turn_only_on_anthropic():
     history = said("user", "One"), said("user", "Two")
     assert [len(turn["content"]) for turn in body_of(route_for(ANTHROPIC), *history)["messages"]] == [2]
-    assert [message["content"] for message in body_of(route_for(CHAT), *history)["messages"][1:]] == [
-        "One",
-        "Two",
-    ]
+    messages = body_of(route_for(CHAT, model="gpt-5.5"), *history)["messages"]
+    assert [message["content"] for message in messages[1:]] == ["One", "Two"]
 
 
 @every_api
@@ -145,7 +143,7 @@ def test_native_fields_and_the_models_own_spelling_return_to_it():
         "function": {"name": "read", "arguments": '{ "a":1 }'},
         "extra_content": "sig",
     }
-    assert result["content"] == "The tool failed.\n\nNo"
+    assert result["content"] == [{"type": "text", "text": "The tool failed.\n\nNo"}]
     assert b"sig" not in compiled_once(route_for(CHAT, model="gpt-5.5"), *history).body
 
 

@@ -82,6 +82,25 @@ def test_a_marker_reaches_back_to_the_warm_prefix_only_when_needed():
         assert ("warm-prefix-end" in [marker.boundary for marker in chat.compiled.manifest.markers]) == extra
 
 
+@pytest.mark.parametrize("api", [CHAT, RESPONSES])
+@pytest.mark.parametrize("after_results", [False, True])
+@pytest.mark.parametrize("notes", [18, 19, 20, 21, 60])
+def test_gpt_finds_the_warm_prefix_behind_many_new_messages(api, after_results, notes):
+    chat = Conversation(route_for(api))
+    chat.checks_types = notes == 21
+    chat.say("Go")
+    before = chat.ask(CALL if after_results else "OK.")
+    if after_results:
+        chat.give_results()
+        before = chat.ask()
+    for number in range(notes):
+        chat.say(f"Rule {number}")
+    after = chat.ask()
+    assert reads_all_of(after, before) and len(chat.compiled.manifest.markers) == 1 + (notes > 18)
+    chat.say("More")
+    assert reads_all_of(chat.ask(), after) and len(chat.compiled.manifest.markers) == 1
+
+
 @every_api
 @pytest.mark.parametrize("blocks", [1, 40])
 def test_siblings_share_their_bytes_and_the_cache(api, blocks):

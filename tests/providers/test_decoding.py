@@ -1,10 +1,13 @@
 """Streams as the simulator sends them, as other servers spell them, and broken."""
 
 import random
+from itertools import pairwise
+from typing import get_args
 from urllib.request import ProxyHandler, Request, build_opener
 
 import orjson
 import pytest
+from anthropic.types.beta import BetaStopReason
 
 from promptfreeze.providers import sse
 from promptfreeze.providers.decoding import Decoder, read_response
@@ -126,9 +129,49 @@ def test_no_stream_or_response_makes_a_decoder_raise(api, streams):
     assert outcomes >= {None, "connection_failed", "provider_error"}
 
 
-def test_an_endless_line_is_a_failure(monkeypatch):
-    monkeypatch.setattr(sse, "LONGEST_EVENT", 1000)
-    assert decode(CHAT, b"data: ", *[b"x" * 100] * 20)[1].failure.kind == "permanent"
+@every_api
+def test_any_chunking_of_any_bytes_gives_one_result(api, streams):
+    rng, stream = random.Random(2), streams[api][0]
+    noise = [b"", b"\n", b"\r", b"\r\n", b"\n\n", b":", b"data:", b"\xef\xbb\xbf", b"\xff", b"[DONE]"]
+    for _ in range(300):
+        spelt = bytearray(stream)
+        for _ in range(rng.randrange(4)):
+            at = spelt.find(b"\n", rng.randrange(len(spelt))) + rng.choice([0, 1, 1, 9])
+            spelt[at : at + rng.randrange(2)] = rng.choice(noise)
+        cuts = [0, *sorted(rng.choices(range(len(spelt)), k=rng.choice([1, 10, 300]))), len(spelt)]
+        chunks = [bytes(spelt[start:end]) for start, end in pairwise(cuts)]
+        assert decode(api, *chunks) == decode(api, bytes(spelt))
+
+
+def with_each_value_replaced(value, new):
+    yield new
+    if isinstance(value, dict):
+        yield value | {"unknown": new}
+        for key, item in value.items():
+            yield from (value | {key: each} for each in with_each_value_replaced(item, new))
+    elif isinstance(value, list):
+        for n, item in enumerate(value):
+            yield from ([*value[:n], each, *value[n + 1 :]] for each in with_each_value_replaced(item, new))
+
+
+@every_api
+@pytest.mark.parametrize("depth", [300, 1010])
+def test_a_reply_can_be_stored_however_deep_its_json(api, depth, streams):
+    deep = b'{"a":' * depth + b"1" + b"}" * depth
+    for response in with_each_value_replaced(streams[api][1], "DEEP"):
+        if isinstance(response, dict):
+            reply = read_response(api, orjson.loads(orjson.dumps(response).replace(b'"DEEP"', deep)))
+            assert (reply.failure is None) != (reply.stop_reason is None)
+            assert orjson.dumps([reply.raw_usage, *(part.model_dump() for part in reply.parts)])
+
+
+@pytest.mark.parametrize(
+    ("limit", "piece", "named"), [("LONGEST_EVENT", b"x", "an event"), ("LONGEST_STREAM", b"\n", "a stream")]
+)
+def test_an_endless_event_or_stream_is_a_failure(limit, piece, named, monkeypatch):
+    monkeypatch.setattr(sse, limit, 1000)
+    failure = decode(CHAT, b"data: ", *[piece * 100] * 20)[1].failure
+    assert failure.kind == "permanent" and named in failure.detail
 
 
 @pytest.mark.parametrize("stop", ["max_tokens", "tool_use"])
@@ -163,6 +206,45 @@ def test_anthropic_citations_totals_and_withdrawn_blocks():
     assert reply.parts[0].native == {"citations": [{"n": 1}]}
     assert (reply.usage.prompt_tokens, reply.usage.read_tokens, reply.usage.output_tokens) == (10, 7, 2)
     assert decode(ANTHROPIC, messages_stream({"type": "thinking"}, incomplete=True))[1].parts == ()
+
+
+def test_a_withdrawn_block_leaves_nothing_in_the_one_that_takes_its_index():
+    fallback = {"type": "fallback", "to": {"model": "other"}}
+    withdrawn = messages_stream(
+        {"type": "text", "text": ""}, {"type": "text_delta", "text": "No"}, stop=None, incomplete=True
+    ).removesuffix(stream_of({"type": "message_stop"}))
+    assert [part.block for part in decode(ANTHROPIC, withdrawn, messages_stream(fallback))[1].parts] == [
+        fallback
+    ]
+
+
+def test_an_unknown_delta_adds_no_field_that_would_be_sent_back():
+    deltas = {"type": "novel_delta", "novel": 1}, {"type": "signature_delta", "signature": "s"}
+    reply = decode(ANTHROPIC, messages_stream({"type": "thinking", "thinking": ""}, *deltas))[1]
+    assert reply.parts[0].block == {"type": "thinking", "thinking": "", "signature": "s"}
+
+
+def test_every_stop_reason_of_anthropics_sdk():
+    text = {"type": "text", "text": "Hi"}
+    stops = {
+        s: decode(ANTHROPIC, messages_stream(text, stop=s))[1].stop_reason for s in get_args(BetaStopReason)
+    }
+    assert {given: stop for given, stop in stops.items() if given != stop} == {
+        "tool_use": "end_turn",  # there is no call
+        "server_timeout": "pause_turn",
+        "compaction": "pause_turn",
+        "model_context_window_exceeded": "max_tokens",
+        "schema_enforcement_failed": None,
+    }
+
+
+def test_calls_that_broke_their_schema_or_were_refused_are_not_announced():
+    use = {"type": "tool_use", "id": "c", "name": "read", "input": {}}
+    events, reply = decode(ANTHROPIC, messages_stream(use, stop="schema_enforcement_failed"))
+    assert (events, reply.failure.kind) == ([], "permanent") and "schema" in reply.failure.detail
+    call = {"index": 0, "id": "c", "function": {"name": "read", "arguments": "{}"}}
+    events, reply = decode(CHAT, chat_stream({"tool_calls": [call]}, finish="content_filter"))
+    assert (events, reply.parts, reply.stop_reason) == ([], (), "refusal")
 
 
 def test_chat_calls_without_ids_or_indexes_are_told_apart():

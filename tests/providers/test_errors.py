@@ -1,4 +1,8 @@
+from typing import get_args
+
 import pytest
+from anthropic.types import ErrorType
+from openai.types.responses import ResponseError
 
 from promptfreeze.core.exchange import Failure
 from promptfreeze.core.retry import retry_delay
@@ -23,6 +27,10 @@ def meaning(status, body, headers=None):
         (error("role 'tool' must be a response to a preceeding message"), "tool_pairing"),
         (error("No tool output found for function call call_1."), "tool_pairing"),
         (error("No tool call found for function call output with call_id c."), "tool_pairing"),
+        (error("No tool output found for custom tool call call_1."), "tool_pairing"),
+        (error("`web_search` tool use with id `s` was found without a corresponding block"), "tool_pairing"),
+        (error("`server_tool_use` ids must be unique"), "tool_pairing"),
+        (error("Invalid `data` in `redacted_thinking` block"), "reasoning"),
         (error("Item 'rs_1' was provided without its required following item."), "reasoning"),
         (error(code="invalid_encrypted_content"), "reasoning"),
         (error("`thinking` blocks cannot be modified"), "reasoning"),
@@ -62,6 +70,17 @@ def test_rejections(body, expected):
         (429, error(code="organization_spend_limit_exceeded"), "permanent", "spend_cap"),
         (429, error(code="project_spend_limit_exceeded"), "permanent", "spend_cap"),
         (429, error(code="organization_usage_limit_exceeded"), "permanent", "spend_cap"),
+        *(
+            (status, error(details={"error_code": f"{whose}_spend_limit_reached"}), "permanent", "spend_cap")
+            for status in (400, 429)
+            for whose in ("contract", "linked_organization")
+        ),
+        (400, error("You have reached your specified API usage limits."), "permanent", "spend_cap"),
+        (400, [error("API key not valid.", code=400)], "permanent", "key_rejected"),
+        (404, error("Items are not persisted when `store` is set to false."), "reasoning", "provider_error"),
+        (400, error(details={"error_code": "document_text_limit_exceeded"}), "overflow", "context_overflow"),
+        (400, error("too many images and documents: 601 + 0 > 600"), "overflow", "context_overflow"),
+        (400, error("The input is longer than the model's context length"), "overflow", "context_overflow"),
         (402, None, "permanent", "spend_cap"),
         (401, b"\xff", "permanent", "key_rejected"),
         (404, error("model: claude-x", type="not_found_error"), "permanent", "unknown_model"),
@@ -83,6 +102,31 @@ def test_rejections(body, expected):
 )
 def test_statuses(status, body, kind, reason):
     assert meaning(status, body) == (kind, reason)
+
+
+def test_of_the_sdks_errors_after_http_200_only_passing_ones_are_retried():
+    codes = [*get_args(ErrorType), *get_args(ResponseError.model_fields["code"].annotation)]
+    assert {code for code in codes if meaning(200, error(code=code))[0] == "transient"} == {
+        *("rate_limit_error", "timeout_error", "api_error", "overloaded_error"),
+        *("conflict_error", "memory_path_conflict_error", "memory_precondition_failed_error"),
+        *("server_error", "rate_limit_exceeded", "vector_store_timeout"),
+    }
+
+
+@pytest.mark.parametrize(
+    "code", ["image_file_not_found", "failed_to_download_image", "media_download_failed"]
+)
+def test_a_rejected_attachment_names_the_way_out(code):
+    status = 400 if code.startswith("media") else 200
+    detail = read_error("openai-responses", status, {}, error(code=code), now=0).detail
+    assert "edit its turn" in detail and "baseUrl" not in detail
+
+
+@pytest.mark.parametrize("field", ["message", "param", "code"])
+def test_a_deeply_nested_error_is_read(field):
+    deep = "[" * 1020 + "1" + "]" * 1020
+    for body in (f'{{"error":{{"{field}":{deep}}}}}', deep):
+        assert meaning(500, body) == ("transient", "provider_error")
 
 
 def test_the_provider_can_overrule_the_status():

@@ -60,6 +60,19 @@ def test_defaults_that_depend_on_the_endpoint():
     ]
 
 
+def test_what_a_model_or_server_lacks():
+    assert not resolve("deepseek", "deepseek-v4-flash").facts.takes_pdfs
+    assert not resolve("vllm", "qwen").facts.takes_pdfs
+    assert [resolve("deepseek", f"deepseek-v4-{size}").facts.takes_images for size in ("flash", "pro")] == [
+        True,
+        False,
+    ]
+    assert [resolve("openai", name).facts.encrypts_reasoning for name in ("gpt-5", "gpt-5-chat-latest")] == [
+        True,
+        False,
+    ]
+
+
 def test_overrides_take_either_spelling_and_touch_no_other_route():
     route = resolve(facts={"ttlSeconds": 60, "caching": "none", "max_markers": 2}, api_key_env="MINE")
     assert (route.facts.ttl_seconds, route.facts.caching, route.facts.max_markers) == (60, "none", 2)
@@ -125,6 +138,8 @@ GEMINI = {"promptTokenCount": 100, "candidatesTokenCount": 2, "thoughtsTokenCoun
             (100, 70, 20, None, 5),
         ),
         (CHAT | {"prompt_cache_hit_tokens": 70, "prompt_cache_miss_tokens": 30}, (100, 70, None, None, 5)),
+        (CHAT | {"total_tokens": 105}, (100, None, None, None, 5)),
+        (CHAT | {"total_tokens": 145}, (100, None, None, None, 45)),
         ({"cache_n": 70, "prompt_n": 30, "predicted_n": 5}, (100, 70, None, None, 5)),
         (
             BEDROCK | {"cacheDetails": [{"ttl": "1h", "inputTokens": 8}, {"ttl": "5m", "inputTokens": 12}]},
@@ -153,6 +168,10 @@ def test_usage(raw, counts):
 
 def test_usage_keeps_what_changes_the_price():
     assert read_usage(CHAT | {"cost": 0.25}).reported_cost == 0.25
+    upstream = {"cost": 0.25, "cost_details": {"upstream_inference_cost": 5}}
+    assert read_usage(CHAT | upstream | {"is_byok": False}).reported_cost == 0.25
+    assert read_usage(CHAT | upstream | {"is_byok": True}).reported_cost == 5.25
+    assert read_usage(CHAT | {"cost": 0.25, "is_byok": True}).reported_cost is None
     usage = read_usage(ANTHROPIC | {"speed": "fast", "inference_geo": "us", "service_tier": "batch"})
     assert (usage.speed, usage.inference_geo, usage.service_tier) == ("fast", "us", "batch")
 

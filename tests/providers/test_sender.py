@@ -2,11 +2,14 @@
 
 import asyncio
 import socket
+import ssl
 
 import pytest
+import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from promptfreeze.adapters import http
 from promptfreeze.adapters.http import Sender
 from promptfreeze.providers.decoding import Decoder
 from tests.simulator import (
@@ -180,3 +183,48 @@ async def test_a_web_page_is_named_as_the_wrong_address(send):
     async with RawTestServer(answer) as server:
         failure = (await send(server.make_url(""))).failure
     assert failure.kind == "permanent" and "baseUrl" in failure.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "trusted", "answered"),
+    [("127.0.0.1", True, True), ("127.0.0.1", False, False), ("example.com", True, False)],
+)
+async def test_tls_needs_a_trusted_certificate_for_this_host(name, trusted, answered, send, tmp_path):
+    keys = []
+
+    async def answer(request):
+        keys.append(request.headers["authorization"])
+        return web.Response(body=STREAM)
+
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(name).configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server = RawTestServer(answer)
+    await server.start_server(ssl=context)
+    async with server:
+        reply = await send(
+            server.make_url(""), facts={"ca_file": str(tmp_path / "ca.pem")} if trusted else {}
+        )
+    if answered:
+        assert (server.scheme, reply.parts[0].text, keys) == ("https", "Hi", [f"Bearer {KEY}"])
+    else:
+        assert (reply.failure.kind, keys) == ("permanent", []) and "ca_file" in reply.failure.detail
+
+
+@pytest.mark.parametrize(("header", "kind"), [("false", "permanent"), ("true", "transient")])
+async def test_a_provider_can_forbid_a_retry_of_a_stream_that_then_breaks(header, kind, send):
+    async def answer(request):
+        return web.Response(text=": wait\n\n", headers={"x-should-retry": header})
+
+    async with RawTestServer(answer) as server:
+        failure = (await send(server.make_url(""))).failure
+    assert (failure.kind, failure.reason) == (kind, "connection_failed")
+
+
+async def test_an_unstreamed_response_past_the_limit_is_named_as_such(send, monkeypatch):
+    async def answer(request):
+        return web.json_response({"padding": "x" * 2000})
+
+    monkeypatch.setattr(http, "LONGEST_EVENT", 1000)
+    async with RawTestServer(answer) as server:
+        assert "a response of more than" in (await send(server.make_url(""))).failure.detail

@@ -1,6 +1,13 @@
 """Reads an OpenAI Chat Completions request, and enforces that API's rules."""
 
-from .openai_common import COMMON_FIELDS, INSTRUCTING, OpenAIRequest, refuse_long, refuse_unknown
+from .openai_common import (
+    COMMON_FIELDS,
+    INSTRUCTING,
+    OpenAIRequest,
+    refuse_long,
+    refuse_unknown,
+    require_name,
+)
 from .prompt import Json, Prompt, require
 
 FIELDS = COMMON_FIELDS | {
@@ -67,6 +74,7 @@ class ChatRequest(OpenAIRequest):
         for number, call in enumerate(calls or []):
             refuse_long(call["id"], 40, f"{path}.tool_calls[{number}].id")
             function = call["function"]
+            require_name(function["name"], f"{path}.tool_calls[{number}].function")
             require(
                 isinstance(function["arguments"], str), f"Invalid type for '{path}.tool_calls': arguments"
             )

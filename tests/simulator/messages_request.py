@@ -154,6 +154,10 @@ class MessagesRequest:
                     tool["input_schema"].get("type") == "object",
                     f"{path}.input_schema.type: must be 'object'",
                 )
+                require(
+                    not tool["input_schema"].keys() & {"oneOf", "allOf", "anyOf"},
+                    f"{path}: input_schema does not support oneOf, allOf, or anyOf at the top level",
+                )
             if tool.get("defer_loading"):
                 require(not tool.get("cache_control"), f"{path}: a deferred tool cannot have cache_control")
                 continue
@@ -187,6 +191,10 @@ class MessagesRequest:
             require(
                 all(p.get("text") != "" for p in nested), f"{path}: text content blocks must be non-empty"
             )
+            require(
+                not block.get("is_error") or all(p["type"] == "text" for p in nested),
+                f"{path}.tool_result: all content must be type `text` if `is_error` is true",
+            )
             shown = [p.get("text") or digest(dumps(without(p, "cache_control"))) for p in nested]
             value = [block["tool_use_id"], *shown, *([True] if block.get("is_error") else [])]
         elif kind == "call":
@@ -197,6 +205,7 @@ class MessagesRequest:
             require(
                 isinstance(block["input"], dict), f"{path}.tool_use.input: Input should be a valid dictionary"
             )
+            require(block["name"], f"{path}.tool_use.name: String should have at least 1 character")
             value = [block["id"], block["name"], block["input"]]
         elif kind in ("tool_addition", "tool_removal"):
             self._require_beta(path, "inline-tools", "mid-conversation-tool-changes")

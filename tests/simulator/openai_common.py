@@ -40,6 +40,21 @@ def refuse_long(value: str, limit: int, param: str) -> None:
     require(len(value) <= limit, message, "string_above_max_length", param)
 
 
+def require_name(name: str, path: str) -> None:
+    require(NAME.fullmatch(name), f"Invalid '{path}.name': string does not match pattern.")
+
+
+def _schema_problem(schema: Json | None) -> str | None:
+    if schema is None:
+        return None
+    if schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
+        return "schema must not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level"
+    if "properties" not in schema:
+        return "object schema missing properties"
+    arrays = [value for value in schema["properties"].values() if value.get("type") == "array"]
+    return None if all("items" in array for array in arrays) else "array schema missing items"
+
+
 def _require_support(supported: bool, name: str) -> None:
     require(supported, f"{name} is not supported on this model", "invalid_parameter", name)
 
@@ -93,9 +108,9 @@ class OpenAIRequest:
         for holder in (tool, function):
             refuse_unknown(holder, without(holder, BREAKPOINT, "cache_control"), f"{path}.")
         if tool["type"] == "function":
-            require(
-                NAME.fullmatch(function["name"]), f"Invalid '{path}.name': string does not match pattern."
-            )
+            require_name(function["name"], path)
+            problem = _schema_problem(function.get("parameters"))
+            require(not problem, f"Invalid schema for function '{function['name']}': {problem}.")
         if not tool.get("defer_loading"):
             self.prompt.add("tools", "", "tool", tool)
 

@@ -1,6 +1,14 @@
 """Reads an OpenAI Responses request, and enforces that API's rules."""
 
-from .openai_common import BREAKPOINT, COMMON_FIELDS, INSTRUCTING, OpenAIRequest, refuse_long, refuse_unknown
+from .openai_common import (
+    BREAKPOINT,
+    COMMON_FIELDS,
+    INSTRUCTING,
+    OpenAIRequest,
+    refuse_long,
+    refuse_unknown,
+    require_name,
+)
 from .prompt import Json, Prompt, digest, require, without
 
 FIELDS = COMMON_FIELDS | {
@@ -10,7 +18,8 @@ FIELDS = COMMON_FIELDS | {
 }  # fmt: skip
 CALLS = ("function_call", "custom_tool_call")
 RESULTS = ("function_call_output", "custom_tool_call_output")
-ID_PREFIXES = {"message": "msg", "function_call": "fc", "reasoning": "rs"}
+ID_PREFIXES = {"message": "msg", "function_call": "fc", "reasoning": "rs", "web_search_call": "ws"}
+OUTPUT_ONLY = ("created_by", "parsed_arguments")
 PARTNER = "_with_"  # in the id of an item that was made together with a reasoning item
 
 
@@ -70,7 +79,7 @@ class ResponsesRequest(OpenAIRequest):
         padded = [edge, *items, edge]
         for number, (before, item, after) in enumerate(zip(padded, items, padded[2:], strict=False)):
             kind, path = _kind(item), f"input[{number}]"
-            refuse_unknown(item, without(item, BREAKPOINT, "cache_control"), f"{path}.")
+            refuse_unknown(item, without(item, BREAKPOINT, "cache_control", *OUTPUT_ONLY), f"{path}.")
             self._check_id(item, before, path)
             self.in_opening &= item.get("role") in INSTRUCTING
             if kind == "message":
@@ -84,6 +93,7 @@ class ResponsesRequest(OpenAIRequest):
                 self.end_message(role)
             elif kind in CALLS:
                 refuse_long(item["call_id"], 64, f"{path}.call_id")
+                require_name(item["name"], path)
                 arguments = item["arguments" if kind == "function_call" else "input"]
                 require(isinstance(arguments, str), f"Invalid type for '{path}.arguments'.", "invalid_type")
                 waiting.append(item["call_id"])

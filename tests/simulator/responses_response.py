@@ -67,7 +67,9 @@ def _output(record: Record, reply: Reply) -> list[Json]:
                 item = {"type": "function_call", "id": f"fc_{suffix}", "status": "completed", "name": name}
                 item |= {"call_id": given_id or f"call_{serial}", "arguments": dumps(arguments)}
             case _:
-                item = part.block
+                item = part.block | (
+                    {"id": f"ws_{suffix}"} if part.block["type"] == "web_search_call" else {}
+                )
         items.append(item)
     return items
 

@@ -20,7 +20,7 @@ from ..providers.addressing import auth_headers
 from ..providers.content import json_object
 from ..providers.decoding import Decoder, read_error, read_response, reply_events
 from ..providers.routes import origin
-from ..providers.sse import LONGEST_EVENT
+from ..providers.sse import LONGEST_EVENT, TooLong
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -65,11 +65,13 @@ class Sender:
         """Cancelling closes the connection; the partial reply is then in `decoder`, if one was passed."""
         decoder = decoder or Decoder(route.api)
         key = key.strip() if key else None
+        may_retry = True
         try:
             _check(route, url, key)
             response = await self._post(
                 route, url, {**headers, **auth_headers(route, key)}, body, stall_seconds
             )
+            may_retry = response.headers.get("x-should-retry") != "false"
             try:
                 reply = await _receive(route, response, decoder, stall_seconds, on_events or _ignore)
             finally:
@@ -79,6 +81,8 @@ class Sender:
             reply = decoder.reply()
             if reply.failure:
                 reply = evolve(reply, failure=failed.failure)
+        if reply.failure and reply.failure.kind == "transient" and not may_retry:
+            reply = evolve(reply, failure=evolve(reply.failure, kind="permanent"))
         return _explained(reply, route, key)
 
     async def close(self) -> None:
@@ -197,7 +201,9 @@ async def _receive(
     # Servers mislabel both forms, so the content decides.
     if chunk.lstrip().startswith((b"{", b"<")):
         body += chunk
-        await read_into(body, LONGEST_EVENT)
+        await read_into(body, LONGEST_EVENT + 1)
+        if len(body) > LONGEST_EVENT:
+            raise _refused(Reason.PROVIDER_ERROR, str(TooLong("a response", LONGEST_EVENT)))
         reply = read_response(route.api, json_object(bytes(body)) or {})
         on_events([] if reply.failure else reply_events(reply), True)
         return reply

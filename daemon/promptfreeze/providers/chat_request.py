@@ -9,8 +9,8 @@ from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolRe
 from ..core.exchange import Kernel, RequestSpec
 from ..core.routes import Facts, Route
 from . import encoding
-from .content import call_arguments, data_url, joined_text, result_parts, user_parts
-from .encoding import Block, Opening, Role, block, markable_inside, present
+from .content import call_arguments, data_url, result_parts, user_parts
+from .encoding import Block, Opening, Role, block, holding, present
 
 PATH = "/chat/completions"
 LONGEST_CALL_ID = 40
@@ -20,8 +20,7 @@ joint = encoding.list_joint
 def opening(kernel: Kernel, route: Route) -> Opening:
     facts = route.facts
     tools = [
-        {"type": "function", "function": encoding.described(tool) | {"parameters": encoding.schema(tool)}}
-        for tool in kernel.tools
+        {"type": "function", "function": encoding.definition(tool, "parameters")} for tool in kernel.tools
     ]
     pieces = [
         encoding.start(route.model),
@@ -30,13 +29,14 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     ]
     if not kernel.system.strip():
         return Opening(pieces, role=None)
-    takes_marker = facts.caching in ("markers", "breakpoints")
-    system = _message({"role": facts.system_role}, [TextPart(text=kernel.system)], takes_marker)
+    system = _message(
+        {"role": facts.system_role}, [TextPart(text=kernel.system)], encoding.takes_markers(facts)
+    )
     return Opening([*pieces, system], role="system")
 
 
 def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
-    takes_marker = facts.caching == "markers"
+    takes_marker = encoding.takes_markers(facts)
     if role == "assistant":
         return _assistant(parts, facts)
     if role == "tool":
@@ -45,10 +45,7 @@ def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
 
 
 def _message(head: JsonObject, parts: Sequence[InputPart], takes_marker: bool) -> Block:
-    """Text goes as a string, which every server takes, unless a marker needs a part to sit on."""
-    if not takes_marker and all(part.type == "text" for part in parts):
-        return block(head | {"content": joined_text(parts)})
-    return markable_inside(head | {"content": [_content(part) for part in parts]})
+    return holding(head, "content", parts, _content, takes_marker=takes_marker)
 
 
 def _content(part: InputPart) -> JsonObject:

@@ -21,6 +21,14 @@ from promptfreeze_protocol.models.parts import (
 from ..core.hashing import digest, estimate_tokens
 
 PDF = "application/pdf"
+# Items of OpenAI Responses that hold both a call and its result.
+HOSTED_CALLS = (
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+)
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 # Providers scale a large image down to about this, and read a PDF page as its text plus a picture.
@@ -84,13 +92,18 @@ def assistant_parts(parts: Iterable[Part], *, own: bool, keeps_reasoning: bool) 
         else:
             raise unsupported(f"No API takes a {part.type} part in an assistant's message.")
     # The answer was cut while the model was thinking. Reasoning is refused without what it led to.
-    while kept and kept[-1].type == "opaque" and kept[-1].reasoning:
+    while kept and is_thought(kept[-1]):
         kept.pop()
     return kept
 
 
+def is_thought(part: Part) -> bool:
+    """Reasoning itself, and not a hosted call that is tied to some."""
+    return part.type == "opaque" and part.reasoning and part.block.get("type") not in HOSTED_CALLS
+
+
 def result_parts(result: ToolResultPart, *, flags_error: bool = False) -> list[InputPart]:
-    """Never empty. `flags_error` is for the APIs that have no field to say that a tool failed."""
+    """Never empty. `flags_error` is for where no field can say that a tool failed."""
     content = result.content
     parts = user_parts([TextPart(text=content)] if isinstance(content, str) else content)
     flag = [TextPart(text="The tool failed.")] if flags_error and result.is_error else []

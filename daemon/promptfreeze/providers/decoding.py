@@ -18,7 +18,7 @@ from . import chat_response, messages_response, responses_response
 from .answers import Answer, Stream
 from .content import derived_call_id, json_object
 from .errors import read_error
-from .sse import LONGEST_EVENT, EventSplitter, EventTooLong
+from .sse import EventSplitter, TooLong
 from .usage import read_usage
 
 __all__ = ["Decoder", "read_error", "read_response"]
@@ -31,8 +31,8 @@ _READERS: dict[str | None, tuple[Callable[[], Stream], Callable[[JsonObject], An
 # What reading JSON of the wrong shape can raise.
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 _DONE = b"[DONE]"
-# JSON is read to a greater depth than it can be written, so deeper arguments could not be stored.
-_DEEPEST_INPUT = 100
+# JSON is read to a greater depth than it can be written, so a deeper value could not be stored.
+_DEEPEST = 100
 _CUT = Failure("transient", Reason.CONNECTION_FAILED, "The provider's answer ended before it was complete.")
 
 
@@ -59,9 +59,8 @@ class Decoder:
         try:
             for data in [] if self.finished else self._splitter.feed(chunk):
                 self._take(data)
-        except EventTooLong:
-            detail = f"The provider sent an event of more than {LONGEST_EVENT >> 20} MB."
-            self._failure = Failure("permanent", Reason.PROVIDER_ERROR, detail)
+        except TooLong as error:
+            self._failure = Failure("permanent", Reason.PROVIDER_ERROR, str(error))
         events, self._stream.events = self._stream.events, []
         return events
 
@@ -137,6 +136,8 @@ def _read(api: str | None, build: Callable[[], JsonObject], *, ended: bool) -> R
         if _is_error(response):
             reply = evolve(reply, failure=read_error(api, 200, {}, response, 0))
         answer = _READERS[api][1](response)
+        if _nests_too_deeply([*map(_kept_as_given, answer.parts)]):
+            raise ValueError("nested too deeply")
     except _MISSHAPEN:
         return evolve(reply, failure=reply.failure or _unreadable(api))
     stop = answer.stop or ("end_turn" if ended else None)
@@ -161,14 +162,16 @@ def _metadata(response: JsonObject) -> Reply:
             usage = read_usage({"service_tier": tier, "timings": response.get("timings")} | raw)
     return Reply(
         response_id=response_id if isinstance(response_id, str) else None,
-        raw_usage=raw if isinstance(raw, dict) else None,
+        raw_usage=raw if isinstance(raw, dict) and not _nests_too_deeply(raw) else None,
         usage=usage,
     )
 
 
 def _usable(parts: list[Part], stop: StopReason | None, response_id: str | None) -> tuple[Part, ...]:
-    """Leaves out empty text and a call that was cut short, and gives each call an id of its own."""
-    if stop in (None, "max_tokens", "refusal") and parts and (last := parts[-1]).type == "toolCall":
+    """Leaves out empty text and calls that must not run, and gives each call an id of its own."""
+    if stop == "refusal":
+        parts = [part for part in parts if part.type != "toolCall"]
+    if stop in (None, "max_tokens") and parts and (last := parts[-1]).type == "toolCall":
         # Where the API sends no text, a whole call looks the same as one that was cut between two keys.
         parts = parts if json_object(last.arguments or "") is not None else parts[:-1]
     kept: list[Part] = []
@@ -186,9 +189,13 @@ def _usable(parts: list[Part], stop: StopReason | None, response_id: str | None)
     return tuple(kept)
 
 
-def _nests_too_deeply(value: JsonObject) -> bool:
+def _kept_as_given(part: Part) -> object:
+    return part.block if part.type == "opaque" else getattr(part, "native", None)
+
+
+def _nests_too_deeply(value: object) -> bool:
     level: list[object] = [value]
-    for _ in range(_DEEPEST_INPUT):
+    for _ in range(_DEEPEST):
         containers = [each for each in level if isinstance(each, dict | list)]
         level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
         if not level:

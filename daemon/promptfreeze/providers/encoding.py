@@ -1,16 +1,18 @@
 """What the encoder of each API provides, and what they share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import orjson
 
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams, Tool
-from promptfreeze_protocol.models.parts import Part
+from promptfreeze_protocol.models.parts import InputPart, Part, TextPart
 
 from ..core.exchange import Kernel, RequestSpec
 from ..core.routes import Facts, Route
+from .content import joined_text
+from .schemas import tool_schema
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -56,9 +58,25 @@ def markable(value: JsonObject) -> Block:
     return Block(orjson.dumps(value), len(b"}"))
 
 
-def markable_inside(value: JsonObject) -> Block:
+def markable_inside(value: JsonObject, parts_field: str = "content") -> Block:
     """A message whose last field is a list of parts. The last part takes the marker."""
-    return Block(orjson.dumps(value), len(b"}]}"), len(value["content"]))
+    return Block(orjson.dumps(value), len(b"}]}"), len(value[parts_field]))
+
+
+def holding(
+    head: JsonObject,
+    name: str,
+    parts: Sequence[InputPart],
+    encode: Callable[[InputPart], JsonObject],
+    *,
+    takes_marker: bool,
+) -> Block:
+    """Text goes as a string, which every server takes, unless a marker needs a part to sit on."""
+    if all(part.type == "text" for part in parts):
+        if not takes_marker:
+            return block(head | {name: joined_text(parts)})
+        parts = [TextPart(text=joined_text(parts))]
+    return markable_inside(head | {name: [*map(encode, parts)]}, name)
 
 
 def start(model: str) -> Block:
@@ -77,13 +95,13 @@ def list_joint(before: Role | None, after: Role | None) -> bytes:
     return b"]" if after is None else b"," if before else b""
 
 
-def schema(tool: Tool) -> JsonObject:
-    """MCP servers often leave out the type, which the APIs demand."""
-    return tool.input_schema if "type" in tool.input_schema else {"type": "object", **tool.input_schema}
+def definition(tool: Tool, schema_field: str) -> JsonObject:
+    described = present(name=tool.name, description=tool.description or None)
+    return described | {schema_field: tool_schema(tool.input_schema)}
 
 
-def described(tool: Tool) -> JsonObject:
-    return {"name": tool.name} | ({"description": tool.description} if tool.description else {})
+def takes_markers(facts: Facts) -> bool:
+    return facts.caching in ("markers", "breakpoints")
 
 
 def has_tools(kernel: Kernel) -> bool:

@@ -24,7 +24,8 @@ def _any_of(*fragments: str) -> re.Pattern[str]:
 
 # Each is searched for in an error's codes and message together, in lower case.
 _SPEND_CAP = _any_of(
-    "enforced_spend_limit_reached",
+    "spend_limit_reached",
+    "you have reached your specified",
     "insufficient_quota",
     "credit_balance_exhausted",
     "spend_limit_exceeded",
@@ -37,20 +38,28 @@ _OVERFLOW = _any_of(
     "exceed_context_size_error",
     "request_too_large",
     "request_json_values_limit_exceeded",
+    "document_text_limit_exceeded",
+    "too many images",
+    "too much media",
     "prompt is too long",
     "input is too long",
     "maximum context length",
     "exceeds the context window",
     "exceed context limit",
+    "exceeds the available context size",
+    "longer than the model's context length",
+    "input tokens exceed the configured limit",
     "exceeds the maximum number of tokens",
 )
 _PAIRING = _any_of(
     "ids were found without",
+    "was found without a corresponding",
+    "ids must be unique",
     "unexpected `tool_use_id` found",
     "must be followed by tool messages",
     "must be a response to a preceeding message",
     "must be a response to a preceding message",
-    "no tool output found for function call",
+    "no tool output found for",
     "no tool call found for function call output",
 )
 _REASONING = _any_of(
@@ -59,7 +68,10 @@ _REASONING = _any_of(
     "cannot be modified",
     "bound to a different conversation",
     "invalid `signature` in `thinking`",
+    "invalid `data` in `redacted_thinking`",
+    "items are not persisted when",
 )
+_BAD_KEY = _any_of("api key not valid", "pass a valid api key")
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|not a valid model|\bmodel\b.{0,200}(?:not exist|not found)|not_found_error.* model: "
 )
@@ -67,13 +79,14 @@ _UNKNOWN_MODEL = re.compile(
 _CACHE_FIELD = re.compile(
     r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|(?<!function ')(?<!tool ')diagnostics)\b"
 )
-_ATTACHMENT = re.compile(r"\b(image|image_url|pdf)\b")
+_ATTACHMENT = re.compile(r"(?:\b|_)(?:image|pdf|media)(?:\b|_)")
 _TTL_ORDER = "must not come after a ttl='5m'"
 # After HTTP 200, only the body says what the status would have been.
 _STATUS_BY_CODE = (
     (_any_of("rate_limit", "slow_down", "throttling"), 429),
     (_any_of("authentication_error", "invalid_api_key"), 401),
     (_any_of("permission_error"), 403),
+    (_any_of("image", "data_residency_mismatch"), 400),
     (_any_of("not_found"), 404),
     (_any_of("overloaded", "server_error", "api_error", "timeout"), 500),
     (_any_of("invalid", "exceed", "too_large", "policy"), 400),
@@ -110,7 +123,7 @@ def read_error(
         return Failure("permanent", Reason.SPEND_CAP, detail)
     if status == 413 or (status != 429 and _OVERFLOW.search(text)):
         return Failure("overflow", Reason.CONTEXT_OVERFLOW, detail)
-    if status in (400, 422) and (recoverable := _recoverable(text, said.param, detail)):
+    if status in (400, 404, 422) and (recoverable := _recoverable(text, said.param, detail)):
         return recoverable
     reason = _reason(status, text)
     if status == 404 and reason != Reason.UNKNOWN_MODEL:
@@ -141,7 +154,8 @@ def _recoverable(text: str, param: str, detail: str) -> Failure | None:
 
 
 def _reason(status: int, text: str) -> Reason:
-    if status in (401, 403) and "model_not_found" not in text:
+    # Gemini refuses a key with HTTP 400.
+    if (status in (401, 403) and "model_not_found" not in text) or _BAD_KEY.search(text):
         return Reason.KEY_REJECTED
     if status == 429:
         return Reason.RATE_LIMITED
@@ -159,19 +173,28 @@ def _read_body(body: str | bytes | JsonObject | None) -> _Said:
         value = value[0]
     error = (value.get("error") or value) if isinstance(value, dict) else value
     if not isinstance(error, dict):
-        return _Said(str(error or ""))
+        return _Said(_words(error))
     details, metadata, code = error.get("details"), error.get("metadata"), error.get("code")
     codes = (error.get("type"), code, details.get("error_code") if isinstance(details, dict) else None)
     # OpenRouter keeps the maker's own error in `metadata.raw`.
     upstream = metadata.get("raw") if isinstance(metadata, dict) else None
-    message = " ".join(str(part) for part in (error.get("message") or error.get("detail"), upstream) if part)
+    message = " ".join(
+        _words(part) for part in (error.get("message") or error.get("detail"), upstream) if part
+    )
     named = " ".join(code for code in codes if isinstance(code, str)).lower()
     return _Said(
         message=message or named,
         codes=named,
-        param=str(error.get("param") or ""),
-        status=int(str(code)) if re.fullmatch("[45][0-9][0-9]", str(code)) else None,
+        param=_words(error.get("param")),
+        status=int(_words(code)) if re.fullmatch("[45][0-9][0-9]", _words(code)) else None,
     )
+
+
+def _words(value: object) -> str:
+    try:
+        return str(value or "")
+    except RecursionError:
+        return ""
 
 
 def _shortened(message: str) -> str:

@@ -25,21 +25,28 @@ def choose_markers(steps: Sequence[Step], ends: dict[BoundaryName, int], spec: R
     route, long = spec.route, uses_long_ttl(spec)
     caching = route.facts.caching
     if caching == "markers" and route.api != "openai-responses" and sends(route, "cache_control"):
-        ttl = "1h" if long else "5m"
-        return Marking(
-            b',"cache_control":{"type":"ephemeral"' + (b',"ttl":"1h"}' if long else b"}"),
-            {
-                slot: Marker(boundary=name, messages=slot.piece, ttl=ttl)
-                for slot, name in sorted(_moving(steps, ends, spec).items())
-            },
-        )
-    system = steps[0].slot
-    if caching == "breakpoints" and system and sends(route, "prompt_cache_breakpoint"):
-        # It takes its TTL from the request's options. Implicit caching covers the history.
+        json = b',"cache_control":{"type":"ephemeral"' + (b',"ttl":"1h"}' if long else b"}")
+        return _marking(json, _moving(steps, ends, spec), "1h" if long else "5m")
+    if caching == "breakpoints" and sends(route, "prompt_cache_breakpoint"):
+        # They take their TTL from the request's options.
         ttl = "12h" if long and sends(route, "prompt_cache_options") else "30m"
-        marker = Marker(boundary="kernel-end", messages=0, ttl=ttl)
-        return Marking(b',"prompt_cache_breakpoint":{"mode":"explicit"}', {system: marker})
+        json = b',"prompt_cache_breakpoint":{"mode":"explicit"}'
+        return _marking(json, _beside_implicit(steps, route.facts.look_back), ttl)
     return Marking(b"", {})
+
+
+def _marking(json: bytes, places: dict[Slot, _Place], ttl: str) -> Marking:
+    markers = {slot: Marker(boundary=name, messages=slot.piece, ttl=ttl) for slot, name in places.items()}
+    return Marking(json, dict(sorted(markers.items())))
+
+
+def _beside_implicit(steps: Sequence[Step], look_back: int) -> dict[Slot, _Place]:
+    """Implicit caching covers the history, but searches only the last few messages for an entry."""
+    chosen: dict[Slot, _Place] = {steps[0].slot: "kernel-end"} if steps[0].slot else {}
+    answered = steps[-1].warm
+    if answered is not None and len(steps) - answered > look_back and (warm := steps[answered].slot):
+        chosen.setdefault(warm, "warm-prefix-end")
+    return chosen
 
 
 def _moving(steps: Sequence[Step], ends: dict[BoundaryName, int], spec: RequestSpec) -> dict[Slot, _Place]:

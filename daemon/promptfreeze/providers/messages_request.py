@@ -20,9 +20,7 @@ _DEFAULT_BUDGET = 4_096
 
 
 def opening(kernel: Kernel, route: Route) -> Opening:
-    tools = [
-        markable(encoding.described(tool) | {"input_schema": encoding.schema(tool)}) for tool in kernel.tools
-    ]
+    tools = [markable(encoding.definition(tool, "input_schema")) for tool in kernel.tools]
     system = [markable({"type": "text", "text": kernel.system})] if kernel.system.strip() else []
     return Opening(
         [
@@ -36,7 +34,10 @@ def opening(kernel: Kernel, route: Route) -> Opening:
 
 
 def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
-    return [block(part.block) if part.type == "opaque" else markable(_content(part, role)) for part in parts]
+    return [
+        block(_native(part.block)) if part.type == "opaque" else markable(_content(part, role))
+        for part in parts
+    ]
 
 
 def _content(part: Part, role: Role) -> JsonObject:
@@ -57,11 +58,13 @@ def _content(part: Part, role: Role) -> JsonObject:
             call = {"type": "tool_use", "id": part.call_id, "name": part.name, "input": call_input(part)}
             return call | _native(part.native)
         case "toolResult":
+            # A result that is marked as an error may hold only text.
+            only_text = all(inner.type == "text" for inner in result_parts(part))
             return present(
                 type="tool_result",
                 tool_use_id=part.call_id,
-                content=[_content(inner, role) for inner in result_parts(part)],
-                is_error=part.is_error or None,
+                content=[_content(inner, role) for inner in result_parts(part, flags_error=not only_text)],
+                is_error=(part.is_error and only_text) or None,
             )
     raise AssertionError(part.type)
 

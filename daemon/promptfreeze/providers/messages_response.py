@@ -21,6 +21,11 @@ _STOPS: dict[str, StopReason] = {
     "compaction": "pause_turn",
 }
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_WHOLE_DELTAS = ("signature_delta", "compaction_delta")
+_OFF_SCHEMA = {
+    "type": "invalid_output",
+    "message": "The answer does not match the schema of the output format or of a strict tool.",
+}
 _EVENT_TYPES: dict[str, TextKind] = {"text": "text", "thinking": "reasoning"}
 
 
@@ -33,6 +38,7 @@ def read(message: JsonObject) -> Answer:
         diagnosis=Diagnosis(code=miss["type"], missed_tokens=miss.get("cache_missed_input_tokens"))
         if miss
         else None,
+        error=_OFF_SCHEMA if stop == "schema_enforcement_failed" else None,
     )
 
 
@@ -66,7 +72,9 @@ class MessagesStream(Stream):
             case "content_block_delta":
                 self._take_delta(event["index"], event["delta"])
             case "content_block_stop" if event.get("incomplete"):
+                # The next block takes its index.
                 del self._blocks[event["index"]]
+                self._deltas.pop(event["index"], None)
             case "message_delta":
                 # Its counts are totals, and those that it lacks stand as the start gave them.
                 usage = (self._message.get("usage") or {}) | (other_fields(event.get("usage") or {}) or {})
@@ -85,7 +93,7 @@ class MessagesStream(Stream):
         elif kind == "citations_delta":
             block["citations"] = block.get("citations") or []
             block["citations"].append(delta["citation"])
-        else:  # a signature, or a compaction's summary
+        elif kind in _WHOLE_DELTAS:
             block |= other_fields(delta, "type") or {}
 
     def response(self) -> JsonObject:

@@ -9,8 +9,8 @@ from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolRe
 from ..core.exchange import Kernel, RequestSpec
 from ..core.routes import Facts, Route
 from . import encoding
-from .content import call_arguments, data_url, joined_text, result_parts, user_parts
-from .encoding import Block, Opening, Role, block, markable_inside, present
+from .content import call_arguments, data_url, is_thought, result_parts, user_parts
+from .encoding import Block, Opening, Role, block, holding, markable_inside, present
 
 PATH = "/responses"
 LONGEST_CALL_ID = 64
@@ -21,7 +21,7 @@ joint = encoding.list_joint
 def opening(kernel: Kernel, route: Route) -> Opening:
     # Strict mode, the default here, refuses most schemas that were not written for it.
     tools = [
-        {"type": "function", **encoding.described(tool), "parameters": encoding.schema(tool), "strict": False}
+        {"type": "function", **encoding.definition(tool, "parameters"), "strict": False}
         for tool in kernel.tools
     ]
     pieces = [
@@ -41,7 +41,7 @@ def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
     if role == "assistant":
         return [block(item) for item in _output_items(parts)]
     if role == "tool":
-        return [_result(part) for part in parts if part.type == "toolResult"]
+        return [_result(part, facts) for part in parts if part.type == "toolResult"]
     return [_message("user", user_parts(parts))] if parts else []
 
 
@@ -57,16 +57,15 @@ def _content(part: InputPart) -> JsonObject:
     return {"type": "input_file", "filename": part.name, "file_data": data_url(part)}
 
 
-def _result(result: ToolResultPart) -> Block:
+def _result(result: ToolResultPart, facts: Facts) -> Block:
+    head = {"type": "function_call_output", "call_id": result.call_id}
     parts = result_parts(result, flags_error=True)
-    only_text = all(part.type == "text" for part in parts)
-    output = joined_text(parts) if only_text else [_content(part) for part in parts]
-    return block({"type": "function_call_output", "call_id": result.call_id, "output": output})
+    return holding(head, "output", parts, _content, takes_marker=facts.caching == "breakpoints")
 
 
 def _output_items(parts: Sequence[Part]) -> list[JsonObject]:
     """An item's id ties it to the reasoning before it: the two go back together, or neither does."""
-    reasoning = [part.block for part in parts if part.type == "opaque" and part.reasoning]
+    reasoning = [part.block for part in parts if part.type == "opaque" and is_thought(part)]
     # Reasoning that has only an id points into a store that we do not use.
     linked = bool(reasoning) and all(
         item.get("encrypted_content") or item.get("content") for item in reasoning

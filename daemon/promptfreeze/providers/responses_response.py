@@ -8,12 +8,21 @@ from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Diagnosis
 
 from .answers import Answer, Stream, other_fields, string, tool_call
+from .content import HOSTED_CALLS
 
 _ENDS = {f"response.{status}": status for status in ("completed", "incomplete", "failed")}
+# Fields that the API, or its SDK, adds to an item, and that a request must not hold.
+_OUTPUT_ONLY = ("created_by", "parsed_arguments")
+# Other nulls are left out, since an SDK fills in some that the API refuses.
+_REQUIRED_NULLS = {"code_interpreter_call": ("code", "outputs"), "image_generation_call": ("result",)}
 
 
 def read(response: JsonObject) -> Answer:
-    parts = [part for item in response["output"] for part in _parts(item)]
+    parts: list[Part] = []
+    reasoned = False
+    for item in response["output"]:
+        reasoned |= item["type"] == "reasoning"
+        parts += _parts(item, reasoned)
     status = response.get("status")
     stop: StopReason | None = None
     if status == "incomplete":
@@ -32,14 +41,17 @@ def read(response: JsonObject) -> Answer:
     return Answer(parts, stop, diagnosis, error)
 
 
-def _parts(item: JsonObject) -> list[Part]:
+def _parts(item: JsonObject, reasoned: bool) -> list[Part]:
     kind = item["type"]
     if kind == "function_call":
-        native = other_fields(item, "type", "call_id", "name", "arguments")
+        native = other_fields(item, "type", "call_id", "name", "arguments", *_OUTPUT_ONLY)
         return [tool_call(item.get("call_id"), item["name"], item.get("arguments"), native)]
     if kind != "message":
-        return [OpaquePart(block=other_fields(item) or {}, reasoning=kind == "reasoning")]
-    native = other_fields(item, "type", "role", "content") or {}
+        block = other_fields(item, *_OUTPUT_ONLY) or {}
+        block |= {name: item.get(name) for name in _REQUIRED_NULLS.get(kind, ())}
+        # A hosted call is refused without the reasoning that led to it, so it goes wherever that goes.
+        return [OpaquePart(block=block, reasoning=kind == "reasoning" or (reasoned and kind in HOSTED_CALLS))]
+    native = other_fields(item, "type", "role", "content", *_OUTPUT_ONLY) or {}
     return [
         TextPart(text=content["refusal"], native=native | {"refusal": True})
         if content["type"] == "refusal"

@@ -2,11 +2,14 @@
 
 # An event can hold a whole response, with its generated images.
 LONGEST_EVENT = 64 * 2**20
+# Several times the stream of the longest answer that any model gives.
+LONGEST_STREAM = 512 * 2**20
 _BOM = b"\xef\xbb\xbf"
 
 
-class EventTooLong(ValueError):
-    pass
+class TooLong(ValueError):
+    def __init__(self, what: str, limit: int) -> None:
+        super().__init__(f"The provider sent {what} of more than {limit >> 20} MB.")
 
 
 class EventSplitter:
@@ -16,10 +19,14 @@ class EventSplitter:
         self._line = bytearray()
         self._data = bytearray()
         self._after_return = False
+        self._size = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
         if not chunk:
             return []
+        self._size += len(chunk)
+        if self._size > LONGEST_STREAM:
+            raise TooLong("a stream", LONGEST_STREAM)
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
@@ -27,7 +34,7 @@ class EventSplitter:
         for piece in chunk.splitlines(keepends=True):
             self._line += piece
             if len(self._line) + len(self._data) > LONGEST_EVENT:
-                raise EventTooLong
+                raise TooLong("an event", LONGEST_EVENT)
             if not piece.endswith((b"\n", b"\r")):
                 continue
             line = self._line.rstrip(b"\r\n")

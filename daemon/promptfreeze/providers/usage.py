@@ -67,7 +67,6 @@ def _usage(
     if written is not None:
         # Chat's write count is "unadjusted", and may overlap the read.
         written = min(written, prompt - (read or 0))
-    cost = raw.get("cost")
     labels = {name: raw.get(name) for name in ("service_tier", "speed", "inference_geo")}
     return Usage(
         prompt_tokens=prompt,
@@ -75,17 +74,31 @@ def _usage(
         written_tokens=written,
         long_written_tokens=None if long_written is None or written is None else min(long_written, written),
         output_tokens=output,
-        reported_cost=cost if isinstance(cost, int | float) and 0 <= cost < _MOST_TOKENS else None,
+        reported_cost=_reported_cost(raw),
         **{name: label for name, label in labels.items() if isinstance(label, str)},
     )
+
+
+def _reported_cost(raw: JsonObject) -> float | None:
+    """With the user's own key for the maker, OpenRouter's `cost` is only its fee."""
+    shares = [raw.get("cost")]
+    if raw.get("is_byok"):
+        details = raw.get("cost_details")
+        shares.append(details.get("upstream_inference_cost") if isinstance(details, dict) else None)
+    known = [share for share in shares if isinstance(share, int | float) and 0 <= share < _MOST_TOKENS]
+    return sum(known) if len(known) == len(shares) else None
 
 
 def _chat(raw: JsonObject) -> Usage:
     """Also DeepSeek, OpenRouter, vLLM and llama.cpp, and proxies that add Anthropic's names."""
     details = "prompt_tokens_details"
+    prompt, output = _count(raw, "prompt_tokens") or 0, _count(raw, "completion_tokens")
+    if output is not None:
+        # Gemini bills thinking as output, but counts it only in the total.
+        output = max(output, (_count(raw, "total_tokens") or 0) - prompt)
     return _usage(
         raw,
-        _count(raw, "prompt_tokens"),
+        prompt,
         read=_count(
             raw,
             "prompt_cache_hit_tokens",
@@ -99,7 +112,7 @@ def _chat(raw: JsonObject) -> Usage:
             f"{details}.created_cache_tokens",
             "cache_creation_input_tokens",
         ),
-        output=_count(raw, "completion_tokens"),
+        output=output,
     )
 
 
