@@ -30,13 +30,13 @@ class ConversationStore:
             "ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
             *(key, workspace, _MOST_CANDIDATES),
         )
-        return [self.get(task_id) for (task_id,) in rows]
+        return records.readable(self.get, (task_id for (task_id,) in rows))
 
     def idle_since(self, workspace: str, time: float) -> list[tuple[str, float]]:
         """The open tasks that have not been used since then, with their last use."""
         return self._db.query(
             "SELECT id, updated_at FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
-            "AND updated_at < ? AND json_extract(CAST(tasks.record AS TEXT), '$.closed') IS NOT 1",
+            "AND updated_at < ? AND NOT closed",
             *(workspace, time),
         )
 

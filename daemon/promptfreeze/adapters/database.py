@@ -117,11 +117,14 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
-            damaged = error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            # Python raises an error without a name for text that is not UTF-8, and quotes that text.
+            name = getattr(error, "sqlite_errorname", None)
+            cause = error if name else "it holds text that is not UTF-8"
+            damaged = not name or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
             remedy = (
                 "Restore it from a backup, or move it aside to start with an empty one"
                 if damaged
                 else "Check the disk's free space and the file's permissions, then try again"
             )
-            message = f"The store {self.path} cannot be used: {error}. Nothing was changed. {remedy}."
+            message = f"The store {self.path} cannot be used: {cause}. Nothing was changed. {remedy}."
             raise Refusal(Reason.STORAGE_FAILED, message) from error

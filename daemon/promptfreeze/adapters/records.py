@@ -1,5 +1,7 @@
 """Internal records to and from the JSON that is stored."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import orjson
@@ -10,6 +12,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Model
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 _converter = make_converter(omit_if_default=True)
 _converter.register_unstructure_hook(Model, Model.to_wire)
@@ -30,3 +33,12 @@ def load(data: bytes, kind: type[T]) -> T:
             f"A record in the store is damaged ({kind.__name__}). Nothing was changed. Go on in a new task, "
             "or restore promptfreeze.db from a backup.",
         ) from None
+
+
+def readable(read: Callable[[K], T], keys: Iterable[K]) -> list[T]:
+    """For a search, which one damaged record must not stop. Asking for that record names the damage."""
+    found = []
+    for key in keys:
+        with suppress(Refusal):
+            found.append(read(key))
+    return found

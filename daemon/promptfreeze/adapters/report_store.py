@@ -66,4 +66,5 @@ def describe_tasks(db: Database, task_ids: list[str]) -> tuple[dict[str, str], b
         *task_ids,
     )
     folders = {task_id: Path(workspace).name for task_id, workspace, _ in rows}
-    return folders, any(records.load(record, Account).subscription for _, _, record in rows)
+    accounts = records.readable(lambda row: records.load(row[2], Account), rows)
+    return folders, any(account.subscription for account in accounts)

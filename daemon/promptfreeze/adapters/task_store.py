@@ -1,6 +1,7 @@
 """Tasks and the sections of their snapshots, in the database."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -24,7 +25,22 @@ class TaskStore:
         self._db = db
         self._tasks: LRUCache[str, TaskRecord] = LRUCache(1024)
         self._sections: WeakValueDictionary[str, Section] = WeakValueDictionary()
+        self.unreadable: dict[str, str] = {}
+        """The tasks that were passed over, with the cause."""
         db.on_rollback(self._tasks.clear)
+
+    @contextmanager
+    def sparing_others(self, task_id: str) -> Iterator[None]:
+        """For reading one task among many, so that its damaged record does not stop the rest."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.unreadable[task_id] = refusal.message
+
+    def readable(self, task_id: str) -> TaskRecord | None:
+        with self.sparing_others(task_id):
+            return self.find(task_id)
+        return None
 
     def find(self, task_id: str) -> TaskRecord | None:
         if task := self._tasks.get(task_id):
@@ -71,6 +87,7 @@ class TaskStore:
         self.keep_sections(task_id, (), set())
         self._db.write("DELETE FROM tasks WHERE id = ?", task_id)
         self._tasks.pop(task_id, None)
+        self.unreadable.pop(task_id, None)
 
     def sections(self, digests: Mapping[str, str]) -> Sections:
         return {kind: self._section(digest) for kind, digest in digests.items()}
@@ -81,8 +98,13 @@ class TaskStore:
         for section in new:
             if section.digest not in needed or section.digest in used:
                 continue
-            if not self._db.query("SELECT 1 FROM sections WHERE digest = ?", section.digest):
-                self._db.write("INSERT INTO sections VALUES (?, ?)", section.digest, records.dump(section))
+            stored = self._db.query("SELECT 1 FROM sections WHERE digest = ?", section.digest)
+            # A stored copy that has not been read may be damaged, and a new task must not inherit that.
+            if not stored or section.digest not in self._sections:
+                self._db.write(
+                    "INSERT INTO sections VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
+                    *(section.digest, records.dump(section)),
+                )
             self._db.write("INSERT INTO section_uses VALUES (?, ?)", task_id, section.digest)
             self._sections.setdefault(section.digest, section)
             used.add(section.digest)

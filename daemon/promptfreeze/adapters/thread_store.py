@@ -55,7 +55,7 @@ class ThreadStore:
     def with_requests(self, task_id: str | None = None) -> list[ThreadRecord]:
         where, values = ("", []) if task_id is None else ("AND task_id = ?", [task_id])
         rows = self._db.query(f"SELECT id FROM threads WHERE has_request {where}", *values)
-        return [self.get(thread_id) for (thread_id,) in rows]
+        return records.readable(self.get, (thread_id for (thread_id,) in rows))
 
     def put(self, thread: ThreadRecord) -> ThreadRecord:
         self._db.write(

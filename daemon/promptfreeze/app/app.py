@@ -11,7 +11,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.methods import Method, Methods
 from promptfreeze_protocol.models.base import Empty, JsonObject, Params
 from promptfreeze_protocol.models.daemon import DaemonStatus, WorkspaceStatus
-from promptfreeze_protocol.models.tasks import Routes
+from promptfreeze_protocol.models.tasks import Problem, Routes
 
 from ..core.config import Config
 from .branches import BranchCases
@@ -130,6 +130,10 @@ class App:
         state = self.state
         state.config.reload()
         watched = state.workspaces.watched.values()
+        damage = [
+            Problem(uri=state.db.path.as_uri(), message=f"Task {task_id} is left out of lists. {cause}")
+            for task_id, cause in state.tasks.unreadable.items()
+        ]
         return DaemonStatus(
             pid=os.getpid(),
             version=VERSION,
@@ -143,7 +147,7 @@ class App:
             config_path=str(state.config.path),
             state_path=str(state.home.state_dir),
             log_path=str(state.home.log_path),
-            problems=[*state.config.problems, *(problem for w in watched for problem in w.problems)],
+            problems=[*state.config.problems, *(problem for w in watched for problem in w.problems), *damage],
         )
 
     async def _stop(self, call: Call, params: Params) -> Empty:

@@ -106,9 +106,14 @@ class Board:
             view=view.describe(task, info, freshness, due, health, cost, keep_warm),
         )
 
+    def try_describe(self, task: TaskRecord) -> Task | None:
+        with self._tasks.sparing_others(task.id):
+            return self.describe(task)
+        return None
+
     def changed(self, task_id: str) -> None:
         """Publish the task soon. Its parents' cost includes its own."""
-        while task_id not in self._dirty and (task := self._tasks.find(task_id)):
+        while task_id not in self._dirty and (task := self._tasks.readable(task_id)):
             self._dirty[task_id] = None
             task_id = task.parent_id or task_id
         if not self._publishing:
@@ -144,10 +149,10 @@ class Board:
         try:
             while self._dirty:
                 del self._dirty[task_id := next(iter(self._dirty))]
-                task = self._tasks.find(task_id)
+                task = self._tasks.readable(task_id)
                 if task and not task.closed and task.workspace in self._workspaces.watched:
-                    value, count = self.describe(task), count + 1
-                    if self._announce(task, value):
+                    value, count = self.try_describe(task), count + 1
+                    if value and self._announce(task, value):
                         to_tell |= {
                             (each, value.workspace): None for each in self.listeners if each.hears(task)
                         }

@@ -23,7 +23,7 @@ from promptfreeze_protocol.models.threads import (
 from ..core import drafts, quotes
 from ..core.selection import Passages
 from ..core.threads import DraftRecord, Entry, ThreadRecord, parts_of
-from .quoting import Quoter, require_passage, require_source
+from .quoting import Quoter, require_passage, require_source, search
 from .sessions import Call
 from .state import State, new_id
 from .thread_log import ThreadLog, change_thread
@@ -39,11 +39,14 @@ class BranchCases:
         state, first_turn = self._state, params.first_turn
         task_id = state.threads.entry(params.message_id).task_id
         context = await self._turns.context(call, task_id, first_turn or TurnContext())
+        passages = Passages(self._source(params.message_id).message.text)
+        if params.anchor:
+            await search(passages, params.anchor)
 
         def change() -> Fork:
             source = self._source(params.message_id)
             if params.anchor:
-                require_passage(Passages(source.message.text), params.anchor)
+                require_passage(passages, params.anchor)
             thread = ThreadRecord(
                 id=new_id("thr"),
                 task_id=task_id,
@@ -81,7 +84,7 @@ class BranchCases:
         return self._draft(self._state.threads.get(params.thread_id))
 
     async def update_draft(self, call: Call, params: UpdateDraftParams) -> Draft:
-        return self._edit_draft(call, params.thread_id, params.edits)
+        return await self._edit_draft(call, params.thread_id, params.edits)
 
     async def comment_on_artifact(self, call: Call, params: CommentOnArtifactParams) -> Draft:
         threads = self._state.threads
@@ -90,7 +93,7 @@ class BranchCases:
             AddQuote(quote=Quote(artifact_id=params.artifact_id, anchor=each.anchor, comment=each.comment))
             for each in params.comments
         ]
-        return self._edit_draft(call, thread_id, edits)
+        return await self._edit_draft(call, thread_id, edits)
 
     async def submit_draft(self, call: Call, params: SubmitDraftParams) -> Message:
         state = self._state
@@ -117,12 +120,14 @@ class BranchCases:
         origin = drafts.origin_quote(thread, threads.newest_first(thread.head_id))
         return drafts.shown_draft(thread.id, origin, threads.draft(thread.id))
 
-    def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
+    async def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
         """A draft is no part of the history, so it can be edited while an answer is being written."""
         state = self._state
+        quoter = Quoter(state, state.threads.get(thread_id))
+        await quoter.read_ahead([edit.quote for edit in edits if edit.op == "addQuote"])
         thread = state.threads.get(thread_id)
         task, before = state.open_task(thread.task_id), self._draft(thread)
-        text, quoted = drafts.edited(before, edits, Quoter(state, thread).freeze)
+        text, quoted = drafts.edited(before, edits, quoter.freeze)
         # A draft that a change of route has put over budget can still be cut down.
         if drafts.size(text, quoted) > drafts.size(before.text, before.quotes) or _adds(edits):
             quoted = quotes.admit(quoted, self._turns.facts(task))

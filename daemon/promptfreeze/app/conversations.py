@@ -39,10 +39,12 @@ class ConversationCases:
 
     async def add_message(self, call: Call, params: AddMessageParams) -> Message:
         context = await self._turns.context(call, self._task_id(params), params)
+        quoter = Quoter(self._state, self._state.threads.get(params.thread_id))
+        await quoter.read_ahead(params.quotes)
 
         def change(log: ThreadLog) -> Message:
             origin = origin_quote(log.thread, log.newest_first())
-            quoted = [*origin, *map(Quoter(self._state, log.thread).freeze, params.quotes)]
+            quoted = [*origin, *map(quoter.freeze, params.quotes)]
             return self._turns.speak(log, params.content, quoted, context)
 
         return change_thread(self._state, call, params.thread_id, change)

@@ -123,7 +123,8 @@ class ObservedCases:
         """No agent says that a session is over, and each would be stale for good. A request reopens it."""
         state = self._state
         for task_id, used_at in self._store.idle_since(root, state.clock() - _OVER_AFTER_SECONDS):
-            state.published(state.tasks.put(evolve(state.tasks.get(task_id), closed=True), used_at))
+            if (task := state.tasks.readable(task_id)) and state.board.try_describe(task):
+                state.published(state.tasks.put(evolve(task, closed=True), used_at))
 
     def _record(
         self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route

@@ -1,5 +1,9 @@
 """Checking a selection's source, and freezing its text."""
 
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Anchor, Quote, QuotePart
 
@@ -8,6 +12,7 @@ from ..core.selection import Passages
 from ..core.threads import Entry, ThreadRecord
 from .state import State, new_id
 
+MAX_QUOTES_GIVEN = 1_000
 _UNFINISHED = {
     "generating": (Reason.SOURCE_GENERATING, "is still being written. Wait until it is complete."),
     "stopped": (Reason.SOURCE_STOPPED, "was stopped. Retry the turn, and use the complete answer."),
@@ -21,13 +26,19 @@ class Quoter:
     def __init__(self, state: State, thread: ThreadRecord) -> None:
         self._state = state
         self._thread = thread
-        self._passages: dict[tuple[str | None, str | None], Passages] = {}
+        self._sources: dict[tuple[str | None, str | None], tuple[str, Passages]] = {}
+
+    async def read_ahead(self, quotes: Sequence[Quote]) -> None:
+        """Does the slow part of `freeze` without holding up other clients. Refusals wait for `freeze`."""
+        if len(quotes) > MAX_QUOTES_GIVEN:
+            message = f"A call takes at most {MAX_QUOTES_GIVEN:,} quotes, repeats included. Send fewer."
+            raise Refusal(Reason.TOO_MANY_QUOTES, message)
+        with suppress(Refusal):
+            for quote in quotes:
+                await search(self._passages(quote), quote.anchor)
 
     def freeze(self, quote: Quote) -> QuotePart:
-        key = (quote.source_message_id, quote.artifact_id)
-        if key not in self._passages:
-            self._passages[key] = Passages(self._source_text(quote))
-        require_passage(self._passages[key], quote.anchor)
+        require_passage(self._passages(quote), quote.anchor)
         return QuotePart(
             id=new_id("quo"),
             kind="artifact" if quote.artifact_id else "message",
@@ -38,10 +49,18 @@ class Quoter:
             anchor=quote.anchor,
         )
 
-    def _source_text(self, quote: Quote) -> str:
-        threads = self._state.threads
-        artifact = threads.artifact(quote.artifact_id) if quote.artifact_id else None
-        entry = threads.entry(artifact.message_id if artifact else quote.source_message_id or "")
+    def _passages(self, quote: Quote) -> Passages:
+        key = (quote.source_message_id, quote.artifact_id)
+        if key not in self._sources:
+            artifact = self._state.threads.artifact(quote.artifact_id) if quote.artifact_id else None
+            entry = self._checked(artifact.message_id if artifact else quote.source_message_id or "")
+            self._sources[key] = entry.id, Passages(artifact.markdown if artifact else entry.message.text)
+        message_id, passages = self._sources[key]
+        self._checked(message_id)  # A rewind may have come since it was read.
+        return passages
+
+    def _checked(self, message_id: str) -> Entry:
+        entry = self._state.threads.entry(message_id)
         if entry.task_id != self._thread.task_id:
             message = "The quoted source belongs to another task. Quote only this thread's answers."
             raise Refusal(Reason.SOURCE_OTHER_TASK, message)
@@ -49,7 +68,7 @@ class Quoter:
             message = "The quoted source belongs to another thread. Quote it there, or fork from it."
             raise Refusal(Reason.SOURCE_OTHER_THREAD, message)
         require_source(self._state, entry)
-        return artifact.markdown if artifact else entry.message.text
+        return entry
 
 
 def require_source(state: State, entry: Entry) -> None:
@@ -65,7 +84,17 @@ def require_source(state: State, entry: Entry) -> None:
         raise Refusal(Reason.SOURCE_DISCARDED, text)
 
 
+async def search(passages: Passages, anchor: Anchor) -> None:
+    """Rendering a long answer takes a second. `passages` remembers the result."""
+    await asyncio.to_thread(passages.__contains__, anchor.exact)
+
+
 def require_passage(passages: Passages, anchor: Anchor) -> None:
     if anchor.exact not in passages:
-        message = "The selected text is not in its source, as written or as rendered. Select it again."
+        message = (
+            "The selected text is not in its source, as written or as rendered. Select it again."
+            if passages.is_rendered
+            else "The selected text is not in its source as written, and the source is too large to render. "
+            "Select it in the Markdown itself."
+        )
         raise Refusal(Reason.TEXT_NOT_IN_SOURCE, message)

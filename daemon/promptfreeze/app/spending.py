@@ -81,4 +81,5 @@ class SpendingCases:
         return call.commit(params.task_id, change)
 
     def _titles(self, task_ids: list[str]) -> dict[str, str]:
-        return {task.id: task.title for task in map(self._state.tasks.find, task_ids) if task and task.title}
+        tasks = map(self._state.tasks.readable, task_ids)
+        return {task.id: task.title for task in tasks if task and task.title}

@@ -78,8 +78,9 @@ class TaskCases:
         for root in {each.workspace for each in listed}:
             task_ids = [each.id for each in listed if each.workspace == root]
             await state.assessor.check(root, task_ids)
-            for task in filter(None, map(state.tasks.find, task_ids)):
-                described[task.id] = state.board.describe(task)
+            for task in filter(None, map(state.tasks.readable, task_ids)):
+                if value := state.board.try_describe(task):
+                    described[task.id] = value
                 await pacer.breathe()
         return Tasks(tasks=[described[each.id] for each in listed if each.id in described])
 
@@ -113,7 +114,7 @@ class TaskCases:
         state, pacer, purged = self._state, Pacer(), []
         cutoff = state.clock() - params.older_than_days * 86_400
         for listed in self._listed(params.workspace, closed=True):
-            task = state.tasks.find(listed.id)
+            task = state.tasks.readable(listed.id)
             if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
                 purged.append(task.id)
                 if not params.dry_run:

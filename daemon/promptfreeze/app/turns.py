@@ -1,5 +1,6 @@
 """A user's turn, and the context that goes before it."""
 
+import asyncio
 from collections.abc import Sequence
 
 from attrs import frozen
@@ -38,7 +39,8 @@ class Turns:
     async def context(self, call: Call, task_id: str, given: TurnContext) -> Context:
         task = self._state.open_task(task_id)
         call.session.use(task)
-        paths = within(task.workspace, given.touched_paths)
+        touched = given.touched_paths
+        paths = await asyncio.to_thread(within, task.workspace, touched) if touched else []
         notes = await self._rules_for(task, paths) if paths else []
         if control := (given.runtime_control or "").strip():
             notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
@@ -89,11 +91,12 @@ class Turns:
         await assessor.check(task.workspace, [task.id])
         inputs = assessor.inputs(task)
         conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
-        scoped = [
-            source
-            for source in workspace.library(conventions).scan.sources
-            if source.loading == "scoped" and any(globs.matches(source.globs, path) for path in paths)
-        ]
+        sources = workspace.library(conventions).scan.sources
+        scoped = await asyncio.to_thread(
+            lambda: [
+                each for each in sources if each.loading == "scoped" and globs.matches(each.globs, *paths)
+            ]
+        )
         nested = await workspace.nested_rules(paths, conventions)
         by_text = {s.text: s for s in (*scoped, *nested.sources) if applies(s, toggles, inputs.mode)}
         return [

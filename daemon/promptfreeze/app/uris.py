@@ -8,6 +8,8 @@ from pygls.uris import to_fs_path
 
 from promptfreeze_protocol.errors import Reason, Refusal
 
+MAX_PATH_CHARACTERS = 4096
+
 
 def workspace_root(uri: str) -> str:
     """The real path, so that every spelling of a folder is one workspace."""
@@ -35,4 +37,4 @@ def _path_of(spelling: str) -> str:
         path = to_fs_path(spelling) if "://" in spelling or spelling.startswith("file:") else spelling
     except ValueError:
         return ""
-    return path if path and "\0" not in path else ""
+    return path if path and len(path) <= MAX_PATH_CHARACTERS and "\0" not in path else ""

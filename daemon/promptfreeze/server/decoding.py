@@ -10,15 +10,23 @@ from promptfreeze_protocol.errors import Reason, Refusal
 
 # orjson and pydantic write at most 255 levels, and a value is wrapped in some more before it is.
 MAX_DEPTH = 128
+# Each becomes an object of up to 200 bytes, however short its text.
+MAX_MARKS = 5_000_000
 _INTEGERS = range(-(2**63), 2**64)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRING_OR_NUMBER = re.compile(_STRING + rb"|(-?\d++)([.eE][\d.eE+-]*+)?", re.DOTALL)
 _STRING_OR_BRACKETS = re.compile(_STRING + rb"|([\[{]++)|([\]}]++)", re.DOTALL)
+_MARK = re.compile(_STRING + rb"|[,\[{]", re.DOTALL)
 _ID_VALUE = re.compile(rb'\s*:\s*(-?\d{1,18}(?![\d.eE])|"(?:[^"\\]|\\.){0,1000}")')
 _MAX_TOKENS_BEFORE_ID = 200_000
 
 
 def decode(body: bytearray) -> Any:
+    if _has_too_many_marks(body):
+        message = (
+            f"The message holds more than {MAX_MARKS:,} strings, commas and brackets. Send less at once."
+        )
+        raise Refusal(Reason.INVALID_PARAMS, message)
     try:
         message = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -43,6 +51,13 @@ def find_id(body: bytearray) -> int | str | None:
                 return None
             return request_id
     return None
+
+
+def _has_too_many_marks(body: bytearray) -> bool:
+    """Counting bytes is quick, and rules out all but a few messages."""
+    if len(body) <= MAX_MARKS or sum(map(body.count, b'",[{')) <= MAX_MARKS:
+        return False
+    return any(itertools.islice(_MARK.finditer(body), MAX_MARKS, None))
 
 
 def _has_huge_float(message: Any) -> bool:
