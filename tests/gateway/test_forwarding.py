@@ -4,15 +4,19 @@ import asyncio
 import gzip
 import os
 import signal
+import socket
+import ssl
+import subprocess
 from pathlib import Path
 
 import aiohttp
 import psutil
 import pytest
 
+from promptfreeze.gateway.frames import LONGEST_BODY
 from promptfreeze_protocol.home import Home
 from tests.simulator import Drop, Gate, Reply
-from tests.support import run_cli
+from tests.support import COMMAND, run_cli
 
 from .rig import Agent, all_headers
 
@@ -39,9 +43,9 @@ async def test_both_directions_keep_their_bytes_and_gain_no_header(start, wire):
 async def test_other_methods_paths_and_framings_pass(start, wire):
     gateway = await start(f"{wire.url}/api/v1/")
     assert gateway.url.endswith("/api/v1")
-    for target in ("/api/v1/models", "/models"):
+    for target in ("/api/v1/models", "/api/tags"):
         assert (await gateway.exchange(f"GET {target} HTTP/1.1\n{HOST}")).endswith(b"ok")
-        assert wire.heads[-1][0] == "GET /api/v1/models HTTP/1.1" and len(wire.heads[-1]) == 2
+        assert wire.heads[-1][0] == f"GET {target} HTTP/1.1" and len(wire.heads[-1]) == 2
 
     await gateway.exchange(f"POST /x HTTP/1.1\n{HOST}\nTransfer-Encoding: chunked", b"2\r\nhi\r\n0\r\n\r\n")
     assert wire.bodies[-1] == b"2\r\nhi\r\n0\r\n\r\n"
@@ -108,6 +112,36 @@ async def test_a_broken_upstream_looks_broken(gateway, sim):
         await Agent(gateway.url).say("Hi")
 
 
+async def test_an_upstream_that_is_down_is_named_in_the_summary(start):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        gateway = await start(f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(AssertionError, match="Cannot connect"):
+            await Agent(gateway.url).say("Hi")
+    said = await gateway.stop()
+    assert "The upstream did not answer 1 request" in said and "not recorded" not in said
+
+
+async def test_an_upstreams_certificate_is_checked_against_the_users_authorities(start, wire, tmp_path):
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*making.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    async with await asyncio.start_server(wire.serve, "127.0.0.1", 0, ssl=context) as server:
+        url, request = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}", f"GET /x HTTP/1.1\n{HOST}"
+        assert b"certificate verify failed" in await (await start(url)).exchange(request) and not wire.heads
+        for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):
+            assert await (await start(url, **{name: str(certificate)})).exchange(request) == wire.answer
+
+
+async def test_a_body_past_the_analysts_limit_passes(start, wire):
+    gateway, body = await start(wire.url), b" " * (LONGEST_BODY + 1)
+    head = f"POST /v1/messages HTTP/1.1\n{HOST}\nContent-Length: {len(body)}"
+    assert await gateway.exchange(head, body) == wire.answer and len(wire.bodies[0]) == len(body)
+    assert "not recorded: 1 request" in await gateway.stop()
+
+
 async def test_the_proxy_variables_are_honoured(start, wire, sim):
     proxy = wire.url.replace("//", "//me:pw@")
     await (await start(sim.url, HTTP_PROXY=proxy)).exchange(f"GET /x HTTP/1.1\n{HOST}")
@@ -143,6 +177,30 @@ async def test_it_forwards_without_a_daemon_and_says_so(start, sim, tmp_path):
 def test_a_bad_upstream_is_named_without_repeating_it(upstream, workspace):
     result = run_cli("gateway", "--upstream", upstream, cwd=workspace)
     assert result.returncode == 2 and "upstream" in result.stderr and "secret" not in result.stderr
+
+
+async def test_one_gateway_is_never_put_before_another(gateway, sim, workspace, monkeypatch):
+    result = run_cli("gateway", "--upstream", gateway.url, cwd=workspace)
+    assert result.returncode == 2 and "itself a promptfreeze gateway" in result.stderr
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", gateway.url)
+    monkeypatch.setenv("OPENAI_BASE_URL", sim.url)
+    result = run_cli("run", "printenv", "ANTHROPIC_BASE_URL", cwd=workspace)
+    assert result.stdout.strip() == gateway.url and "itself a promptfreeze gateway" in result.stderr
+    await gateway.stop()
+    result = run_cli("gateway", "--upstream", gateway.url, "--port", str(gateway.port), cwd=workspace)
+    assert result.returncode == 2 and "itself a promptfreeze gateway" in result.stderr
+
+
+def test_the_address_is_the_same_at_every_start(workspace):
+    def first_words() -> bytes:
+        command = [*COMMAND, "gateway", "--upstream", "https://reseller.example/v1"]
+        with subprocess.Popen(command, cwd=workspace, stdout=subprocess.PIPE) as gateway:
+            address = gateway.stdout.readline()
+            gateway.terminate()
+        return address
+
+    address = first_words()
+    assert address.startswith(b"http://127.0.0.1:") and first_words() == address
 
 
 async def test_a_port_in_use_is_named(gateway, sim, workspace, home: Home):

@@ -123,6 +123,16 @@ async def test_titles_subagents_and_compaction_are_told_apart(gateway, client):
     assert (task.health.last_miss, task.cost.avoidable, task.cost.attempts) == (None, 0, 7)
 
 
+async def test_a_side_question_is_not_the_turn_that_the_next_one_extends(gateway, client):
+    agent = Agent(gateway.url, CLAUDE)
+    await agent.say("One")
+    await agent.fork().say(f"<system-reminder>This is a side question. {text_of(500)}")
+    await agent.say("Two")
+    [(_, attempts)] = await recorded(client, 3)
+    assert [each.purpose for each in attempts] == ["turn", "side", "turn"]
+    assert reasons(attempts) == ["cold_start", "hit", "hit"]
+
+
 async def test_an_agent_without_ids_is_followed_by_its_history(gateway, sim, client):
     first, second = Agent(gateway.url), Agent(gateway.url)
     await first.say("Hello")
@@ -154,7 +164,7 @@ async def test_history_changed_in_place_is_a_loss_and_a_rewind_is_not(gateway, c
 
 
 @pytest.mark.parametrize("path", ["responses", "chat/completions"])
-async def test_openai_apis_and_a_subscription(path, gateway, client):
+async def test_openai_apis_and_a_subscription(path, gateway, client, workspace):
     history = [{"role": "developer", "content": text_of(5000)}]
     for text in ("One", "Two"):
         history.append({"role": "user", "content": text})
@@ -164,6 +174,8 @@ async def test_openai_apis_and_a_subscription(path, gateway, client):
     [(task, attempts)] = await recorded(client, 2)
     assert reasons(attempts) == ["cold_start", "hit"] and "API-equivalent" in task.view.cost
     assert "API-equivalent" in await gateway.stop()
+    for command, label in {"explain": "API-equivalent", "report": "ran on a subscription"}.items():
+        assert label in (await asyncio.to_thread(run_cli, command, cwd=workspace)).stdout
 
 
 async def test_compressed_bodies_pass_as_they_are_and_are_read(start, wire, client):
@@ -184,12 +196,19 @@ async def test_compressed_bodies_pass_as_they_are_and_are_read(start, wire, clie
     assert [each.usage.prompt_tokens for each in attempts] == [42] * 3
 
 
-async def test_what_cannot_be_recorded_is_counted(gateway, sim):
+async def test_a_refused_request_is_only_counted(gateway, sim):
     sim.enqueue(rate_limit())
     with pytest.raises(AssertionError, match="Rate limit"):
         await Agent(gateway.url).say("Hi")
     with pytest.raises(AssertionError):
         await post(f"{gateway.url}/v1/messages", {}, data=b"[not json")
     said = await gateway.stop()
-    assert "refused or did not answer 1 request" in said
+    assert "answered 429 to 1 request" in said and "answered 400 to 1 request" in said
+    assert "not recorded" not in said
+
+
+async def test_a_request_that_cannot_be_read_is_counted(start, wire):
+    gateway = await start(wire.url)
+    assert await post(f"{gateway.url}/v1/messages", {}, data=b"[not json") == b"ok"
+    said = await gateway.stop()
     assert "not recorded: 1 request. The analysis could not read it: a request was not JSON" in said

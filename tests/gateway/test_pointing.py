@@ -121,6 +121,21 @@ async def test_an_unusable_endpoint_is_left_alone(pointed):
     assert "credentials" in launch.notes[0] and "secret" not in launch.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("command", "files", "environment"),
+    [
+        ("claude", {}, {"NODE_TLS_REJECT_UNAUTHORIZED": "0"}),
+        ("claude", {"~/.claude/settings.json": '{"env": {"NODE_TLS_REJECT_UNAUTHORIZED": "0"}}'}, {}),
+        ("my-agent", {}, {"SSL_VERIFY": "False"}),
+        ("aider --no-verify-ssl", {}, {}),
+        ("aider", {".aider.conf.yml": "verify-ssl: false"}, {}),
+    ],
+)
+async def test_an_agent_that_checks_no_certificates_is_left_alone(pointed, command, files, environment):
+    launch = await pointed(command, files, **environment)
+    assert (launch.environment, launch.is_pointed, len(launch.notes)) == (environment, False, 1)
+
+
 async def test_the_agent_reaches_the_gateway_past_its_proxy(pointed):
     variables = (
         await pointed("claude", HTTPS_PROXY="http://proxy.example", NO_PROXY="a.example")

@@ -19,6 +19,8 @@ class Analyst:
         self._workspace = workspace.as_uri()
         self._sightings = Sightings(workspace)
         self._under_way: dict[int, Call] = {}
+        self._unread: dict[int, str] = {}
+        """Why a request could not be read, which only matters if the upstream takes it."""
         self._summary = Summary()
         self._reporter = Reporter(Pinger(self._under_way.values()), self._summary)
 
@@ -29,30 +31,39 @@ class Analyst:
             head, body = frame
             if head["kind"] == "end":
                 calls = head["calls"]
-            else:
+            elif head["kind"] == "request":
                 self._take(head, body)
+            else:
+                self._settle(head, body)
             del frame, head, body  # or they would be kept until the next call
         await self._reporter.finish()
         if calls:
             sys.stdout.buffer.write("\n".join(self._summary.lines(calls)).encode(errors="replace"))
 
-    def _take(self, head: RequestHead | AnswerHead, body: bytes) -> None:
+    def _take(self, head: RequestHead, body: bytes) -> None:
         try:
-            if head["kind"] == "request":
-                self._under_way[head["number"]] = read_call(head, body, self._sightings)
-            elif call := self._under_way.pop(head["number"], None):
-                self._settle(call, head, body)
+            self._under_way[head["number"]] = read_call(head, body, self._sightings)
         except Exception as error:
-            # One odd body must not end the analysis, and another error's text may quote it.
-            cause = error if isinstance(error, Unreadable) else type(error).__name__
-            self._summary.note_problem(f"The analysis could not read it: {cause}.")
+            self._unread[head["number"]] = _problem(error)
 
-    def _settle(self, call: Call, head: AnswerHead, body: bytes) -> None:
-        if head["status"] >= 300 or (head["broke"] and not head["status"]):
-            self._summary.refused += 1
+    def _settle(self, head: AnswerHead, body: bytes) -> None:
+        call, problem = self._under_way.pop(head["number"], None), self._unread.pop(head["number"], None)
+        if frames.is_failure(head):
             return
-        answer = read_answer(call.head["api"], head, body, call.head["started_at"])
-        self._reporter.add(call.report(self._workspace, answer), call)
+        try:
+            if call:
+                answer = read_answer(call.head["api"], head, body, call.head["started_at"])
+                self._reporter.add(call.report(self._workspace, answer), call)
+        except Exception as error:
+            problem = _problem(error)
+        if problem:
+            self._summary.note_problem(problem)
+
+
+def _problem(error: Exception) -> str:
+    """One odd body must not end the analysis, and another error's text may quote it."""
+    cause = error if isinstance(error, Unreadable) else type(error).__name__
+    return f"The analysis could not read it: {cause}."
 
 
 async def main(workspace: str) -> None:

@@ -14,7 +14,7 @@ from .tap import Copy, Tap
 from .upstream import LONGEST_HEADER, Upstream, end_to_end
 
 HOST = "127.0.0.1"
-_OWN_NAMES = (HOST, "localhost")
+OWN_NAMES = (HOST, "localhost")
 _INVENTED_HEADERS = ("Content-Type", "Date", "Server")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _WEB_SCHEMES = ("http", "https", "null")
@@ -120,8 +120,8 @@ async def _remove_invented_headers(_: web.Request, response: web.StreamResponse)
 
 def _refusal(request: web.Request) -> web.Response | None:
     host = request.headers.get("Host", "").lower().partition(":")[0]
-    if host not in _OWN_NAMES or not request.raw_path.startswith("/"):
-        return _error(403, f"Only requests addressed to {' or '.join(_OWN_NAMES)} are served.")
+    if host not in OWN_NAMES or not request.raw_path.startswith("/"):
+        return _error(403, f"Only requests addressed to {' or '.join(OWN_NAMES)} are served.")
     if _is_from_browser(request):
         return _error(403, "Requests from web browsers are not served.")
     if "websocket" in request.headers.get("Upgrade", "").lower():

@@ -39,7 +39,7 @@ class AnswerHead(TypedDict):
 class EndHead(TypedDict):
     kind: Literal["end"]
     calls: int
-    """Model calls that were forwarded, copied or not."""
+    """Model calls that did not fail, copied or not."""
 
 
 Head = RequestHead | AnswerHead | EndHead
@@ -48,6 +48,11 @@ Head = RequestHead | AnswerHead | EndHead
 def api_of(url: str) -> Api | None:
     path = url.partition("?")[0]
     return next((api for api, ending in ENDPOINTS.items() if path.endswith(ending)), None)
+
+
+def is_failure(answer: AnswerHead) -> bool:
+    """The upstream refused the call or never answered it, and so did not bill it."""
+    return answer["status"] >= 300 or (answer["broke"] and not answer["status"])
 
 
 def write(pipe: IO[bytes], head: Head, chunks: Sequence[bytes]) -> None:

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from promptfreeze_protocol.errors import Reason, Refusal
+
 from ..core.wording import plural
+from .chains import is_gateway
 from .forwarder import Forwarder
 from .tap import Tap
 from .upstream import Upstream
@@ -24,6 +27,10 @@ class Gateway:
             self._tap = self._tap or Tap(self._workspace(), quiet=self._quiet)
             forwarder = Forwarder(upstream, self._tap)
             await forwarder.start(port)
+            if is_gateway(upstream.origin):
+                await forwarder.close()
+                message = "The upstream is itself a promptfreeze gateway, and one is enough."
+                raise Refusal(Reason.INVALID_ROUTE, message)
             self._forwarders[upstream.base_url] = forwarder
         return self._forwarders[upstream.base_url].address
 
@@ -33,11 +40,13 @@ class Gateway:
 
     def summary(self, hint: str) -> list[str]:
         """Blocks until the last reports are with the daemon. `hint` says why there may have been none."""
-        if self._tap is None:
+        if not (self._forwarders and (tap := self._tap)):
             return []
-        if told := self._tap.finish():
-            return told.splitlines()
-        if self._tap.calls:
-            return [f"Passed on {plural(self._tap.calls, 'request')}, but their analysis did not finish."]
-        others = f", only {plural(self._tap.others, 'other request')}" if self._tap.others else ""
-        return [f"No model request was seen{others}. {hint}"]
+        lines = tap.finish().splitlines()
+        if tap.answered and not lines:
+            lines = [f"Passed on {plural(tap.answered, 'request')}, but their analysis did not finish."]
+        for status, count in tap.failures.most_common():
+            what = f"answered {status} to" if status else "did not answer"
+            lines.append(f"The upstream {what} {plural(count, 'request')}.")
+        others = f", only {plural(tap.others, 'other request')}" if tap.others else ""
+        return lines or [f"No model request was seen{others}. {hint}"]

@@ -22,6 +22,7 @@ _INSTRUCTIONS: dict[str, Purpose] = {
     "create a detailed summary of the conversation": "compaction",
     "You are a context summarization agent": "compaction",
     "[SUGGESTION MODE:": "side",
+    "<system-reminder>This is a side question": "side",
 }
 _INSTRUCTION_WITHIN = 1_000
 

@@ -11,7 +11,7 @@ _NEXT_STEPS = {
     "expired": "`promptfreeze report` says what keep-warm would save",
     "system_changed": "edit rules and skills between sessions, not during one",
     "tools_changed": "settle on MCP servers and the mode before a session starts",
-    "params_changed": "keep effort and thinking settings the same within a session",
+    "params_changed": "keep effort, thinking and other settings the same within a session",
     "route_drift": "keep to one model and endpoint within a session",
     "no_markers": "switch on the agent's prompt caching",
 }
@@ -20,8 +20,6 @@ _NEXT_STEPS = {
 class Summary:
     def __init__(self) -> None:
         self.task_id: str | None = None
-        self.refused = 0
-        """Calls that the upstream refused or never answered, and so did not bill."""
         self.pings = 0
         self._problem: str | None = None
         self._counts: Counter[str] = Counter()
@@ -49,9 +47,7 @@ class Summary:
         lines = [self._totals(), *self._advice()] if recorded else []
         if self.pings:
             lines.append(f"Keep-warm also sent {plural(self.pings, 'ping')}.")
-        if self.refused:
-            lines.append(f"The upstream refused or did not answer {plural(self.refused, 'request')}.")
-        if (missed := calls - recorded - self.refused) > 0:
+        if (missed := calls - recorded) > 0:
             cause = (
                 self._problem or "The analysis was interrupted, fell behind, or met a body over its limit."
             )

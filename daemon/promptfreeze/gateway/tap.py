@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -28,7 +29,9 @@ _LAST_WORDS_SECONDS = 60
 class Tap:
     def __init__(self, workspace: Path, *, quiet: bool) -> None:
         """With `quiet`, the analyst leaves the terminal to the agent."""
-        self.calls = 0
+        self._calls = 0
+        self.failures: Counter[int] = Counter()
+        """Model calls that were not billed, by their status. 0 stands for no answer."""
         self.others = 0
         """Requests that were not model calls in a known API."""
         self._workspace = workspace
@@ -47,10 +50,10 @@ class Tap:
         if api is None:
             self.others += 1
             return Copy(self, None)
-        self.calls += 1
+        self._calls += 1
         head = RequestHead(
             kind="request",
-            number=self.calls,
+            number=self._calls,
             api=api,
             upstream=upstream,
             url=url,
@@ -58,6 +61,10 @@ class Tap:
             started_at=time.time(),
         )
         return Copy(self, head)
+
+    @property
+    def answered(self) -> int:
+        return self._calls - self.failures.total()
 
     @property
     def has_room(self) -> bool:
@@ -69,9 +76,9 @@ class Tap:
 
     def finish(self) -> str:
         """Wait for the last reports, and return the analyst's summary. Empty if there is none."""
-        self.put(EndHead(kind="end", calls=self.calls), [])
+        self.put(EndHead(kind="end", calls=self.answered), [])
         try:
-            self._writer.join(_LAST_WORDS_SECONDS if self.calls else 0)
+            self._writer.join(_LAST_WORDS_SECONDS if self.answered else 0)
         finally:
             if self._analyst:
                 self._analyst.kill()
@@ -155,8 +162,11 @@ class Copy:
         if self._timer:
             self._timer.cancel()
         # A quick answer can overtake the news that the last chunk was written.
-        if self._timer or self._ending["status"]:
+        was_sent = self._timer or self._ending["status"]
+        if was_sent and not frames.is_failure(self._ending):
             self._announce()
+        elif self._ending["number"]:
+            self._tap.failures[self._ending["status"]] += 1
         self._head = None
         if self._is_announced:
             self._tap.put(self._ending, self._answer)

@@ -58,12 +58,11 @@ class Upstream:
         self._session: aiohttp.ClientSession | None = None
 
     def url_of(self, target: str) -> str:
-        """An agent may be given the gateway's address with the upstream's path or without it."""
+        """The gateway's address ends in the upstream's path, so a path beside that one passes as well."""
         if self.base_url == ANTHROPIC and target.startswith("/messages"):
             # Vercel's SDK reads the same variable as Anthropic's, but expects the version in it.
             return f"{self.origin}/v1{target}"
-        has_path = f"{target.partition('?')[0]}/".startswith(f"{self.path}/")
-        return (self.origin if has_path else self.base_url) + target
+        return self.origin + target
 
     async def send(
         self, method: str, url: str, headers: Headers, body: AsyncIterable[bytes] | bytes | None

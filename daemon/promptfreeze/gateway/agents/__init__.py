@@ -30,6 +30,7 @@ async def point(launch: Launch, agent: str | None = None) -> None:
         launch.notes.append(str(cause))
     except (AttributeError, TypeError):
         launch.notes.append("The agent's settings have a form that promptfreeze does not know.")
+    launch.notes = list(dict.fromkeys(launch.notes))
     launch.exempt_from_proxy()
 
 

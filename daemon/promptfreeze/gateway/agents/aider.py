@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..upstream import ANTHROPIC, OPENAI
-from .launch import Launch, Unobservable, text_of, up_to_repository
+from .launch import Launch, Unobservable, is_off, text_of, up_to_repository
 from .standard import point_variables
 
 _OPTION = "openai-api-base"
@@ -26,8 +26,9 @@ async def point(launch: Launch) -> None:
     def setting(name: str) -> str | None:
         variable = f"AIDER_{name.upper().replace('-', '_')}"
         value = launch.option(f"--{name}") or launch.environment.get(variable) or config.get(name)
-        return str(value) if value else None
+        return None if value in (None, "") else str(value)
 
+    launch.skips_tls_checks = "--no-verify-ssl" in launch.command or is_off(setting("verify-ssl"))
     env_files = [*(folder / ".env" for folder in folders), Path(setting("env-file") or ".env")]
     settings = {str(path): text_of(path) for path in env_files}
     settings["Aider's set-env"] = f"{launch.options('--set-env')} {setting('set-env')}"

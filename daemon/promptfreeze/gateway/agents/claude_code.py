@@ -10,7 +10,13 @@ from .launch import Launch, Unobservable, text_of, up_to_repository
 from .standard import keep_savings
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-_NETWORK_SETTINGS = {"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS"}
+_NETWORK_SETTINGS = {
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "NODE_TLS_REJECT_UNAUTHORIZED",
+}
 _MANAGED_FOLDERS = (
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",

@@ -13,6 +13,7 @@ from promptfreeze_protocol.errors import Refusal
 
 _ASKING_SECONDS = 120
 _PROXY_VARIABLES = ("http_proxy", "all_proxy", "https_proxy")
+_TLS_CHECK_VARIABLES = ("NODE_TLS_REJECT_UNAUTHORIZED", "SSL_VERIFY")
 
 
 class Unobservable(Exception):
@@ -33,8 +34,18 @@ class Launch:
     hint: str = "It may have made none, or take its endpoint from a setting of its own."
     """Why no traffic may be seen."""
     is_pointed: bool = False
+    skips_tls_checks: bool = False
+    """By a setting of the agent's own."""
 
     async def gateway_to(self, upstream: str) -> str:
+        is_unchecked = self.skips_tls_checks or any(
+            is_off(self.environment.get(name)) for name in _TLS_CHECK_VARIABLES
+        )
+        if is_unchecked and upstream.strip().lower().startswith("https:"):
+            raise Unobservable(
+                "Certificate checks are switched off, and the gateway always makes them. "
+                "Name your authority in SSL_CERT_FILE instead."
+            )
         try:
             address = await self.open_gateway(upstream)
         except Refusal as refusal:
@@ -93,6 +104,10 @@ class Launch:
             for name in ("no_proxy", "NO_PROXY"):
                 listed = variables.get(name) or fallback
                 variables[name] = listed if listed == "*" else ",".join(filter(None, (listed, "127.0.0.1")))
+
+
+def is_off(value: object) -> bool:
+    return str(value).lower() in ("0", "false", "no")
 
 
 def text_of(path: Path) -> str:
