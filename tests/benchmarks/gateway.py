@@ -1,7 +1,7 @@
 """The time that a gateway adds before the upstream has an 800 kB request, beside other proxies.
 
-Run it with `python -m tests.benchmarks.gateway [--litellm PROGRAM]`. Portkey's gateway is installed from
-npm. All of it runs in a loopback-only network namespace, against a local upstream.
+Run it with `python -m tests.benchmarks.gateway`. Portkey's gateway and LiteLLM's proxy are installed on first
+use. All of it runs in a loopback-only network namespace, against a local upstream.
 """
 
 import argparse
@@ -24,9 +24,10 @@ import psutil
 
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.home import Home
-from tests.real.third_party import npm_modules, require_isolation, run_isolated
+from tests.real.third_party import npm_modules, python_programs, require_isolation, run_isolated
 
 PORTKEY = "@portkey-ai/gateway@1.15.2"
+LITELLM = "litellm[proxy]==1.108.36"
 MODEL = "gpt-4o"
 ANSWER = orjson.dumps(
     {
@@ -72,10 +73,11 @@ class Comparison(NamedTuple):
         return self.ours.added_ms / min(peer.added_ms for peer in self.peers.values())
 
 
-def compare(rounds: int = 40, litellm: Path | None = None) -> Comparison:
+def compare(rounds: int = 40) -> Comparison:
     portkey = npm_modules(PORTKEY) / "@portkey-ai/gateway/build/start-server.js"
+    litellm = python_programs(LITELLM) / "litellm"
     code = "import sys, tests.benchmarks.gateway as g; g.measure(*sys.argv[1:])"
-    result = run_isolated(["-c", code, str(rounds), str(portkey), str(litellm.absolute() if litellm else "")])
+    result = run_isolated(["-c", code, str(rounds), str(portkey), str(litellm)])
     if result.returncode:
         raise RuntimeError(result.stderr)
     direct, figures, delays = orjson.loads(result.stdout)
@@ -121,9 +123,8 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
     commands = {
         "promptfreeze": (8701, [sys.executable, "-m", "promptfreeze", "gateway", "--upstream", url]),
         "Portkey": (8702, ["node", portkey, "--headless"]),
+        "LiteLLM": (8703, [litellm, "--model", f"openai/{MODEL}", "--api_base", url]),
     }
-    if litellm:
-        commands["LiteLLM"] = (8703, [litellm, "--model", f"openai/{MODEL}", "--api_base", url])
     headers = {
         "Content-Type": "application/json",
         "Authorization": f"Bearer {_KEY}",
@@ -210,7 +211,6 @@ def _resident_mb(process: psutil.Process) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--litellm", type=Path, help="the litellm program of a fresh litellm[proxy] install")
     parser.add_argument("--rounds", type=int, default=40)
     result = compare(**vars(parser.parse_args()))
     print(f"direct: {result.direct_ms:.2f} ms")

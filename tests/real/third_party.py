@@ -1,6 +1,7 @@
 """Installs other makers' programs afresh, and runs them where they can reach nothing but loopback."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,14 +20,33 @@ _SYSTEM_PATH = ("/usr/bin", "/bin", "/usr/sbin", "/sbin")
 
 def npm_modules(package: str) -> Path:
     """The node_modules that holds `name@version`. No install script is run."""
-    prefix = TOOLS / package.lstrip("@").replace("/", "-").replace("@", "-")
-    prefix.mkdir(parents=True, exist_ok=True)
+    prefix = _prefix(package)
+    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--loglevel=error"]
+    _install_once(prefix, ["npm", "install", "--prefix", prefix, *options, package])
+    return prefix / "node_modules"
+
+
+def python_programs(requirement: str) -> Path:
+    """The bin folder of an environment that holds `name==version`. Only wheels are taken, so no code runs."""
+    prefix = _prefix(requirement)
+    pip = [prefix / "bin/pip", "install", "--quiet", "--only-binary=:all:"]
+    _install_once(prefix, [sys.executable, "-m", "venv", prefix], [*pip, requirement])
+    return prefix / "bin"
+
+
+def _prefix(package: str) -> Path:
+    return TOOLS / re.sub(r"[^\w.]+", "-", package).strip("-")
+
+
+def _install_once(prefix: Path, *commands: Sequence[str | Path]) -> None:
+    TOOLS.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
         if not (finished := prefix / ".installed").exists():
-            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
-            subprocess.run(["npm", "install", "--prefix", prefix, *options, package], check=True)
+            shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
+            prefix.mkdir()
+            for command in commands:
+                subprocess.run(command, check=True, stdout=2)  # a benchmark's stdout is its report
             finished.touch()
-    return prefix / "node_modules"
 
 
 def run_isolated(arguments: Sequence[str], programs: Sequence[Path] = ()) -> subprocess.CompletedProcess[str]:
