@@ -1,4 +1,4 @@
-"""Every method and command, at a usual size and at ten times it, and how long each holds up other clients."""
+"""Every method, command and editor action, at two sizes, and how long each holds up other clients."""
 
 import asyncio
 import statistics
@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import AsyncExitStack
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.methods import METHODS, PREFIX
+from tests.editors.story import observe_outdated_agent
+from tests.support import StdioPeer
 
 from . import instant_server
 from .scene import Scene, conversation, prose, scene, tools, write_inputs
@@ -36,21 +39,31 @@ class Stopwatch:
         self.spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._at = at
 
-    async def call(self, method: str, label: str = "", **params: Any) -> Any:
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
         started = time.monotonic()
-        result = await self._at.client.request(method, params)
-        self.spans[f"{method} {label}".strip()].append((started, time.monotonic()))
-        return result
+        yield
+        self.spans[name].append((started, time.monotonic()))
 
-    async def command(self, label: str, *arguments: str) -> None:
-        started = time.monotonic()
-        process = await asyncio.create_subprocess_exec(
-            *(_COMMAND, label, *arguments), cwd=self._at.workspace, env=self._at.environment,
-            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
-        )  # fmt: skip
-        _, errors = await process.communicate()
-        assert process.returncode in (0, 1), errors
-        self.spans[f"promptfreeze {label}"].append((started, time.monotonic()))
+    async def call(self, method: str, label: str = "", **params: Any) -> Any:
+        with self.timing(f"{method} {label}".strip()):
+            return await self._at.client.request(method, params)
+
+    async def command(self, label: str, *arguments: str, stays: bool = False) -> None:
+        """A command that stays is timed until its first line."""
+        with self.timing(f"promptfreeze {label}"):
+            process = await asyncio.create_subprocess_exec(
+                *(_COMMAND, label, *arguments), cwd=self._at.workspace, env=self._at.environment,
+                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            )  # fmt: skip
+            if stays:
+                assert await process.stdout.readline(), await process.stderr.read()
+            else:
+                _, errors = await process.communicate()
+                assert process.returncode in (0, 1), errors
+        if stays:
+            process.terminate()
+            await process.communicate()
 
 
 async def measure(scale: int) -> dict[str, tuple[float, float]]:
@@ -130,7 +143,12 @@ async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: l
         await call(method)
     await call("planProbe", route="instant")
     await call("purgeTasks", olderThanDays=30)
-    await _commands(watch, opened["taskId"])
+    await _commands(watch, opened["taskId"], at.server_url)
+    await _editor(at, watch, opened["taskId"])
+    with watch.timing("observeRequest (and getTask)"):
+        observed = await observe_outdated_agent(at.client, at.workspace)
+    await at.client.delete_task(task_id=observed.task_id)
+    await call("settlePing", pingId="none")
     await call("retryTurn", **thread)
     await call("editLatestTurn", **thread, content="Something else.")
     await call("commitCompaction", **thread, summary=prose(4_000))
@@ -167,8 +185,8 @@ async def _branches(watch: Stopwatch, thread: dict[str, str]) -> None:
     await call("submitDraft", **thread)
 
 
-async def _commands(watch: Stopwatch, task_id: str) -> None:
-    for name in ("status", "tasks", "report", "doctor"):
+async def _commands(watch: Stopwatch, task_id: str, upstream: str) -> None:
+    for name in ("status", "tasks", "report", "doctor", "keep-warm"):
         await watch.command(name)
     for name in ("show", "diff", "threads", "explain"):
         await watch.command(name, "--task", task_id)
@@ -176,13 +194,39 @@ async def _commands(watch: Stopwatch, task_id: str) -> None:
     await watch.command("ask", "--task", task_id, "What next?")
     await watch.command("purge", "--dry-run")
     await watch.command("daemon", "status")
+    await watch.command("run", "--", "true")
+    await watch.command("watch", stays=True)
+    await watch.command("gateway", "--upstream", upstream, stays=True)
+
+
+async def _editor(at: Scene, watch: Stopwatch, task_id: str) -> None:
+    """A plain LSP client, through the relay. Older tasks are stale, so the rule file has a diagnostic."""
+    document = {"textDocument": {"uri": (at.workspace / "AGENTS.md").as_uri()}}
+    top = {"line": 0, "character": 0}
+    with watch.timing("editor: start to first diagnostic"):
+        editor = await StdioPeer.start(env=at.environment)
+        await editor.initialize(at.workspace)
+        await editor.notification("textDocument/publishDiagnostics")
+    try:
+        for method, params in {
+            "textDocument/codeLens": document,
+            "textDocument/codeAction": document
+            | {"range": {"start": top, "end": top}, "context": {"diagnostics": []}},
+            "workspace/executeCommand": {"command": "promptfreeze.server.refresh", "arguments": [task_id]},
+        }.items():
+            with watch.timing(f"editor: {method}"):
+                await editor.call(method, params)
+    finally:
+        await editor.close()
 
 
 async def main() -> None:
     usual, large = await measure(1), await measure(10)
     print(f"Usual size: {', '.join(f'{count} {name}' for name, count in USUAL.items())}. Medians in ms.")
     print("| Call | Usual | Holds others | Ten times | Holds others |\n|---|--:|--:|--:|--:|")
-    for name in sorted(usual, key=lambda name: (name.startswith("promptfreeze"), name)):
+    for name in sorted(
+        usual, key=lambda name: (name.startswith("promptfreeze"), name.startswith("editor"), name)
+    ):
         print(f"| {name} | " + " | ".join(f"{ms:.1f}" for ms in (*usual[name], *large[name])) + " |")
     timed = {name.split()[0] for name in usual}
     print("Not timed here:", ", ".join(sorted({name.removeprefix(PREFIX) for name in METHODS} - timed)))

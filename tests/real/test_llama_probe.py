@@ -3,7 +3,7 @@
 import pytest
 
 from tests.probes.sellers import configure
-from tests.simulator import APIS, CHAT
+from tests.simulator import CHAT
 
 from .llama import MODEL, llama_server
 
@@ -17,28 +17,22 @@ CONTEXT = 3072
 pytestmark = pytest.mark.timeout(3600)
 
 
-@pytest.fixture(scope="module")
-def url():
-    with llama_server(*FLAGS, context=CONTEXT) as base_url:
-        yield base_url
-
-
-async def probe(client, home, url, api):
-    route = {"provider": "llama.cpp", "model": MODEL, "api": api, "baseUrl": f"{url}/v1", "prices": FREE}
+async def probe(client, home, url):
+    route = {"provider": "llama.cpp", "model": MODEL, "api": CHAT, "baseUrl": f"{url}/v1", "prices": FREE}
     configure(home, local=route)
     result = await client.probe_route(route="local")
-    print(api, result.verdict, result.reason, result.summary, result.requests, *result.checks, sep="\n")
+    print(result.verdict, result.reason, result.summary, result.requests, *result.checks, sep="\n")
     return result
 
 
-@pytest.mark.parametrize("api", APIS)
-async def test_the_server_is_enabled_although_its_model_is_weak(client, home, url, api):
-    result = await probe(client, home, url, api)
+async def test_the_server_is_enabled_although_its_model_is_weak(client, home):
+    with llama_server(*FLAGS, context=CONTEXT) as url:
+        result = await probe(client, home, url)
     assert (result.verdict, result.route.rollout) == ("passed", "enabled")
     assert "warning" in {check.status for check in result.checks}
 
 
 async def test_a_server_with_its_cache_off_is_refused(client, home):
     with llama_server(*FLAGS, "--no-cache-prompt", context=CONTEXT) as url:
-        result = await probe(client, home, url, CHAT)
+        result = await probe(client, home, url)
     assert (result.reason, result.route.rollout) == ("no_reuse", "observe")

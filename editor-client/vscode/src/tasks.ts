@@ -62,11 +62,11 @@ export class Tasks {
   private async list(): Promise<Task[]> {
     const lists = await Promise.all(
       localFolders().map(({ uri }) =>
-        this.daemon.request("promptfreeze/listTasks", { workspace: uri.toString() }),
+        this.daemon.request("promptfreeze/listTasks", { workspace: uri.toString(), includeClosed: false }),
       ),
     );
     // Two folders may be links to one workspace.
     const byId = new Map(lists.flatMap(({ tasks }) => tasks).map((task) => [task.taskId, task]));
-    return [...byId.values()].filter((task) => !task.closed).sort((a, b) => b.updatedAt - a.updatedAt);
+    return [...byId.values()].sort((a, b) => b.updatedAt - a.updatedAt);
   }
 }
