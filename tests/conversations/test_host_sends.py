@@ -10,7 +10,7 @@ import pytest
 from tests.simulator import ANTHROPIC, HttpError, Reply, ToolCall, rate_limit, spend_cap
 from tests.support import write_config
 
-from .support import KEY, refusal, route
+from .support import KEY, MODELS, refusal, route
 
 
 async def post(request):
@@ -211,3 +211,17 @@ async def test_a_refused_command_can_be_repeated(claude):
     assert (await refusal(claude.say(commandId="c"))).reason == "thread_busy"
     await claude.send(request)
     assert (await claude.say(commandId="c")).role == "user"
+
+
+async def test_a_history_repair_drops_citations_with_the_results_that_they_cite(claude):
+    cited = {"type": "text", "text": "It rains.", "native": {"citations": [{"encrypted_index": "x"}]}}
+    origin = {"api": ANTHROPIC, "model": MODELS[ANTHROPIC]}
+    answer = {"role": "assistant", "content": [cited], "origin": origin}
+    await claude.call("importMessages", messages=[{"role": "user", "content": "Weather?"}, answer])
+    await claude.say()
+    request = await claude.prepare()
+    assert "citations" in request.body
+    error = {"status": 400, "body": "`tool_use` ids were found without `tool_result` blocks"}
+    assert (await claude.settle(request, error=error)).action == "reprepare"
+    repaired = await claude.prepare()
+    assert "It rains." in repaired.body and "citations" not in repaired.body

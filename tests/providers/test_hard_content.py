@@ -1,13 +1,18 @@
 """Tools and histories that are valid for a host, and that an API would refuse on every later request."""
 
+from base64 import b64encode
+from struct import pack
+
 import orjson
 import pytest
 from attrs import evolve
 
 from promptfreeze.core.exchange import Kernel
+from promptfreeze.providers.attachments import cleaned, require_carried
 from promptfreeze.providers.decoding import read_response
 from promptfreeze.providers.schemas import tool_schema
-from promptfreeze_protocol.models.parts import OpaquePart, TextPart
+from promptfreeze_protocol.errors import Refusal
+from promptfreeze_protocol.models.parts import ImagePart, OpaquePart, TextPart, ToolCallPart
 from promptfreeze_protocol.models.tasks import PromptTool
 from promptfreeze_protocol.models.threads import Origin
 from tests.simulator import ANTHROPIC, APIS, CHAT, RESPONSES, Reasoning, ToolCall, Unknown
@@ -130,3 +135,51 @@ def test_an_imported_blocks_marker_is_not_sent():
     answer = said("assistant", marked, origin=Origin(api=ANTHROPIC, model=route.model))
     body = compiled_once(route, said("user", "Hi"), answer).body
     assert b"server_tool_use" in body and b"cache_control" not in body
+
+
+def test_gemini_gets_its_own_signature_back_and_a_placeholder_for_other_models():
+    route = route_for(CHAT, provider="gemini", model="gemini-4-argon")
+    signed = ToolCallPart(
+        call_id="a", name="read", native={"extra_content": {"google": {"thought_signature": "s"}}}
+    )
+    calls = signed, ToolCallPart(call_id="b", name="read")
+
+    def signatures(model):
+        answer = said("assistant", *calls, origin=Origin(api=CHAT, model=model))
+        sent = body_of(route, said("user", "Hi"), answer)["messages"][-1]["tool_calls"]
+        return [
+            call["extra_content"]["google"]["thought_signature"] for call in sent if "extra_content" in call
+        ]
+
+    assert (signatures(route.model), signatures("other")) == (["s"], ["skip_thought_signature_validator"])
+
+
+HEADERS = {
+    "png": lambda side: b"\x89PNG\r\n\x1a\n" + pack(">I4sII", 13, b"IHDR", 10, side),
+    "gif": lambda side: b"GIF89a" + pack("<HH", side, 10),
+    "jpeg": lambda side: (
+        b"\xff\xd8\xff\xe2\xff\xff" + bytes(65_533) + b"\xff\xc0" + pack(">HBHHB", 17, 8, side, 10, 3)
+    ),
+    "webp": lambda side: b"RIFF\xff\0\0\0WEBPVP8X" + pack("<III", 10, 0, side - 1),
+}
+
+
+def picture(kind="png", side=10, size=100):
+    data = b64encode((HEADERS[kind](side) + bytes(64)).ljust(size, b"\0")).decode()
+    return cleaned([ImagePart(media_type=f"image/{kind}", data=data)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "measure", "most", "named"),
+    [
+        *((kind, "side", 8000, "8,000 pixels") for kind in HEADERS),
+        ("png", "size", 7_864_320, "10,485,760 bytes"),
+    ],
+)
+def test_an_image_past_claudes_limits_is_refused_or_if_stored_left_out(kind, measure, most, named):
+    claude, too_large = route_for(ANTHROPIC), picture(kind, **{measure: most + 1})
+    require_carried(picture(kind, **{measure: most}), lambda: claude)
+    require_carried(too_large, lambda: route_for(RESPONSES))
+    with pytest.raises(Refusal, match=named):
+        require_carried(too_large, lambda: claude)
+    assert named in body_of(claude, said("user", *too_large))["messages"][0]["content"][0]["text"]

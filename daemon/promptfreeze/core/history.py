@@ -110,7 +110,9 @@ class History:
                 call_id = self._calls[part.call_id] = f"call_{len(self.shown)}_{len(self._calls)}"
                 call = part.model_copy(update={"call_id": call_id})
                 plain.append(call if self._native_tools else _call_as_text(part))
-            elif part.type == "text" or (part.type == "opaque" and part.reasoning and keep_reasoning):
+            elif part.type == "text":
+                plain.append(_uncited(part))
+            elif part.type == "opaque" and part.reasoning and keep_reasoning:
                 plain.append(part)
         return plain
 
@@ -167,6 +169,12 @@ def _spoken(parts: list[Part]) -> tuple[Part, ...]:
 def _summary(entry: Entry) -> tuple[Part, ...]:
     text = f"<conversation-summary>\n{entry.message.text}\n</conversation-summary>"
     return (TextPart(text=f"The earlier part of this conversation was replaced by a summary.\n{text}"),)
+
+
+def _uncited(text: TextPart) -> TextPart:
+    """A citation points into a hosted tool's result, and is refused without it."""
+    native = {name: value for name, value in (text.native or {}).items() if name != "citations"}
+    return TextPart(text=text.text, native=native or None)
 
 
 def _call_as_text(call: ToolCallPart) -> TextPart:

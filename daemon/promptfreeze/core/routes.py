@@ -24,6 +24,9 @@ class Facts:
     needs_key: bool = True
     takes_images: bool = True
     takes_pdfs: bool = True
+    max_image_bytes: int | None = None
+    """Of one image's base64 text."""
+    max_image_side: int | None = None
     input_budget_tokens: int | None = None
     quote_budget_tokens: int = 8_000
     quotes_budget_tokens: int = 32_000
@@ -38,6 +41,8 @@ class Facts:
     """How the model's thinking is turned on or off: Claude's two ways, OpenAI's, and DeepSeek's."""
     requires_reasoning: bool = False
     """Every earlier answer needs a `reasoning_content`, even one that another model wrote."""
+    signs_calls: bool = False
+    """Every earlier answer's first call needs Gemini's thought signature."""
     anthropic_version: str = "2026-10-21"
     key_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
     system_role: Literal["system", "developer"] = "system"

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Callable, Iterable
+from io import BytesIO
 
 from promptfreeze_protocol.models.parts import FilePart, ImagePart, InputPart, Part, TextPart
 
@@ -11,6 +12,8 @@ from .content import PDF, unsupported
 
 _Attachment = ImagePart | FilePart
 _DATA_URL = re.compile(r"data:[^,]*;base64,", re.I)
+# A JPEG gives its size only after its metadata.
+_HEADER_CHARACTERS = 2**19
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -30,7 +33,7 @@ def require_carried(parts: Iterable[Part], route: Callable[[], Route | None]) ->
 
     def check(part: _Attachment) -> InputPart:
         if (found := route()) and (lacking := _lacking(part, found)):
-            raise unsupported(f"Route {found.label} takes no {lacking}. Send text, or use another route.")
+            raise unsupported(f"Route {found.label} takes no {lacking}. Change it, or use another route.")
         return part
 
     _with_attachments(parts, check)
@@ -60,7 +63,21 @@ def _with_attachments(parts: Iterable[Part], change: Callable[[_Attachment], Inp
 def _lacking(part: _Attachment, route: Route) -> str | None:
     if part.type == "file" and part.media_type in (None, PDF):
         return None if route.facts.takes_pdfs else "PDFs"
-    return None if route.facts.takes_images else "images"
+    facts, data = route.facts, part.data or ""
+    if not facts.takes_images:
+        return "images"
+    if facts.max_image_bytes and len(data) > facts.max_image_bytes:
+        return f"images of more than {facts.max_image_bytes:,} bytes in base64"
+    if facts.max_image_side and data and _longest_side(data) > facts.max_image_side:
+        return f"images of more than {facts.max_image_side:,} pixels a side"
+    return None
+
+
+def _longest_side(data: str) -> int:
+    """Negative where the header does not say, which leaves it to the provider."""
+    import imagesize  # type: ignore[import-untyped]
+
+    return int(max(imagesize.get(BytesIO(b64decode(data[:_HEADER_CHARACTERS])))))
 
 
 def _cleaned(part: _Attachment) -> InputPart:

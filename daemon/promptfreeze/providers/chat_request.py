@@ -14,6 +14,8 @@ from .encoding import Block, Opening, Role, block, holding, present
 
 PATH = "/chat/completions"
 LONGEST_CALL_ID = 40
+# What Gemini takes for a call that it did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 joint = encoding.list_joint
 
 
@@ -84,6 +86,8 @@ def _assistant(parts: Sequence[Part], facts: Facts) -> list[Block]:
     ]
     if not text and not calls:
         return []
+    if calls and facts.signs_calls:
+        calls[0].setdefault("extra_content", _UNSIGNED)
     own: JsonObject = {"reasoning_content": ""} if facts.requires_reasoning else {}
     for part in parts:
         own |= part.block if part.type == "opaque" else {}
