@@ -34,7 +34,12 @@ class ThreadStore:
     def forget(self) -> None:
         self._threads.clear()
         self._latest.clear()
-        self._entries = WeakValueDictionary()
+        self._entries.clear()
+
+    def forget_task(self, task_id: str) -> None:
+        for cache in (self._threads, self._latest, self._entries):
+            for key in [key for key, record in cache.items() if record.task_id == task_id]:
+                cache.pop(key, None)
 
     def find(self, thread_id: str) -> ThreadRecord | None:
         if thread := self._threads.get(thread_id):

@@ -37,8 +37,9 @@ class BranchCases:
 
     async def fork(self, call: Call, params: ForkThreadParams) -> Fork:
         state, first_turn = self._state, params.first_turn
-        task_id = state.threads.entry(params.message_id).task_id
-        context = await self._turns.context(call, task_id, first_turn or TurnContext())
+        named = state.threads.entry(params.message_id)
+        task_id = named.task_id
+        context = await self._turns.context(call, named.thread_id, first_turn or TurnContext())
         passages = Passages(self._source(params.message_id).message.text)
         if params.anchor:
             await search(passages, params.anchor)
@@ -97,7 +98,7 @@ class BranchCases:
 
     async def submit_draft(self, call: Call, params: SubmitDraftParams) -> Message:
         state = self._state
-        context = await self._turns.context(call, state.threads.get(params.thread_id).task_id, params)
+        context = await self._turns.context(call, params.thread_id, params)
 
         def change(log: ThreadLog) -> Message:
             draft = self._draft(log.thread)

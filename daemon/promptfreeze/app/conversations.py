@@ -38,7 +38,7 @@ class ConversationCases:
         self._turns = turns
 
     async def add_message(self, call: Call, params: AddMessageParams) -> Message:
-        context = await self._turns.context(call, self._task_id(params), params)
+        context = await self._turns.context(call, params.thread_id, params)
         quoter = Quoter(self._state, self._state.threads.get(params.thread_id))
         await quoter.read_ahead(params.quotes)
 
@@ -50,7 +50,7 @@ class ConversationCases:
         return change_thread(self._state, call, params.thread_id, change)
 
     async def add_tool_results(self, call: Call, params: AddToolResultsParams) -> Empty:
-        context = await self._turns.context(call, self._task_id(params), params)
+        context = await self._turns.context(call, params.thread_id, params)
         results = [
             ToolResultPart(call_id=r.call_id, content=r.content, is_error=r.is_error) for r in params.results
         ]
@@ -98,10 +98,12 @@ class ConversationCases:
         return change_thread(self._state, call, params.thread_id, change)
 
     async def commit_compaction(self, call: Call, params: CommitCompactionParams) -> Task:
-        state, task_id = self._state, self._task_id(params)
+        state, before = self._state, self._state.threads.get(params.thread_id)
+        task_id = before.task_id
         if not params.summary.strip():
             raise Refusal(Reason.EMPTY_MESSAGE, "summary: it is empty, so the history would just be lost.")
         await state.assessor.check(state.open_task(task_id).workspace, [task_id])
+        await state.histories.load(before.id, before.head_id, state.open_task(task_id).snapshot)
 
         def change() -> Task:
             thread = state.threads.get(params.thread_id)
@@ -140,9 +142,6 @@ class ConversationCases:
             threads.append(thread_info(thread))
             await pacer.breathe()
         return Threads(threads=threads)
-
-    def _task_id(self, params: ThreadCommand) -> str:
-        return self._state.threads.get(params.thread_id).task_id
 
 
 def _latest_turn(log: ThreadLog) -> Entry:

@@ -207,7 +207,7 @@ class TaskCases:
             state.announce(child)
         thread_ids = state.threads.ids(task.id)
         state.tasks.delete(task.id)
-        state.threads.forget()
+        state.threads.forget_task(task.id)
         state.ledger.forget(task.id)
         state.db.after_commit(partial(state.context_files.remove, task.id))
         state.db.after_commit(partial(state.board.removed, task))

@@ -36,12 +36,15 @@ class Turns:
         self._state = state
         self._snapshots = snapshots
 
-    async def context(self, call: Call, task_id: str, given: TurnContext) -> Context:
-        task = self._state.open_task(task_id)
+    async def context(self, call: Call, thread_id: str, given: TurnContext) -> Context:
+        thread = self._state.threads.get(thread_id)
+        task = self._state.open_task(thread.task_id)
         call.session.use(task)
         touched = given.touched_paths
         paths = await asyncio.to_thread(within, task.workspace, touched) if touched else []
         notes = await self._rules_for(task, paths) if paths else []
+        if notes:
+            await self._state.histories.load(thread.id, thread.head_id, task.snapshot)
         if control := (given.runtime_control or "").strip():
             notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
         return Context(tuple(notes))
