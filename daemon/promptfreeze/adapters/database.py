@@ -22,6 +22,10 @@ class Database:
         self.path = path
         self._on_rollback: list[Callable[[], None]] = []
         self._on_commit: list[Callable[[], None]] = []
+        # SQLite gives these the store's mode, and they would stay read-only after the store is mended.
+        for suffix in ("-wal", "-shm"):
+            with suppress(OSError):
+                Path(f"{path}{suffix}").chmod(0o600)
         with self._explaining_failure():
             self._connection = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
             self._prepare()

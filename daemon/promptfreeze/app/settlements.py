@@ -21,6 +21,7 @@ from .sessions import Call
 from .state import State
 from .thread_log import ThreadLog, busy
 
+_CLOCK_JUMP_SECONDS = 3600
 _GIVEN_UP = Failure("permanent", Reason.CONNECTION_FAILED, "The answer was given up.")
 
 
@@ -210,10 +211,16 @@ def _sending(thread: ThreadRecord, reply: Reply, status: MessageStatus, began_at
         usage=reply.usage,
         raw_usage=reply.raw_usage,
         diagnosis=reply.diagnosis,
-        first_token_ms=None if began_at is None else max(0.0, began_at - request.started_at) * 1000,
+        first_token_ms=_waited_ms(request.started_at, began_at),
         compact_at_tokens=request.compact_at_tokens,
         snapshot_hash=request.snapshot.hash,
     )
+
+
+def _waited_ms(started_at: float, began_at: float | None) -> float | None:
+    if began_at is None or abs(began_at - started_at) > _CLOCK_JUMP_SECONDS:
+        return None
+    return max(0.0, began_at - started_at) * 1000
 
 
 def _answer(request: OpenRequest, reply: Reply, status: MessageStatus, attempt: Attempt | None) -> Message:

@@ -206,6 +206,8 @@ def _after_rewrite(
 
 
 def _expiry(sending: Sending, footprint: Footprint) -> Finding | None:
+    if footprint.is_from_the_future(sending.started_at) and not _difference(sending, footprint):
+        return Finding("expired", cause="the cache probably expired, but the clock was set back")
     if not footprint.has_expired(sending.started_at):
         return None
     idle = wording.duration(sending.started_at - footprint.touched_at)
@@ -233,7 +235,7 @@ def _unexplained(sending: Sending, read: int, previous: Footprint, slack: int) -
 def _warmth(previous: Footprint | None, now: float) -> Literal["warm", "expired", "cold", "unknown"]:
     if previous is None or not previous.stored:
         return "cold"
-    if previous.ttl_seconds is None:
+    if previous.ttl_seconds is None or previous.is_from_the_future(now):
         return "unknown"
     return "expired" if previous.has_expired(now) else "warm"
 

@@ -41,7 +41,11 @@ class Footprint:
         return self.ttl_seconds is not None and now >= self.touched_at + self.ttl_seconds
 
     def is_probably_warm(self, now: float) -> bool:
-        return self.stored and now < self.touched_at + (self.ttl_seconds or _ASSUMED_TTL_SECONDS)
+        return self.stored and abs(now - self.touched_at) < (self.ttl_seconds or _ASSUMED_TTL_SECONDS)
+
+    def is_from_the_future(self, now: float) -> bool:
+        """The clock was set back, so its age is unknown. Overlapping requests explain a smaller lead."""
+        return self.ttl_seconds is not None and self.touched_at >= now + self.ttl_seconds
 
 
 def facts_of(route: Route | None) -> Facts:
