@@ -133,6 +133,27 @@ async def test_a_side_question_is_not_the_turn_that_the_next_one_extends(gateway
     assert reasons(attempts) == ["cold_start", "hit", "hit"]
 
 
+async def test_a_title_in_a_thread_of_its_own_belongs_to_the_session(gateway, sim, client):
+    agent = Agent(gateway.url, {"user-agent": "codex-tui/1", "thread-id": "main"})
+    title = {"thread-id": "other", "x-codex-turn-metadata": '{"thread_source":"thread_title"}'}
+    await agent.say("One")
+    await Agent(gateway.url, agent.headers | title, system=text_of(4500)).say("Make a title")
+    await agent.say("Two")
+    [(task, attempts)] = await recorded(client, 3)
+    assert [each.purpose for each in attempts] == ["turn", "side", "turn"]
+    assert (task.cost.total, task.cost.avoidable) == (pytest.approx(sim.bill.total_cost), 0)
+
+
+async def test_a_subagent_that_is_answered_before_its_parent_counts_in_it(gateway, sim, client):
+    agent = Agent(gateway.url, CLAUDE)
+    await agent.fork(headers=CLAUDE | {"x-claude-code-agent-id": "a"}, system=text_of(4500)).say("Look")
+    await agent.say("Delegate")
+    tasks = {task.parent_task_id: task for task, _ in await recorded(client, 2)}
+    parent = tasks.pop(None)
+    assert list(tasks) == [parent.task_id] and parent.title.startswith("Claude Code session")
+    assert parent.cost.total == pytest.approx(sim.bill.total_cost)
+
+
 async def test_an_agent_without_ids_is_followed_by_its_history(gateway, sim, client):
     first, second = Agent(gateway.url), Agent(gateway.url)
     await first.say("Hello")

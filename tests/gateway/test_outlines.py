@@ -45,6 +45,7 @@ def test_what_the_model_never_sees_changes_no_hash(turns, noise):
         "messages": [
             {
                 "id": noise,
+                "internal_chat_message_metadata_passthrough": {"create_time": noise},
                 "content": [{"type": "text", "text": text} | (MARKER if marked else {})],
                 "role": "user",
             }

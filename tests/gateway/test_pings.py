@@ -55,7 +55,7 @@ async def test_no_ping_is_sent(case, home, daemon, gateway, sim):
     }
     agent = Agent(gateway.url, SESSION | extra.get(case, {}))
     await agent.say("One")
-    [(_, [turn])] = await recorded(client, 1)
+    [turn] = [each for _, attempts in await recorded(client, 1) for each in attempts]
     if case == "agent left":
         await gateway.stop()
     if case == "agent busy":

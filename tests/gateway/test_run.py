@@ -2,6 +2,8 @@
 
 import os
 import pty
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -80,6 +82,20 @@ def test_a_signal_reaches_the_agent_and_ends_both_alike(number, sim, workspace):
         run.stdout.readline()
         run.send_signal(number)
         assert run.stdout.read() == b"" and run.wait() == -number
+
+
+def test_ctrl_z_stops_the_job_and_fg_resumes_it(sim, workspace):
+    ours, theirs = pty.openpty()
+    job = shlex.join([*COMMAND, *python("print('ready', flush=True); print(input().upper())")])
+    script = f"set -m; {job}; echo suspended; fg >/dev/null"
+    command = [sys.executable, "-c", IN_TERMINAL, shutil.which("bash"), "-c", script]
+    with subprocess.Popen(command, cwd=workspace, stdin=theirs) as shell, open(ours, "r+b", 0) as terminal:
+        for awaited, keys in {b"ready": b"\x1a", b"suspended": b"again\n", b"AGAIN": b""}.items():
+            while terminal.readline().strip() != awaited:
+                pass
+            terminal.write(keys)
+        assert shell.wait() == 0
+    os.close(theirs)
 
 
 def test_the_terminal_is_the_agents_and_ctrl_c_arrives_once(sim, workspace):

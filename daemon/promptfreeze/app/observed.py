@@ -25,6 +25,7 @@ from ..core.conversations import Conversation
 from ..core.exchange import CONTRACT_VERSION
 from ..core.freshness import FRESH
 from ..core.hashing import digest
+from ..core.lineage import repeat_of
 from ..core.observed_freshness import compare_sent
 from ..core.routes import Route
 from ..core.sending import Sending
@@ -89,7 +90,7 @@ class ObservedCases:
         if speaker.conversation:
             found = next(iter(known), None)
             if speaker.parent and not found:
-                parent = next(iter(self._store.with_key(root, speaker.parent)), None)
+                parent = self._parent(root, seen)
         elif not (found := conversations.continued(known, seen.prompt)):
             parent = conversations.served(known, seen)
             if parent and not seen.prompt.tool_count:
@@ -97,10 +98,20 @@ class ObservedCases:
         found = found or self._start(root, seen, parent)
         return found, conversations.purpose_of(found, seen)
 
+    def _parent(self, root: str, seen: ObserveRequestParams) -> Conversation:
+        """A subagent may have its answer while the one that started it is still streaming."""
+        key = seen.speaker.parent
+        if known := self._store.with_key(root, key):
+            return known[0]
+        parent = self._start(root, seen, None)
+        self._store.put(parent, key)
+        self._state.announce(parent.task_id)
+        return parent
+
     def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
         state, now = self._state, self._state.clock()
         self._close_finished(root)
-        is_subagent = bool(parent or seen.speaker.parent)
+        is_subagent = parent is not None
         task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
         task = TaskRecord(
             id=task_id,
@@ -182,9 +193,7 @@ class ObservedCases:
             del self._pings[ping_id]
         if answer is None or turn.shape is None:
             return None
-        shape = evolve(
-            turn.shape, previous_attempt_id=turn.attempt_id, history_differs_at=None, breaks=(), sources=()
-        )
+        shape = repeat_of(turn.shape, turn.attempt_id)
         ping = evolve(turn, attempt_id=ping_id, started_at=answer.started_at, purpose="ping", shape=shape)
         return _answered(ping, answer.model_copy(update={"first_token_ms": None}))
 

@@ -4,6 +4,10 @@ import asyncio
 import sys
 from pathlib import Path
 
+from attrs import evolve
+
+from promptfreeze_protocol.models.observed import Speaker
+
 from . import frames
 from .bodies import Unreadable, read_answer
 from .calls import Call, read_call
@@ -21,6 +25,8 @@ class Analyst:
         self._under_way: dict[int, Call] = {}
         self._unread: dict[int, str] = {}
         """Why a request could not be read, which only matters if the upstream takes it."""
+        self._latest_speakers: dict[str | None, Speaker] = {}
+        """Of each agent's latest turn. A detached request is taken to be for that conversation."""
         self._summary = Summary()
         self._reporter = Reporter(Pinger(self._under_way.values()), self._summary)
 
@@ -42,7 +48,9 @@ class Analyst:
 
     def _take(self, head: RequestHead, body: bytes) -> None:
         try:
-            self._under_way[head["number"]] = read_call(head, body, self._sightings)
+            call = self._under_way[head["number"]] = read_call(head, body, self._sightings)
+            if not (call.purpose or call.speaker.parent):
+                self._latest_speakers[call.speaker.agent] = call.speaker
         except Exception as error:
             self._unread[head["number"]] = _problem(error)
 
@@ -50,6 +58,8 @@ class Analyst:
         call, problem = self._under_way.pop(head["number"], None), self._unread.pop(head["number"], None)
         if frames.is_failure(head):
             return
+        if call and call.is_detached:
+            call = evolve(call, speaker=self._latest_speakers.get(call.speaker.agent, call.speaker))
         try:
             if call:
                 answer = read_answer(call.head["api"], head, body, call.head["started_at"])

@@ -18,7 +18,7 @@ from .bodies import Unreadable, decompressed
 from .frames import ENDPOINTS, RequestHead
 from .prompts import read_prompt
 from .sightings import Sightings
-from .speakers import read_purpose, read_speaker
+from .speakers import is_detached, read_purpose, read_speaker
 
 
 @frozen(eq=False)
@@ -27,6 +27,7 @@ class Call:
     model: str
     speaker: Speaker
     purpose: Purpose | None
+    is_detached: bool
     prompt: ObservedPrompt
     pingable_body: bytes | None
 
@@ -68,6 +69,7 @@ def read_call(head: RequestHead, raw: bytes, sightings: Sightings) -> Call:
         model=model,
         speaker=speaker,
         purpose=read_purpose(headers, speaker, prompt),
+        is_detached=is_detached(headers),
         prompt=prompt.outline.model_copy(update={"files": sightings.find(prompt)}),
         pingable_body=plain if can_ping else None,
     )

@@ -17,6 +17,7 @@ _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _LONG_TTLS = ("1h", "12h")
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _HOLDERS_OF_BLOCKS = ("content", "output")
+_UNSEEN_IN_ITEMS = ("id", "internal_chat_message_metadata_passthrough")
 _SYSTEM_ROLES = ("system", "developer")
 # Claude Code opens its system prompt with a line for the provider's billing, which the model never sees.
 _BILLING_LINE = "x-anthropic-billing-header:"
@@ -101,7 +102,7 @@ class _Plainer:
         if not isinstance(item, dict):
             return item
         if item.get("type") != "item_reference":
-            item = {name: value for name, value in item.items() if name != "id"}
+            item = {name: value for name, value in item.items() if name not in _UNSEEN_IN_ITEMS}
         return self.block(item)
 
     def blocks(self, content: object) -> list[object]:

@@ -42,11 +42,13 @@ class Gateway:
         """Blocks until the last reports are with the daemon. `hint` says why there may have been none."""
         if not (self._forwarders and (tap := self._tap)):
             return []
-        lines = tap.finish().splitlines()
-        if tap.answered and not lines:
-            lines = [f"Passed on {plural(tap.answered, 'request')}, but their analysis did not finish."]
+        lines = []
         for status, count in tap.failures.most_common():
             what = f"answered {status} to" if status else "did not answer"
             lines.append(f"The upstream {what} {plural(count, 'request')}.")
+        if told := tap.finish():
+            lines += told.splitlines()
+        elif tap.answered:
+            lines.append(f"Passed on {plural(tap.answered, 'request')}, but their analysis did not finish.")
         others = f", only {plural(tap.others, 'other request')}" if tap.others else ""
         return lines or [f"No model request was seen{others}. {hint}"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.observed import Speaker
 from promptfreeze_protocol.models.usage import Purpose
 
@@ -48,7 +49,9 @@ def read_speaker(headers: Mapping[str, str]) -> Speaker:
 
 
 def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Prompt) -> Purpose | None:
-    metadata = json_object(headers.get("x-codex-turn-metadata", "")) or {}
+    if is_detached(headers):
+        return "side"
+    metadata = _codex_metadata(headers)
     if purpose := _CODEX_KINDS.get(str(metadata.get("request_kind"))):
         return purpose
     system = [] if prompt.outline.tool_count else strings(prompt.contents[1][1])
@@ -59,6 +62,15 @@ def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Prompt) -
     # The known agents offer tools in every turn.
     is_bare = speaker.agent is not None and not prompt.outline.tool_count
     return "side" if is_bare and len(prompt.outline.messages) <= 2 and not metadata else None
+
+
+def is_detached(headers: Mapping[str, str]) -> bool:
+    """Codex asks for a title in a thread of its own, which does not name the one that it is for."""
+    return _codex_metadata(headers).get("thread_source") == "thread_title"
+
+
+def _codex_metadata(headers: Mapping[str, str]) -> JsonObject:
+    return json_object(headers.get("x-codex-turn-metadata", "")) or {}
 
 
 def _last_words(prompt: Prompt) -> list[str]:

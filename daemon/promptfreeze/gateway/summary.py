@@ -44,7 +44,7 @@ class Summary:
 
     def lines(self, calls: int) -> list[str]:
         recorded = self._counts["recorded"]
-        lines = [self._totals(), *self._advice()] if recorded else []
+        lines = [self._totals()] if recorded else []
         if self.pings:
             lines.append(f"Keep-warm also sent {plural(self.pings, 'ping')}.")
         if (missed := calls - recorded) > 0:
@@ -52,7 +52,7 @@ class Summary:
                 self._problem or "The analysis was interrupted, fell behind, or met a body over its limit."
             )
             lines.append(f"Passed on, but not recorded: {plural(missed, 'request')}. {cause}")
-        return lines
+        return lines + self._advice() if recorded else lines
 
     def _totals(self) -> str:
         counts = self._counts
