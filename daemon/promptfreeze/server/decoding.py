@@ -10,8 +10,8 @@ from promptfreeze_protocol.errors import Reason, Refusal
 
 # orjson and pydantic write at most 255 levels, and a value is wrapped in some more before it is.
 MAX_DEPTH = 128
-# Each becomes an object of up to 200 bytes, however short its text.
-MAX_MARKS = 5_000_000
+# Each can become an object or a validation error of some 500 bytes, however short its text.
+MAX_MARKS = 2_000_000
 _INTEGERS = range(-(2**63), 2**64)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRING_OR_NUMBER = re.compile(_STRING + rb"|(-?\d++)([.eE][\d.eE+-]*+)?", re.DOTALL)
@@ -98,6 +98,8 @@ def _explain(body: bytearray, error: orjson.JSONDecodeError) -> Refusal:
             f"A string holds a lone surrogate, at character {error.pos}. It was probably cut in the middle "
             "of an emoji: send whole characters.",
         )
+    if "memory" in error.msg:
+        return Refusal(Reason.INVALID_PARAMS, "The daemon has no memory for so much. Send less at once.")
     if "depth" in error.msg or "recursion" in error.msg:
         return _too_deep()
     return Refusal(
