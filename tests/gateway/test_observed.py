@@ -68,6 +68,17 @@ async def test_a_rule_edit_is_stale_until_it_is_sent_and_then_named(gateway, cli
     assert why.lost_cost and "mostly because the system prompt changed" in await gateway.stop()
 
 
+async def test_a_skill_is_followed_by_its_listing_even_if_escaped(gateway, client, workspace):
+    skill = workspace / ".claude/skills/release/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: release\ndescription: Tag <version> & publish it\n---\nThe steps.\n")
+    await Agent(gateway.url, CLAUDE, system="- release: Tag &lt;version&gt; &amp; publish it").say("Hi")
+    [(task, _)] = await recorded(client, 1)
+    for old, new, status in [("steps", "new steps", "fresh"), ("publish", "upload", "stale")]:
+        skill.write_text(skill.read_text().replace(old, new))
+        assert (await client.get_task(task_id=task.task_id)).freshness.status == status
+
+
 @pytest.mark.parametrize("headers", [CLAUDE, {}], ids=["with ids", "without"])
 async def test_a_conversation_outlives_the_gateway_and_the_daemon(
     headers, start, sim, connect, home, workspace

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from xml.sax.saxutils import unescape
 
 from cachetools import LRUCache
 
@@ -18,6 +19,7 @@ _SHORTEST_TEXT = 8
 _VERSIONS_KEPT = 8
 # As agents' tools for reading put them before each line.
 _LINE_NUMBER = re.compile(r"^ *\d+[\t→:|]", re.MULTILINE)
+_QUOTES = {"&quot;": '"', "&apos;": "'", "&#39;": "'"}
 
 _Found = dict[str, str]
 """The hash of each file's version, by its path."""
@@ -68,4 +70,5 @@ class Sightings:
 
 
 def _flattened(text: str) -> str:
-    return "".join(_LINE_NUMBER.sub("", text).split())
+    """Without what agents change in passing. They list skills with XML's escapes."""
+    return "".join(unescape(_LINE_NUMBER.sub("", text), _QUOTES).split())
