@@ -156,6 +156,7 @@ async def test_opencode(sim, client, home, workspace):
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and attempts[-1].explanation.lost_cost
     assert not sim.rejections
+    assert task.cost.total == pytest.approx(sim.bill.total_cost)
     assert_no_text_on_disk(home)
 
 
@@ -208,4 +209,5 @@ async def test_codex(sim, client, home, workspace):
         await ask("resume", "--last", "After a break.", front=())
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and not sim.rejections
+    assert task.cost.total == pytest.approx(sim.bill.total_cost)
     assert_no_text_on_disk(home)
