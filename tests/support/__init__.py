@@ -1,6 +1,15 @@
 """What tests of the running product share."""
 
-from .daemons import Clock, in_process_daemon, kill_daemon, run_cli, wait_for, write_config
+from .daemons import (
+    Clock,
+    in_process_daemon,
+    kill_daemon,
+    run_cli,
+    start_daemon,
+    start_version,
+    wait_for,
+    write_config,
+)
 from .stdio import COMMAND, StdioPeer
 
 __all__ = [
@@ -10,6 +19,8 @@ __all__ = [
     "in_process_daemon",
     "kill_daemon",
     "run_cli",
+    "start_daemon",
+    "start_version",
     "wait_for",
     "write_config",
 ]

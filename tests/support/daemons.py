@@ -3,8 +3,9 @@
 import asyncio
 import os
 import subprocess
+import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -43,6 +44,18 @@ def write_config(home: Home, text: str) -> None:
     draft = home.config_path.with_suffix(".new")
     draft.write_text(text, encoding="utf-8")
     draft.replace(home.config_path)
+
+
+def start_daemon(home: Home, prelude: str = "", wrapper: Sequence[str] = ()) -> str:
+    """Run the real daemon after the Python in `prelude`. Returns `launcher.READY`, or why it failed."""
+    code = f"{prelude}\nfrom promptfreeze.__main__ import main; main()"
+    entry = [launcher.DAEMON_ENTRY, home.config_file, home.state_folder]
+    done = subprocess.run([*wrapper, sys.executable, "-c", code, *entry], capture_output=True, text=True)
+    return (done.stdout + done.stderr).strip()
+
+
+def start_version(home: Home, version: str) -> None:
+    assert start_daemon(home, f"import promptfreeze_protocol as p; p.VERSION = {version!r}") == launcher.READY
 
 
 def kill_daemon(home: Home) -> None:

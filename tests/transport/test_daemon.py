@@ -19,7 +19,7 @@ from promptfreeze_protocol.address import TOKEN_BYTES, Address
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.home import Home
-from tests.support import kill_daemon, write_config
+from tests.support import kill_daemon, start_version, write_config
 from tests.support.stdio import frame
 
 
@@ -33,13 +33,6 @@ async def only_daemon(home: Home) -> int:
     while len(found := daemons(home)) > 1:  # Those that lost the race are leaving.
         await asyncio.sleep(0.01)
     return found[0]
-
-
-def start_version(home: Home, version: str) -> None:
-    code = f"import promptfreeze_protocol as p; p.VERSION = {version!r}\n"
-    code += "from promptfreeze.__main__ import main; main()"
-    command = [sys.executable, "-c", code, launcher.DAEMON_ENTRY, home.config_file, home.state_folder]
-    assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == launcher.READY
 
 
 def address_of(home: Home) -> Address:
