@@ -52,7 +52,7 @@ class Methods:
     purge_tasks = Method("purgeTasks", tasks.PurgeParams, tasks.Purged,
         "Delete tasks that have not been used for some days.")
 
-    get_prompt = Method("getPrompt", tasks.TaskParams, tasks.Prompt,
+    get_prompt = Method("getPrompt", tasks.TaskCommand, tasks.Prompt,
         "Get the frozen prompt, after carrying out a rebuild that is due.")
     inspect_prompt = Method("inspectPrompt", tasks.TaskParams, tasks.PromptContents,
         "Get the frozen prompt for reading, with each input's size. Never rebuilds.")

@@ -27,7 +27,11 @@ def parse_params(model: type[M], raw: object) -> M:
         if failure.error_count() > _MOST_ERRORS:
             message = f"Invalid params: more than {_MOST_ERRORS:,} values are wrong. Send a few, to see why."
             raise Refusal(Reason.INVALID_PARAMS, message, field="params") from None
-        errors = failure.errors(include_url=False, include_input=False)[:100]
+        errors = failure.errors(include_url=False, include_input=False)
+    # Many encoders write `null` for a field that is not set.
+    if sum(_drop_null(raw, _path(raw, error)) for error in errors if error["type"] != "extra_forbidden"):
+        return parse_params(model, raw)
+    del errors[100:]
     # A union fails once for each of its members. The deepest failure is in the one that was meant.
     error = max(errors, key=lambda error: (error["type"] in _REASONS, len(_path(raw, error))))
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in _path(raw, error))
@@ -48,6 +52,15 @@ def parse_result(model: type[M], raw: Any) -> M:
             container = container[step]
         del container[last]
     return model.model_validate(raw, extra="ignore")
+
+
+def _drop_null(container: Any, path: list[str | int]) -> bool:
+    for step in path[:-1]:
+        container = container[step]
+    is_null = bool(path) and isinstance(container, dict) and container.get(path[-1], ...) is None
+    if is_null:
+        del container[path[-1]]
+    return is_null
 
 
 def _path(value: Any, error: ErrorDetails) -> list[str | int]:

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from promptfreeze.core.quotes import QUOTE_RULE
 from tests.simulator import Reply, ToolCall
 from tests.support import kill_daemon
@@ -113,3 +115,15 @@ async def test_drafts_and_imported_quotes_survive_a_crash(connect, home, workspa
     kill_daemon(home)
     assert await (await connect()).get_draft(thread_id=fork) == draft
     assert (draft.text, draft.quotes[0].comment) == ("Hm", "Which?")
+
+
+@pytest.mark.parametrize("method", ["addMessage", "importMessages"])
+async def test_the_origin_and_its_comment_join_the_first_message_however_it_is_sent(chat, method):
+    client, fork = chat.client, await chat.fork(await chat.turn(chat.root, ANSWER), "queue")
+    [origin] = (await client.get_draft(thread_id=fork)).quotes
+    edit = {"op": "commentQuote", "quoteId": origin.id, "comment": "Which?"}
+    await client.update_draft(thread_id=fork, edits=[edit])
+    said = {"content": "Hm"} if method == "addMessage" else {"messages": [{"role": "user", "content": "Hm"}]}
+    await client.request(method, {"threadId": fork, **said})
+    [message] = (await client.get_thread(thread_id=fork)).messages
+    assert (message.parts[0].text, message.parts[0].comment, message.text) == ("queue", "Which?", "Hm")

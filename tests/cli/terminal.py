@@ -11,6 +11,8 @@ import termios
 from contextlib import suppress
 from typing import Self
 
+import psutil
+
 from tests.support import COMMAND
 from tests.support.stdio import HANG_SECONDS
 
@@ -63,6 +65,12 @@ class Terminal:
     def prints(self, text: str) -> None:
         while text not in self.output:
             self._read(f"waiting for {text!r}")
+
+    def asks(self, question: str) -> None:
+        """Python misses a signal that comes between printing a question and reading the answer."""
+        self.prints(question)
+        while psutil.Process(self.process.pid).status() != psutil.STATUS_SLEEPING:
+            os.sched_yield()
 
     def ends_restored(self) -> int:
         self.prints(_NORMAL_SCREEN)

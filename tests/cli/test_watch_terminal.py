@@ -109,7 +109,7 @@ def test_a_signal_restores_the_terminal(number: int, code: int, rules: Path) -> 
 async def test_one_ctrl_c_ends_a_question(client: Client, workspace: Path) -> None:
     await client.open_task(workspace=workspace.as_uri(), task_id="kept")
     with Terminal("tasks", "delete", "kept") as delete:
-        delete.prints("[y/N]")
+        delete.asks("[y/N]")
         delete.process.send_signal(signal.SIGINT)
         assert delete.process.wait() == 130
     assert await client.get_task(task_id="kept")

@@ -180,8 +180,13 @@ class Walk:
         return [message for message in (await self.chat.thread()).messages if message.role == role]
 
     async def edit(self) -> None:
-        if await self.messages("user"):
+        if not await self.messages("user"):
+            return
+        try:
             await self.chat.call("editLatestTurn", content=self.content())
+        except Refusal as error:
+            assert "A summary has replaced" in error.message and await self.messages("summary")
+        else:
             self.did("edit")
 
     async def retry(self) -> None:

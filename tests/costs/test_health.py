@@ -167,3 +167,24 @@ async def test_reported_usage_is_explained_as_far_as_it_can_be(rig: Rig) -> None
         ("expired", 12_000),
         ("rebuilt", 13_000),
     ]
+
+
+async def test_a_profile_switched_in_the_config_resets_health(rig: Rig) -> None:
+    profiles = "[profiles.a]\n[profiles.b]\n[defaults]\nprofile = "
+    await rig.configure(f'{profiles}"a"')
+    task = await rig.open()
+    await rig.say(task)
+    await rig.say(task)
+    await rig.configure(f'{profiles}"b"')
+    assert (await rig.current(task)).health.status == "healthy"
+    await rig.client.get_prompt(task_id=task.task_id)
+    assert (await rig.current(task)).health.status == "waiting"
+
+
+async def test_usage_with_its_own_route_needs_no_other(rig: Rig) -> None:
+    await rig.configure(rig.route("gone", "anthropic", "claude-sonnet-5-5", "anthropic-messages"))
+    task = await rig.open("gone")
+    await rig.configure()
+    usage = {"input_tokens": 1, "cache_read_input_tokens": 9_000, "output_tokens": 1}
+    health = await rig.client.report_usage(task_id=task.task_id, usage=usage, route="claude")
+    assert health.status == "healthy"

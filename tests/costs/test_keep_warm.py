@@ -242,3 +242,12 @@ async def test_a_warm_task_keeps_its_ttl_and_withdrawal_is_at_once(rig: Rig) -> 
     await rig.configure()
     await rig.say(task)
     assert b'"ttl"' not in rig.sim.requests[-1].raw
+
+
+async def test_a_switch_of_model_stops_the_old_models_pings(rig: Rig) -> None:
+    await rig.configure(pings=True)
+    task = await start(rig)
+    await rig.client.update_task(task_id=task.task_id, inputs={"route": "haiku"})
+    await rig.client.get_prompt(task_id=task.task_id)
+    await rig.wait(600)
+    assert rig.pings == []

@@ -110,3 +110,13 @@ async def test_children_roll_up_until_they_are_deleted(rig: Rig) -> None:
     assert totals == approx([3 * LIST_PRICE, 2 * LIST_PRICE, LIST_PRICE])
     await rig.client.delete_task(task_id=grandchild.task_id)
     assert (await rig.current(parent)).cost.total == approx(2 * LIST_PRICE)
+
+
+async def test_a_second_rebuild_before_any_request_adds_no_cost(rig: Rig) -> None:
+    task, costs = await rig.open(), []
+    await rig.say(task)
+    for rule in ("One.", "Two."):
+        (rig.workspace / "AGENTS.md").write_text(rule)
+        costs.append((await rig.client.preview_refresh(task_id=task.task_id)).strategies[0].estimated_cost)
+        await rig.client.refresh_prompt(task_id=task.task_id)
+    assert costs[0] > 0.01 and costs[1] == 0

@@ -192,3 +192,11 @@ def test_bad_input_changes_nothing(home: Home, config: str, option: str, cause: 
     write_config(home, config)
     done = run_cli("keep-warm", option)
     assert done.returncode == 2 and cause in done.stderr and home.config_path.read_text() == config
+
+
+async def test_an_agent_that_sends_no_markers_is_told_so(rig: Rig) -> None:
+    task = await rig.open()
+    usage = {"input_tokens": 90_000, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+    for _ in range(3):
+        await rig.client.report_usage(task_id=task.task_id, usage=usage | {"output_tokens": 1})
+    assert "Switch on the agent's prompt caching" in (await rig.client.get_report()).advice.summary

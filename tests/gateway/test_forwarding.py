@@ -12,6 +12,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 import pytest
+import trustme
 
 from promptfreeze.gateway.frames import LONGEST_BODY
 from promptfreeze_protocol.home import Home
@@ -123,11 +124,10 @@ async def test_an_upstream_that_is_down_is_named_in_the_summary(start):
 
 
 async def test_an_upstreams_certificate_is_checked_against_the_users_authorities(start, wire, tmp_path):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*making.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    authority, certificate = trustme.CA(), tmp_path / "authority.pem"
+    authority.cert_pem.write_to_path(certificate)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(certificate, key)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
     async with await asyncio.start_server(wire.serve, "127.0.0.1", 0, ssl=context) as server:
         url, request = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}", f"GET /x HTTP/1.1\n{HOST}"
         assert b"certificate verify failed" in await (await start(url)).exchange(request) and not wire.heads

@@ -165,6 +165,16 @@ async def test_a_subagent_that_is_answered_before_its_parent_counts_in_it(gatewa
     assert parent.cost.total == pytest.approx(sim.bill.total_cost)
 
 
+async def test_a_first_image_is_named_as_the_cause_of_its_miss(gateway, client):
+    agent = Agent(gateway.url, OPENCODE)
+    await agent.say(text_of(2000))
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    agent.messages += [{"role": "user", "content": [image]}, {"role": "assistant", "content": "OK."}]
+    await agent.say("What is it?")
+    [(_, [_, attempt])] = await recorded(client, 2)
+    assert "first image" in attempt.explanation.summary
+
+
 async def test_an_agent_without_ids_is_followed_by_its_history(gateway, sim, client):
     first, second = Agent(gateway.url), Agent(gateway.url)
     await first.say("Hello")

@@ -18,7 +18,7 @@ def test_each_convention_is_read_when_chosen(row: Convention, root: Path, home: 
     found = scanner.scan(CONVENTION_NAMES).scan
 
     (source,) = found.sources
-    assert (source.path, source.kind, source.convention) == (path, row.kind, row.name)
+    assert (source.path, source.kind) == (path, row.kind)
     expected = ("always", "Be brief.", "") if row.kind == "rule" else ("listed", "", "Be brief.")
     assert (source.loading, source.text, source.description) == expected
     assert source.name == ("sample" if row.is_folder or row.kind != "rule" else path)

@@ -241,3 +241,14 @@ async def test_a_route_that_a_probe_refused_loses_even_if_the_user_enabled_it(cl
     assert (await new_task("sonnet")).route.name == "cheap"
     await client.probe_route(route="cheap", api_key=KEY)
     assert (await new_task("sonnet")).route.name == "fair"
+
+
+async def test_a_task_that_is_moved_to_a_group_keeps_its_member(client, home, new_task):
+    def route(fee):
+        return route_to(Simulator(), CLAUDE, rollout="enabled", feePercent=fee)
+
+    configure(home, {"sonnet": ["a", "b"]}, a=route(1), b=route(2), other=route(0))
+    task = await new_task("other")
+    assert (await client.update_task(task_id=task.task_id, inputs={"route": "sonnet"})).route.name == "a"
+    configure(home, {"sonnet": ["a", "b"]}, a=route(3), b=route(2))
+    assert (await client.get_task(task_id=task.task_id)).route.name == "a"

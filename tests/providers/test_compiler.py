@@ -104,7 +104,7 @@ def test_neighbours_share_a_turn_only_on_anthropic():
 def test_an_empty_kernel_or_history_is_still_json(api):
     assert "tools" not in body_of(route_for(api), kernel=Kernel(" "), params={"tool_choice": "required"})
     empty = Compiler().compile(Kernel(""), [], RequestSpec(route_for(api), RequestParams()))
-    assert b":[]," in empty.body and empty.prefix_tokens == (0,)
+    assert b":[]," in empty.body and empty.manifest.estimated_tokens == 0
 
 
 @pytest.mark.parametrize("api", [CHAT, RESPONSES])
@@ -149,7 +149,8 @@ def test_native_fields_and_the_models_own_spelling_return_to_it():
 
 def test_media_is_estimated_by_what_it_shows():
     def tokens(part) -> int:
-        before, after = compiled_once(route_for(ANTHROPIC), said("user", part)).prefix_tokens
+        boundaries = compiled_once(route_for(ANTHROPIC), said("user", part)).manifest.boundaries
+        before, after = boundaries[0].estimated_tokens, boundaries[-1].estimated_tokens
         return after - before
 
     pdf = b64encode(b"/Type /Pages" + b"/Type /Page\n" * 3 + b"x" * 2_000_000).decode()

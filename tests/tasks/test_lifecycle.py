@@ -72,7 +72,8 @@ async def test_purge_takes_only_old_closed_tasks_unless_told_otherwise(home, wor
             await open_task(client, workspace, "recent")
             await client.close_task(task_id="recent")
             assert (await client.purge_tasks(older_than_days=30, dry_run=True)).task_ids == ["closed"]
-            assert (await client.purge_tasks(older_than_days=30)).task_ids == ["closed"]
+            confirmed = await client.purge_tasks(older_than_days=30, include_open=True, task_ids=["closed"])
+            assert confirmed.task_ids == ["closed"]
             assert (await client.purge_tasks(older_than_days=30, include_open=True)).task_ids == ["left-open"]
             assert [task.task_id for task in (await client.list_tasks()).tasks] == ["recent", "in-use"]
 
@@ -88,6 +89,12 @@ async def test_a_repeated_command_is_carried_out_once(connect, home, workspace):
     )
     deleted = await client.delete_task(task_id=first.task_id, command_id="d")
     assert await client.delete_task(task_id=first.task_id, command_id="d") == deleted
+
+
+async def test_a_deleted_tasks_title_is_not_kept_for_a_repeat(client, home, workspace):
+    task = await client.open_task(workspace=workspace.as_uri(), title="zebra-title")
+    assert (await client.delete_task(task_id=task.task_id, command_id="d")).title == "zebra-title"
+    assert not any(b"zebra-title" in path.read_bytes() for path in home.state_dir.glob("promptfreeze.db*"))
 
 
 async def test_calls_sent_without_waiting_take_effect_in_order(client, workspace):

@@ -148,7 +148,6 @@ class Collector:
         for index, document in enumerate(documents):
             source = Source(
                 kind=row.kind,
-                convention=row.name,
                 path=place.shown,
                 name=document.name or name,
                 loading=document.loading,

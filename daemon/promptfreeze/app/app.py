@@ -22,6 +22,7 @@ from .observed import ObservedCases
 from .probes import ProbeCases
 from .prompts import PromptCases
 from .requests import Requests
+from .rewrites import RewriteCases
 from .sessions import Call, Handler, Session
 from .settlements import Settlements
 from .snapshots import Snapshots
@@ -45,7 +46,8 @@ class App:
             SpendingCases(state),
         )
         conversations, branches = ConversationCases(state, turns), BranchCases(state, turns)
-        observed = ObservedCases(state)
+        rewrites, observed = RewriteCases(state, turns), ObservedCases(state)
+        self._settlements, idle = settlements, settlements.taking_over
         self._probes = ProbeCases(state)
         self._handlers: dict[Method[..., Any], Handler] = {
             Methods.open_task: tasks.open,
@@ -60,27 +62,27 @@ class App:
             Methods.preview_refresh: prompts.preview,
             Methods.refresh_prompt: prompts.refresh,
             Methods.check_tool_call: prompts.check_tool_call,
-            Methods.add_message: conversations.add_message,
-            Methods.add_tool_results: conversations.add_tool_results,
-            Methods.import_messages: Imports(state).import_messages,
-            Methods.rewind_thread: conversations.rewind,
-            Methods.edit_latest_turn: conversations.edit_latest_turn,
-            Methods.retry_turn: conversations.retry_turn,
-            Methods.commit_compaction: conversations.commit_compaction,
+            Methods.add_message: idle(conversations.add_message),
+            Methods.add_tool_results: idle(conversations.add_tool_results),
+            Methods.import_messages: idle(Imports(state).import_messages),
+            Methods.rewind_thread: idle(rewrites.rewind),
+            Methods.edit_latest_turn: idle(rewrites.edit_latest_turn),
+            Methods.retry_turn: idle(rewrites.retry_turn),
+            Methods.commit_compaction: idle(rewrites.commit_compaction),
             Methods.get_thread: conversations.get,
             Methods.list_threads: conversations.list,
-            Methods.prepare_request: requests.prepare,
+            Methods.prepare_request: idle(requests.prepare),
             Methods.acknowledge_request: settlements.acknowledge_request,
             Methods.abandon_request: settlements.abandon_request,
             Methods.settle_request: settlements.settle_request,
             Methods.stop: settlements.stop,
-            Methods.generate: Generation(state, requests, settlements).generate,
+            Methods.generate: idle(Generation(state, requests, settlements).generate),
             Methods.fork_thread: branches.fork,
             Methods.add_artifact: branches.add_artifact,
             Methods.get_draft: branches.get_draft,
             Methods.update_draft: branches.update_draft,
             Methods.comment_on_artifact: branches.comment_on_artifact,
-            Methods.submit_draft: branches.submit_draft,
+            Methods.submit_draft: idle(branches.submit_draft),
             Methods.report_usage: spending.report_usage,
             Methods.list_attempts: spending.list_attempts,
             Methods.get_report: spending.report,
@@ -102,7 +104,7 @@ class App:
 
     @property
     def busy(self) -> bool:
-        return bool(self.state.runs or self._probes.running)
+        return bool(self.state.runs or self._probes.running or self._settlements.awaits_host)
 
     def on_config_change(self, listener: Callable[[], None]) -> None:
         self.state.config.on_change(listener)
@@ -119,7 +121,7 @@ class App:
 
     async def _reassess(self, root: str) -> None:
         state = self.state
-        await state.assessor.check(root, [each.id for each in state.tasks.listed(root)])
+        await state.assessor.check_workspace(root)
         state.board.workspace_changed(root)
 
     async def _list_routes(self, call: Call, params: Params) -> Routes:

@@ -101,6 +101,12 @@ class Assessor:
             await pacer.breathe()
         await self._workspaces.get(root).check(*wanted)
 
+    async def check_task(self, task: TaskRecord) -> None:
+        await self.check(task.workspace, [task.id])
+
+    async def check_workspace(self, root: str) -> None:
+        await self.check(root, [each.id for each in self._tasks.listed(root)])
+
     async def load(self, task: TaskRecord) -> None:
         """Enough for `assess`, without touching the disk if the workspace is being watched."""
         await self._workspaces.get(task.workspace).load(chosen_conventions(self.inputs(task)))

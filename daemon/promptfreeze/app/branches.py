@@ -60,7 +60,7 @@ class BranchCases:
                 last_sent=source.sent,
             )
             log, origin = ThreadLog(state, thread), drafts.origin_quote(thread, ())
-            quotes.admit(origin, self._turns.facts(log.task))
+            quotes.admit(origin, log.facts)
             log.save()
             if first_turn:
                 self._turns.speak(log, first_turn.content, origin, context)
@@ -117,9 +117,8 @@ class BranchCases:
         return entry
 
     def _draft(self, thread: ThreadRecord) -> Draft:
-        threads = self._state.threads
-        origin = drafts.origin_quote(thread, threads.newest_first(thread.head_id))
-        return drafts.shown_draft(thread.id, origin, threads.draft(thread.id))
+        origin, record = ThreadLog(self._state, thread).origin(), self._state.threads.draft(thread.id)
+        return Draft(thread_id=thread.id, text=record.text, quotes=[*origin, *record.quotes])
 
     async def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
         """A draft is no part of the history, so it can be edited while an answer is being written."""
@@ -131,8 +130,9 @@ class BranchCases:
         text, quoted = drafts.edited(before, edits, quoter.freeze)
         # A draft that a change of route has put over budget can still be cut down.
         if drafts.size(text, quoted) > drafts.size(before.text, before.quotes) or _adds(edits):
-            quoted = quotes.admit(quoted, self._turns.facts(task))
-            self._turns.check_budget(ThreadLog(state, thread), [*quoted, *parts_of(text)])
+            log = ThreadLog(state, thread)
+            quoted = quotes.admit(quoted, log.facts)
+            self._turns.check_budget(log, [*quoted, *parts_of(text)])
 
         def change() -> Draft:
             state.threads.put_draft(thread_id, drafts.stored_draft(text, quoted))

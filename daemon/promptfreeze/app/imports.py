@@ -11,6 +11,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
 
+from ..core import quotes
 from ..core.threads import ThreadRecord, parts_of
 from .background import Pacer
 from .sessions import Call
@@ -90,6 +91,10 @@ def _import(log: ThreadLog, imported: ImportedMessage) -> None:
         raise Refusal(Reason.INVALID_PARAMS, "one of its tool calls has no name.")
     if len({call.call_id for call in calls}) < len(calls):
         raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
+    if parts and imported.role == "user":
+        quoted = [*log.origin(), *(part for part in parts if part.type == "quote")]
+        rest = [part for part in parts if part.type != "quote"]
+        parts = [*quotes.admit(quoted, log.facts), *rest] if quoted else rest
     if parts:
         log.interrupt_calls()
         log.say(imported.role, parts, imported.origin)

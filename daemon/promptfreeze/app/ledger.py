@@ -19,6 +19,7 @@ from ..core.explain import explain, repeated_tokens
 from ..core.footprint import Footprint
 from ..core.routes import Route
 from ..core.sending import Sending
+from ..core.snapshot import TaskRecord
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +52,6 @@ class Ledger:
         if not self._has_prices:
             await asyncio.to_thread(prices.load)
             self._has_prices = True
-
-    def rates(self, route: Route | None) -> Tariff | None:
-        """Today's prices, with the user's overrides and fee. `core.cost.price` applies them to a usage."""
-        tariff = self.tariff(route, self._clock())
-        return None if tariff.at(0).input is None else tariff
 
     def tariff(self, route: Route | None, at: float, usage: Usage | None = None) -> Tariff:
         if route is None:
@@ -132,13 +128,13 @@ class Ledger:
     def forget(self, task_id: str) -> None:
         self.store.forget(task_id)
 
-    def warm_threads(self, task_id: str) -> dict[str, int]:
-        """The threads that are probably still cached, with the prompt tokens of their last turns."""
-        return {turn.thread_id or "": turn.footprint.prompt_tokens for turn in self._warm_turns(task_id)}
+    def warm_threads(self, task: TaskRecord) -> set[str | None]:
+        """The threads whose next request would probably read the cache."""
+        return {turn.thread_id for turn in self._warm_turns(task)}
 
     def price_refresh(
         self,
-        task_id: str,
+        task: TaskRecord,
         route: Route | None,
         *,
         kept_tokens: int,
@@ -146,7 +142,7 @@ class Ledger:
         amendment_tokens: int,
     ) -> RefreshPrices:
         """`kept_tokens` is the unchanged start of the prompt."""
-        warm = [turn.footprint for turn in self._warm_turns(task_id)]
+        warm = [turn.footprint for turn in self._warm_turns(task)]
         tariff, facts = self.tariff(route, self._clock()), footprint.facts_of(route)
         # Only an implicit cache has an entry that ends before the system prompt does.
         kept = kept_tokens if facts.caching == "implicit" else 0
@@ -168,9 +164,14 @@ class Ledger:
             warm_threads=len(warm),
         )
 
-    def _warm_turns(self, task_id: str) -> list[StoredTurn]:
+    def _warm_turns(self, task: TaskRecord) -> list[StoredTurn]:
+        """An entry that an earlier snapshot left cannot be read again, however young it is."""
         now = self._clock()
-        return [turn for turn in self.store.last_turns(task_id) if turn.footprint.is_probably_warm(now)]
+        return [
+            turn
+            for turn in self.store.last_turns(task.id)
+            if turn.footprint.is_probably_warm(now) and turn.footprint.snapshot_hash == task.snapshot.hash
+        ]
 
     def _previous_turn(self, sending: Sending) -> StoredTurn | None:
         shape = sending.shape

@@ -13,6 +13,7 @@ from promptfreeze_protocol.models.tasks import (
     RefreshPreview,
     StrategyPreview,
     Task,
+    TaskCommand,
     TaskParams,
     ToolVerdict,
 )
@@ -33,7 +34,7 @@ class PromptCases:
         self._state = state
         self._snapshots = snapshots
 
-    async def get(self, call: Call, params: TaskParams) -> Prompt:
+    async def get(self, call: Call, params: TaskCommand) -> Prompt:
         state = self._state
         call.session.use(state.open_task(params.task_id))
         route = (await self._assess(params.task_id)).current.route
@@ -124,7 +125,7 @@ class PromptCases:
 
     async def _assess(self, task_id: str) -> Assessment:
         state = self._state
-        await state.assessor.check(state.managed_task(task_id).workspace, [task_id])
+        await state.assessor.check_task(state.managed_task(task_id))
         return state.assessor.assess(state.tasks.get(task_id))
 
     def _strategies(self, assessment: Assessment, amendment: str) -> tuple[list[StrategyPreview], bool]:
@@ -134,7 +135,7 @@ class PromptCases:
             self._snapshots.render(assessment.sections, current.runtime),
         )
         prices = self._state.ledger.price_refresh(
-            task.id,
+            task,
             current.route,
             kept_tokens=old.tool_tokens if old.kernel.tools == new.kernel.tools else 0,
             kernel_growth_tokens=new.tokens - old.tokens,

@@ -78,7 +78,7 @@ class Requests:
         await state.assessor.load(task)
         # The files are checked again only for a rebuild.
         if is_due := state.assessor.assess(state.tasks.get(task.id)).due is not None:
-            await state.assessor.check(task.workspace, [task.id])
+            await state.assessor.check_task(task)
         pacer = Pacer()
         # Whatever stands in the way, `freeze` meets it again and says so.
         with suppress(Refusal):
@@ -143,11 +143,10 @@ class Requests:
         assert thread.head_id is not None
         inputs, ready = state.assessor.inputs(task), state.histories.at(thread.id, thread.head_id, snapshot)
         limit = inputs.params.max_output_tokens if inputs.params else None
+        own = snapshot.params.model_copy(update={"max_output_tokens": limit})
         spec = RequestSpec(
             route=route,
-            params=merged_params(
-                snapshot.params.model_copy(update={"max_output_tokens": limit}), params.params
-            ),
+            params=merged_params(own, params.params),
             epoch=snapshot.epoch,
             cache_key=self._snapshots.cache_key(task, route),
             inherited=ready.history.inherited,
@@ -169,7 +168,7 @@ class Requests:
             endpoint=route.endpoint,
             epoch=snapshot.epoch,
             native_tools=snapshot.runtime.native_tools,
-            overridden=params.params is not None,
+            overridden=dict(spec.params) | {"max_output_tokens": limit} != dict(own),
         )
         shape = lineage.trace(
             thread,
@@ -179,7 +178,6 @@ class Requests:
             lambda head_id: state.histories.build(thread.id, head_id, snapshot),
             compiled.manifest,
             compiled.prefix_hashes,
-            compiled.prefix_tokens,
             spec.long_ttl,
         )
         request = OpenRequest(

@@ -85,7 +85,7 @@ class Session(Methods):
         self._notify = notify
         self._folders: set[str] = set()
         self._used: dict[str, str] = {}
-        self._is_open = True
+        self.is_open = True
         state.board.listeners.add(self)
 
     async def call(self, method: Method[..., R], params: Params) -> R:
@@ -108,7 +108,7 @@ class Session(Methods):
 
     def use(self, task: TaskRecord) -> None:
         """Keep the task's workspace watched while this client stays."""
-        if self._is_open and not task.closed and task.id not in self._used:
+        if self.is_open and not task.closed and task.id not in self._used:
             self._used[task.id] = task.workspace
             self._state.workspaces.hold(task.workspace)
 
@@ -126,14 +126,14 @@ class Session(Methods):
             with suppress(Refusal):
                 folders.add(workspace_root(uri))
         async with self.turn:
-            added = self._replace_folders(folders) if self._is_open else set()
+            added = self._replace_folders(folders) if self.is_open else set()
             for root in added:
                 with suppress(Refusal):
-                    await state.assessor.check(root, [each.id for each in state.tasks.listed(root)])
+                    await state.assessor.check_workspace(root)
                 self.notify(TASKS_CHANGED, TasksChanged(workspace=state.workspaces.get(root).uri).to_wire())
 
     def close(self) -> None:
-        self._is_open = False
+        self.is_open = False
         self._state.board.listeners.discard(self)
         self._replace_folders(set())
         for task_id in list(self._used):

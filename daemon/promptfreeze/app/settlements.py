@@ -4,10 +4,11 @@ from contextlib import suppress
 from functools import partial
 from random import random
 
+import orjson
 from attrs import evolve
 
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.base import Empty
+from promptfreeze_protocol.models.base import Empty, Model
 from promptfreeze_protocol.models.requests import RequestCommand, Settlement, SettleRequestParams
 from promptfreeze_protocol.models.threads import Message, MessageStatus, Origin, ThreadCommand
 from promptfreeze_protocol.models.usage import Attempt
@@ -17,11 +18,12 @@ from ..core.retry import retry_delay
 from ..core.sending import Sending
 from ..core.threads import Note, OpenRequest, Recovery, Sent, ThreadRecord
 from ..providers.decoding import Decoder, read_error, read_response
-from .sessions import Call
+from .sessions import Call, Handler, Session
 from .state import State
 from .thread_log import ThreadLog, busy
 
 _CLOCK_JUMP_SECONDS = 3600
+_LONGEST_ANSWER_SECONDS = 3_600
 _GIVEN_UP = Failure("permanent", Reason.CONNECTION_FAILED, "The answer was given up.")
 
 
@@ -30,6 +32,29 @@ class Settlements:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._hosts: dict[str, tuple[Session, float]] = {}
+        """By thread: the host that is receiving its answer, and since when."""
+
+    @property
+    def awaits_host(self) -> bool:
+        now = self._state.clock()
+        return any(abs(now - since) < _LONGEST_ANSWER_SECONDS for _, since in self._hosts.values())
+
+    def taking_over(self, handler: Handler) -> Handler:
+        """A call that needs its thread idle first fails an answer whose host has gone.
+
+        Until then, a host that only lost its connection can still settle it.
+        """
+
+        async def run(call: Call, params: ThreadCommand) -> Model:
+            if self._is_orphaned(params.thread_id):
+                await self._state.ledger.ready()
+            if self._is_orphaned(params.thread_id):
+                with self._state.db.transaction():
+                    self.give_up(params.thread_id, "failed")
+            return await handler(call, params)
+
+        return run
 
     async def acknowledge_request(self, call: Call, params: RequestCommand) -> Empty:
         thread = self._thread_of(params)
@@ -38,7 +63,10 @@ class Settlements:
             self.acknowledge(thread.id)
             return Empty()
 
-        return call.commit(thread.task_id, change)
+        done = call.commit(thread.task_id, change)
+        self._hosts = {key: host for key, host in self._hosts.items() if self._state.threads.find(key)}
+        self._hosts[thread.id] = call.session, self._state.clock()
+        return done
 
     async def abandon_request(self, call: Call, params: RequestCommand) -> Empty:
         await self._state.ledger.ready()
@@ -64,9 +92,9 @@ class Settlements:
         elif params.response is not None:
             reply = read_response(api, params.response)
         elif error := params.error:
-            reply = Reply(
-                failure=read_error(api, error.status, error.headers, error.body, self._state.clock())
-            )
+            headers = {k: ", ".join(v) if isinstance(v, list) else str(v) for k, v in error.headers.items()}
+            body = orjson.dumps(error.body) if isinstance(error.body, list) else error.body
+            reply = Reply(failure=read_error(api, error.status, headers, body, self._state.clock()))
         else:
             reply = Reply()
         with self._state.db.transaction():
@@ -181,6 +209,13 @@ class Settlements:
     def _close(self, log: ThreadLog) -> None:
         log.thread = evolve(log.thread, request=None, recoveries=())
         log.save()
+        self._state.db.after_commit(partial(self._forget_host, log.thread.id))
+
+    def _forget_host(self, thread_id: str) -> None:
+        self._hosts.pop(thread_id, None)
+
+    def _is_orphaned(self, thread_id: str) -> bool:
+        return thread_id in self._hosts and not self._hosts[thread_id][0].is_open
 
     def _thread_of(self, params: RequestCommand) -> ThreadRecord:
         thread = self._state.threads.find(params.request_id.partition(".")[0])

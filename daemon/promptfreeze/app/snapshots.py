@@ -9,6 +9,7 @@ from promptfreeze_protocol.models.inputs import Runtime
 from promptfreeze_protocol.models.tasks import BuildReason
 
 from ..core import snapshot as snapshots
+from ..core.freshness import splits_cache
 from ..core.input_table import Current, read_sections
 from ..core.rendering import Rendered, render
 from ..core.routes import Route
@@ -71,9 +72,19 @@ class Snapshots:
             task.snapshot,
             assessment.freshness,
         )
-        if snapshot.epoch != task.snapshot.epoch:
+        if snapshot.epoch != task.snapshot.epoch or splits_cache(assessment.freshness):
             state.stop_pings(task.id)
+        if snapshot.built.get("profile") != task.snapshot.built.get("profile"):
+            self.leave_profile(task.id)
         return self.save(evolve(task, snapshot=snapshot, compacted_thread_id=None), assessment.sections)
+
+    def leave_profile(self, task_id: str) -> None:
+        """Its evidence, and the requests prepared under it, say nothing of the next profile."""
+        state = self._state
+        state.ledger.reset_health(task_id)
+        for thread in state.threads.with_requests(task_id):
+            if thread.request and not thread.request.acknowledged and thread.id not in state.runs:
+                state.threads.put(evolve(thread, request=None))
 
     def amend(self, assessment: Assessment, text: str) -> TaskRecord:
         task = assessment.task
@@ -109,5 +120,5 @@ class Snapshots:
 
     def _would_cost_another_thread(self, assessment: Assessment) -> bool:
         task = assessment.task
-        others = self._state.ledger.warm_threads(task.id).keys() - {task.compacted_thread_id}
+        others = self._state.ledger.warm_threads(task) - {task.compacted_thread_id}
         return bool(others) and self.changes_bytes(assessment)

@@ -36,12 +36,11 @@ class SpendingCases:
             thread = state.threads.get(params.thread_id or task.root_thread_id)
             if thread.task_id != task.id:
                 raise Refusal(Reason.UNKNOWN_THREAD, f"Thread {thread.id} belongs to another task.")
-            own_route = state.assessor.route(task)
             sending = Sending(
                 attempt_id=new_id("att"),
                 task_id=task.id,
                 started_at=state.clock(),
-                route=state.routes.resolve(params.route) if params.route else own_route,
+                route=state.routes.resolve(params.route) if params.route else state.assessor.route(task),
                 purpose=params.purpose,
                 outcome="completed" if usage else "failed",
                 thread_id=thread.id,
@@ -71,7 +70,7 @@ class SpendingCases:
 
     async def pause_keep_warm(self, call: Call, params: PauseKeepWarmParams) -> Task:
         state = self._state
-        await state.assessor.check(state.tasks.get(params.task_id).workspace, [params.task_id])
+        await state.assessor.check_task(state.tasks.get(params.task_id))
 
         def change() -> Task:
             task = state.tasks.get(params.task_id)

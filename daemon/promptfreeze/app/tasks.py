@@ -22,6 +22,7 @@ from promptfreeze_protocol.models.tasks import (
 )
 
 from ..adapters.task_store import Listed
+from ..core.policy import DAY_SECONDS
 from ..core.settings import chosen_conventions, updated_inputs
 from ..core.snapshot import TaskRecord
 from ..core.threads import ThreadRecord
@@ -66,7 +67,7 @@ class TaskCases:
 
     async def get(self, call: Call, params: TaskParams) -> Task:
         state = self._state
-        await state.assessor.check(state.tasks.get(params.task_id).workspace, [params.task_id])
+        await state.assessor.check_task(state.tasks.get(params.task_id))
         task = state.tasks.get(params.task_id)
         state.board.publish(task, value := state.board.describe(task))
         return value
@@ -100,20 +101,22 @@ class TaskCases:
         state = self._state
         await self._wind_down(params.task_id)
 
-        def change() -> Task:
+        with state.db.transaction():
             task = state.tasks.get(params.task_id)
-            last_state = state.board.describe(task)
+            deleted = state.board.describe(task)
             self._delete(task)
-            return last_state
-
-        deleted = call.commit(None, change)
+            # What is kept for a repeat of the call outlives the task, so it holds nothing of the user's.
+            call.remember(None, _without_names(deleted))
         await state.db.erase_deleted()
         return deleted
 
     async def purge(self, call: Call, params: PurgeParams) -> Purged:
         state, pacer, purged = self._state, Pacer(), []
-        cutoff = state.clock() - params.older_than_days * 86_400
+        cutoff = state.clock() - params.older_than_days * DAY_SECONDS
+        confirmed = None if params.task_ids is None else set(params.task_ids)
         for listed in self._listed(params.workspace, closed=True):
+            if confirmed is not None and listed.id not in confirmed:
+                continue
             task = state.tasks.readable(listed.id)
             if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
                 purged.append(task.id)
@@ -178,12 +181,12 @@ class TaskCases:
     def _updated(self, task: TaskRecord, inputs: Inputs, title: str | None) -> TaskRecord:
         state = self._state
         updated = evolve(task, inputs=updated_inputs(task.inputs, inputs), title=title or task.title)
-        profile = state.assessor.assess(updated).current.inputs.profile
-        if profile != (task.inputs.profile or state.config.current.defaults.profile):
-            state.ledger.reset_health(task.id)
-            for thread in state.threads.with_requests(task.id):
-                if thread.request and not thread.request.acknowledged and thread.id not in state.runs:
-                    state.threads.put(evolve(thread, request=None))
+        current = state.assessor.assess(updated).current
+        if current.inputs.profile != (task.inputs.profile or state.config.current.defaults.profile):
+            self._snapshots.leave_profile(task.id)
+        # The member of a route group is kept from here on, whether or not a rebuild follows.
+        if current.route and current.route.name != task.snapshot.route_name:
+            return evolve(updated, snapshot=evolve(task.snapshot, route_name=current.route.name))
         return updated
 
     def _saved(self, task: TaskRecord) -> Task:
@@ -193,7 +196,7 @@ class TaskCases:
 
     async def _wind_down(self, task_id: str) -> None:
         state = self._state
-        await state.assessor.check(state.tasks.get(task_id).workspace, [task_id])
+        await state.assessor.check_task(state.tasks.get(task_id))
         await state.runs.stop_all(task_id)
 
     def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
@@ -223,6 +226,12 @@ class TaskCases:
         for session in state.board.listeners:
             session.let_go(task.id)
         state.assessor.forget(task.id)
+
+
+def _without_names(task: Task) -> Task:
+    view = task.view.model_copy(update={"title": f"Task {task.task_id}"})
+    freshness = task.freshness.model_copy(update={"changes": []})
+    return task.model_copy(update={"title": None, "view": view, "freshness": freshness, "problems": []})
 
 
 def _checked_id(task_id: str) -> str:

@@ -6,11 +6,14 @@ from itertools import takewhile
 from attrs import evolve
 
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.parts import Part, TextPart, ToolCallPart, ToolResultPart
+from promptfreeze_protocol.models.parts import Part, QuotePart, TextPart, ToolCallPart, ToolResultPart
 from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.threads import Message, Origin, Role, ThreadInfo
 
+from ..core.drafts import origin_quote
+from ..core.footprint import facts_of
 from ..core.history import History, is_recovery
+from ..core.routes import Facts
 from ..core.snapshot import TaskRecord
 from ..core.threads import Entry, Note, Sent, ThreadRecord, pending_calls
 from ..providers.attachments import cleaned, require_carried
@@ -31,6 +34,10 @@ class ThreadLog:
     @property
     def task(self) -> TaskRecord:
         return self._state.tasks.get(self.thread.task_id)
+
+    @property
+    def facts(self) -> Facts:
+        return facts_of(self._state.assessor.route(self.task))
 
     @property
     def total_tokens(self) -> int:
@@ -90,7 +97,6 @@ class ThreadLog:
         message = Message(id=new_id("msg"), role="summary", parts=[TextPart(text=summary)])
         tokens = sum(_stored_tokens(each.parts) for each in (message, *(entry.message for entry in kept)))
         self._link(message, tokens, keep_from_id=kept[0].id if kept else None)
-        self.name_break("compaction")
 
     def interrupt_calls(self) -> None:
         if calls := self.pending_calls():
@@ -99,10 +105,11 @@ class ThreadLog:
                 [ToolResultPart(call_id=c.call_id, content=_INTERRUPTED, is_error=True) for c in calls],
             )
 
-    def rewind(self, head_id: str | None, why: PrefixBreak) -> None:
+    def rewind(self, head_id: str | None, why: PrefixBreak) -> list[Entry]:
+        """Returns what it dropped."""
         dropped = list(takewhile(lambda entry: entry.id != head_id, self.newest_first()))
         if not dropped:
-            return
+            return []
         self._state.threads.discard(dropped)
         count = self.thread.message_count - sum(entry.message.role != "context" for entry in dropped)
         self.thread = evolve(self.thread, head_id=head_id, message_count=count)
@@ -110,6 +117,14 @@ class ThreadLog:
         # What a provider rejected in the earlier messages stays out for good.
         for note in dict.fromkeys(entry.note for entry in dropped if entry.note and is_recovery(entry)):
             self.note(note)
+        return dropped
+
+    def origin(self) -> list[QuotePart]:
+        """For a branch's first user message: its origin quote, with the comment that the draft gave it."""
+        return [
+            quote.model_copy(update={"comment": self._state.threads.draft(self.thread.id).origin_comment})
+            for quote in origin_quote(self.thread, self.newest_first())
+        ]
 
     def take_back_head(self) -> None:
         """Make way for the final form of a message that was being generated."""

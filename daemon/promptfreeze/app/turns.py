@@ -12,7 +12,6 @@ from promptfreeze_protocol.models.threads import Message, TurnContext
 
 from ..core import globs, quotes
 from ..core.hashing import digest, estimate_tokens
-from ..core.routes import Facts
 from ..core.sections import applies, rule_text
 from ..core.settings import chosen_conventions
 from ..core.snapshot import TaskRecord
@@ -49,14 +48,10 @@ class Turns:
             notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
         return Context(tuple(notes))
 
-    def facts(self, task: TaskRecord) -> Facts:
-        route = self._state.assessor.route(task)
-        return route.facts if route else Facts()
-
     def speak(
         self, log: ThreadLog, content: Content, quoted: Sequence[QuotePart], context: Context
     ) -> Message:
-        parts: list[Part] = [*quotes.admit(quoted, self.facts(log.task)), *parts_of(content)]
+        parts: list[Part] = [*quotes.admit(quoted, log.facts), *parts_of(content)]
         if not any(part.type != "quote" or part.comment for part in parts):
             raise Refusal(
                 Reason.EMPTY_MESSAGE, "A message needs text, an attachment or a comment on a quote."
@@ -78,7 +73,7 @@ class Turns:
     ) -> None:
         comments = [part.comment or "" for part in parts if part.type == "quote"]
         added = tokens_of(parts) + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
-        budget = self.facts(log.task).input_budget_tokens
+        budget = log.facts.input_budget_tokens
         total = self._snapshots.rendered(log.task.snapshot).tokens + log.total_tokens + added
         if budget is not None and total > budget:
             raise Refusal(
@@ -91,7 +86,7 @@ class Turns:
 
     async def _rules_for(self, task: TaskRecord, paths: list[str]) -> list[tuple[Note, str]]:
         assessor, workspace = self._state.assessor, self._state.workspaces.get(task.workspace)
-        await assessor.check(task.workspace, [task.id])
+        await assessor.check_task(task)
         inputs = assessor.inputs(task)
         conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
         sources = workspace.library(conventions).scan.sources

@@ -13,7 +13,7 @@ MAX_PATH_CHARACTERS = 4096
 
 def workspace_root(uri: str) -> str:
     """The real path, so that every spelling of a folder is one workspace."""
-    path = _path_of(uri)
+    path = path_of(uri)
     if not os.path.isabs(path):
         raise Refusal(Reason.INVALID_PARAMS, "workspace: give the file: URI of a folder on this machine.")
     return os.path.realpath(path)
@@ -22,7 +22,7 @@ def workspace_root(uri: str) -> str:
 def within(root: str, paths: Iterable[str]) -> list[str]:
     """Those paths that are in the workspace, relative to it."""
     inside: dict[str, None] = {}
-    for given in filter(None, map(_path_of, paths)):
+    for given in filter(None, map(path_of, paths)):
         path = Path(os.path.normpath(os.path.join(root, given)))
         if not path.is_relative_to(root):
             path = Path(os.path.realpath(path))
@@ -31,7 +31,7 @@ def within(root: str, paths: Iterable[str]) -> list[str]:
     return list(inside)
 
 
-def _path_of(spelling: str) -> str:
+def path_of(spelling: str) -> str:
     """Empty if it names no local file."""
     try:
         path = to_fs_path(spelling) if "://" in spelling or spelling.startswith("file:") else spelling

@@ -9,6 +9,7 @@ from promptfreeze.core.wording import dollars, duration
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.usage import Attempt
 
+from .facts import heading
 from .output import json_option, print_json, print_table, safe_line, say
 from .selection import by_prefix, choose_task, task_option, workspace_option
 from .session import with_client
@@ -43,8 +44,7 @@ async def command(
     if as_json:
         print_json({"taskId": task.task_id, "cost": task.cost, "attempts": attempts})
         return
-    say(safe_line(task.view.title), bold=True, nl=False)
-    say(f"  {task.task_id}", dim=True)
+    say(safe_line(heading(task)), bold=True)
     if not attempts:
         say("No requests are recorded yet.")
         return

@@ -1,6 +1,6 @@
 """`promptfreeze purge`."""
 
-import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,8 +11,6 @@ from promptfreeze_protocol.client import Client
 from .output import confirm, json_option, print_json, say, yes_option
 from .session import with_client
 from .tasks import print_tasks
-
-_DAY = 86_400
 
 
 @click.command("purge")
@@ -48,17 +46,8 @@ async def command(
 ) -> None:
     """Delete closed tasks that have not been used for some days, with their conversations. Asks first."""
     uri = workspace.as_uri() if workspace else None
-    began = time.time()
-
-    async def purge(*, dry_run: bool) -> list[str]:
-        # The cutoff stays where it was, so that no task grows old enough while the user reads the list.
-        age = days + max(0, time.time() - began) / _DAY
-        purged = await client.purge_tasks(
-            older_than_days=age, workspace=uri, include_open=include_open, dry_run=dry_run
-        )
-        return purged.task_ids
-
-    task_ids = await purge(dry_run=True)
+    purge = partial(client.purge_tasks, older_than_days=days, workspace=uri, include_open=include_open)
+    task_ids = (await purge(dry_run=True)).task_ids
     if task_ids and not (as_json and (dry_run or yes)):
         old = set(task_ids)
         tasks = [task for task in (await client.list_tasks(workspace=uri)).tasks if task.task_id in old]
@@ -66,7 +55,7 @@ async def command(
     if task_ids and not dry_run:
         if not yes:
             confirm(f"Delete {plural(len(task_ids), 'task')}, with all conversations, for good?")
-        task_ids = await purge(dry_run=False)
+        task_ids = (await purge(task_ids=task_ids)).task_ids
     if as_json:
         print_json({"taskIds": task_ids, "dryRun": dry_run})
     elif task_ids:

@@ -127,7 +127,14 @@ def _remedies(cells: Sequence[Cell], routes: Mapping[int, Route]) -> Iterator[Ad
                 command=f"promptfreeze probe {shlex.quote(route.label)}",
                 saving=lost,
             )
-    if unexplained:
+    if unmarked := avoidable_cost(cell for cell in unexplained if cell.cause == "no_markers"):
+        worst = next(cell.task_id for cell in unexplained if cell.cause == "no_markers")
+        yield Advice(
+            summary=f"Missing cache markers cost {dollars(unmarked)}. Switch on the agent's prompt caching.",
+            command=f"promptfreeze explain --task {shlex.quote(worst)}",
+            saving=unmarked,
+        )
+    if unexplained := [cell for cell in unexplained if cell.cause != "no_markers"]:
         lost, worst = avoidable_cost(unexplained), next(iter(grouped(unexplained, lambda cell: cell.task_id)))
         yield Advice(
             summary=f"Changed or lost prefixes cost {dollars(lost)}. See where, in the task that lost most.",

@@ -95,6 +95,7 @@ def shape_of(
         estimated_tokens=estimated_tokens(prompt),
         kernel_tokens=kernel_tokens,
         long_ttl=prompt.long_ttl,
+        has_images=prompt.has_images,
     )
     last = conversation.last
     # A title or a summary that has a prompt of its own never meant to read the conversation's cache.
@@ -109,7 +110,6 @@ def shape_of(
         shape,
         previous_attempt_id=conversation.turns[-1][1],
         history_differs_at=shared if differs else None,
-        shared_tokens=kernel_tokens + _tokens(prompt.messages[:shared]),
         resumes_attempt_id=earlier[-1] if earlier else None,
         breaks=_breaks(conversation, last, prompt, shared) if differs else (),
         sources=_sources(last, prompt, shared),

@@ -27,11 +27,6 @@ def origin_quote(thread: ThreadRecord, newest_first: Iterable[Entry]) -> list[Qu
     return [origin]
 
 
-def shown_draft(thread_id: str, origin: list[QuotePart], record: DraftRecord) -> Draft:
-    commented = [quote.model_copy(update={"comment": record.origin_comment}) for quote in origin]
-    return Draft(thread_id=thread_id, text=record.text, quotes=[*commented, *record.quotes])
-
-
 def stored_draft(text: str, quotes: list[QuotePart]) -> DraftRecord:
     origin_comment = next((quote.comment for quote in quotes if _is_origin(quote)), None)
     return DraftRecord(text, tuple(quote for quote in quotes if not _is_origin(quote)), origin_comment)

@@ -20,14 +20,13 @@ def trace(
     history_at: Callable[[str], History],
     manifest: Manifest,
     hashes: Sequence[str],
-    tokens: Sequence[int],
     long_ttl: bool,
 ) -> Shape:
-    """`hashes` and `tokens` are cumulative, by number of messages. `history_at` is slow, and rare."""
+    """`hashes` are cumulative, by number of messages. `history_at` is slow, and rare."""
     last = thread.last_sent
-    differs_at, resumes, shared, breaks = None, None, 0, list[PrefixBreak]()
+    differs_at, resumes, breaks = None, None, list[PrefixBreak]()
     if last is not None:
-        shared, resumes = last.length, last.attempt_id
+        resumes = last.attempt_id
         if last.length > sent.length or hashes[last.length] != last.prefix_hash:
             earlier = history_at(last.head_id)
             shared = _common_length(earlier, history)
@@ -42,12 +41,11 @@ def trace(
         params_hash=manifest.params_hash,
         eligibility=manifest.eligibility,
         estimated_tokens=manifest.estimated_tokens,
-        kernel_tokens=tokens[0],
+        kernel_tokens=manifest.boundaries[0].estimated_tokens,
         long_ttl=long_ttl,
         has_images=history.has_images,
         previous_attempt_id=last.attempt_id if last else None,
         history_differs_at=differs_at,
-        shared_tokens=tokens[shared] if last else 0,
         resumes_attempt_id=resumes,
         forked=last is not None and last.thread_id != thread.id,
         breaks=tuple(breaks),
@@ -62,7 +60,6 @@ def repeat_of(shape: Shape, attempt_id: str) -> Shape:
         previous_attempt_id=attempt_id,
         resumes_attempt_id=attempt_id,
         history_differs_at=None,
-        shared_tokens=shape.estimated_tokens,
         forked=False,
         breaks=(),
         sources=(),

@@ -28,8 +28,6 @@ class Shape:
     """The thread's last request that reached the model. For a new fork, that of its source message."""
     history_differs_at: int | None = None
     """The first message in which this request fails to extend that one."""
-    shared_tokens: int = 0
-    """The estimate up to that message, or up to the end of the previous request if nothing differs."""
     resumes_attempt_id: str | None = None
     """The longest earlier request that this one starts with, whole. Its cache entry may be readable."""
     forked: bool = False

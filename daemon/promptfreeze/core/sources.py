@@ -13,7 +13,6 @@ class Source:
     """One file that reaches the prompt."""
 
     kind: SourceKind
-    convention: str
     path: str
     """Relative to the workspace, with forward slashes; `~/...` for a file in the home folder."""
     name: str

@@ -7,6 +7,7 @@ from promptfreeze_protocol.models.tasks import Action, BuildReason, Freshness
 from promptfreeze_protocol.models.usage import Cost, Health, KeepWarm
 from promptfreeze_protocol.models.view import Banner, RefreshButton, Severity, TaskView
 
+from .health import MIN_COUNTED_TOKENS
 from .snapshot import TaskRecord
 from .wording import dollars, plural, tokens
 
@@ -140,7 +141,7 @@ def _banner(health: Health) -> Banner:
     if health.waiting_reason:
         detail = "The provider sent no cache counts with the last request."
         return Banner(severity="info", title="Waiting for cache counts", detail=detail)
-    detail = "Requests count from 4,096 prompt tokens."
+    detail = f"Requests count from {MIN_COUNTED_TOKENS:,} prompt tokens."
     return Banner(severity="info", title="Waiting for a request", detail=detail)
 
 

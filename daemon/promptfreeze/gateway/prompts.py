@@ -16,6 +16,7 @@ from .frames import Api
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _LONG_TTLS = ("1h", "12h")
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_IMAGE_TYPES = ("image", "image_url", "input_image")
 _HOLDERS_OF_BLOCKS = ("content", "output")
 _UNSEEN_IN_ITEMS = ("id", "internal_chat_message_metadata_passthrough")
 _SYSTEM_ROLES = ("system", "developer")
@@ -72,6 +73,7 @@ def read_prompt(api: Api, body: JsonObject, betas: str) -> Prompt:
         params_hash=short_hash(orjson.dumps(params, option=orjson.OPT_SORT_KEYS)),
         marked=plain.marked,
         long_ttl=plain.long_ttl or _field(body.get("prompt_cache_options"), "ttl") in _LONG_TTLS,
+        has_images=plain.has_images,
         continues=short_hash(stored) if isinstance(stored, str) else None,
     )
     return Prompt(outline, [(piece.hash, content) for piece, content in zip(pieces, contents, strict=True)])
@@ -91,6 +93,7 @@ class _Plainer:
     def __init__(self) -> None:
         self.marked = False
         self.long_ttl = False
+        self.has_images = False
 
     def note_marker(self, holder: JsonObject) -> None:
         for name in _MARKERS:
@@ -112,6 +115,7 @@ class _Plainer:
         if not isinstance(block, dict):
             return block
         self.note_marker(block)
+        self.has_images |= block.get("type") in _IMAGE_TYPES
         if block.get("type") in _TEXT_TYPES and isinstance(block.get("text"), str):
             return block["text"]
         return {

@@ -23,6 +23,10 @@ _SIGNATURES = {
 }
 
 
+def media_type_of(content: bytes) -> str | None:
+    return next((name for name, start in _SIGNATURES.items() if re.match(start, content, re.S)), None)
+
+
 def cleaned(parts: Iterable[Part]) -> list[Part]:
     """Each attachment in plain base64, with the type that its bytes have. Refuses what no API takes."""
     return _with_attachments(parts, _cleaned)
@@ -92,8 +96,7 @@ def _cleaned(part: _Attachment) -> InputPart:
         content = b64decode(data, validate=True)
     except ValueError:
         raise unsupported(f"The data of this {part.type} is not base64.") from None
-    media_type = next((name for name, start in _SIGNATURES.items() if re.match(start, content, re.S)), None)
-    if media_type is None:
+    if (media_type := media_type_of(content)) is None:
         raise unsupported(
             f"The data of this {part.type} is not a PNG, JPEG, GIF, WebP or PDF. "
             "Convert it, or send a file's text."

@@ -49,7 +49,6 @@ class Compiled:
     manifest: Manifest
     prefix_hashes: Sequence[str] = field(repr=False)
     """Index n covers the kernel and the first n messages."""
-    prefix_tokens: Sequence[int] = field(repr=False)
     _fields_offset: int
     _can_ping: bool
 
@@ -125,7 +124,6 @@ class Compiler:
             body=body,
             manifest=_manifest(transcript, kernel, spec, ends, marking),
             prefix_hashes=tuple(transcript.hashes),
-            prefix_tokens=tuple(transcript.tokens),
             fields_offset=len(body) - len(closing),
             can_ping=route.facts.can_prewarm and bool(renews),
         )

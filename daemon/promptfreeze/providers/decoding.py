@@ -78,6 +78,9 @@ class Decoder:
         # An end with no stop reason is good enough, unless nothing came before it.
         ended = stream.finished and stream.has_content
         reply = _read(self._api, stream.response, ended=ended and not self._failure)
+        if reply.usage and not (stream.stopped or stream.finished):
+            # A count of the output that came before its end is only a placeholder.
+            reply = evolve(reply, usage=reply.usage.model_copy(update={"output_tokens": None}))
         return evolve(reply, failure=self._failure, stop_reason=None) if self._failure else reply
 
     def _take(self, data: bytes) -> None:

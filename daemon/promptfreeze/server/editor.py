@@ -119,7 +119,7 @@ class EditorFeatures:
         for folder in self._folders():
             with suppress(Refusal):  # such as a folder that is gone
                 listed = await self._session.list_tasks(workspace=folder.as_uri(), include_closed=False)
-                tasks += (task for task in listed.tasks if not task.closed)
+                tasks += listed.tasks
         commands = self._commands_by_file()
         self._marks = marks_by_file(tasks)
         self._publish()

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from attrs import Factory, define
 from lsprotocol import types as lsp
-from pygls.uris import to_fs_path
 
+from promptfreeze.app.uris import path_of
 from promptfreeze.core.wording import plural
 from promptfreeze_protocol.models.tasks import Task
 
@@ -119,11 +119,7 @@ def _one_line(text: str) -> str:
 
 
 def _local_path(uri: str) -> Path | None:
-    try:
-        path = to_fs_path(uri)
-    except ValueError:
-        return None
-    return Path(path) if path and "\0" not in path else None
+    return Path(path) if uri.startswith("file:") and (path := path_of(uri)) else None
 
 
 def _is_special(path: Path) -> bool:

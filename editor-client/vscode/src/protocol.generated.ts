@@ -19,7 +19,7 @@ export interface Methods {
   /** Delete tasks that have not been used for some days. */
   "promptfreeze/purgeTasks": { params: PurgeParams; result: Purged };
   /** Get the frozen prompt, after carrying out a rebuild that is due. */
-  "promptfreeze/getPrompt": { params: TaskParams; result: Prompt };
+  "promptfreeze/getPrompt": { params: TaskCommand; result: Prompt };
   /** Get the frozen prompt for reading, with each input's size. Never rebuilds. */
   "promptfreeze/inspectPrompt": { params: TaskParams; result: PromptContents };
   /** Get the diff from the frozen prompt to the current one, and each strategy's price. */
@@ -443,7 +443,7 @@ export interface GenerateParams {
   /** Repeating the call with the same id returns the first result, and changes nothing. */
   commandId?: string | null;
   threadId: string;
-  /** Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary. */
+  /** Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary, and `side` tries the pending turn without keeping its answer. */
   purpose?: "turn" | "compaction" | "side";
   /** Overrides for this request. */
   params?: RequestParams | null;
@@ -638,6 +638,7 @@ export interface ObservedPrompt {
   /** It carries a cache marker. */
   marked?: boolean;
   longTtl?: boolean;
+  hasImages?: boolean;
   /** The stored response that `messages` follow, where the provider keeps the history. */
   continues?: string | null;
   files?: SentFile[];
@@ -726,7 +727,7 @@ export interface PrepareRequestParams {
   /** Repeating the call with the same id returns the first result, and changes nothing. */
   commandId?: string | null;
   threadId: string;
-  /** Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary. */
+  /** Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary, and `side` tries the pending turn without keeping its answer. */
   purpose?: "turn" | "compaction" | "side";
   /** Overrides for this request. */
   params?: RequestParams | null;
@@ -847,8 +848,9 @@ export interface PromptTool {
 /** Without a status: the connection failed. */
 export interface ProviderError {
   status?: number | null;
-  headers?: Record<string, string>;
-  body?: string | Record<string, unknown> | null;
+  /** A repeated header may be a list. */
+  headers?: Record<string, string | number | string[]>;
+  body?: string | Record<string, unknown> | unknown[] | null;
 }
 
 export interface PurgeParams {
@@ -859,6 +861,8 @@ export interface PurgeParams {
   /** Also tasks that were never closed, unless a connected client opened them. */
   includeOpen?: boolean;
   dryRun?: boolean;
+  /** Only these: what a dry run listed, and the user confirmed. */
+  taskIds?: string[] | null;
 }
 
 export interface Purged {

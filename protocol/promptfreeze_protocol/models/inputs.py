@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, PositiveInt, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic.alias_generators import to_camel
 
 from .base import JsonObject, Model, Open, Params
@@ -59,6 +59,16 @@ class Tool(Model):
     input_schema: JsonObject = {"type": "object"}
     requires: RuntimeSwitch | None = None
     """The tool is offered only while this runtime field is on."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_misnamed_schema(cls, given: object) -> object:
+        """Ignoring one would freeze a tool that takes no arguments."""
+        if isinstance(given, dict) and not given.keys() & {"inputSchema", "input_schema"}:
+            for name, value in given.items():
+                if name != "outputSchema" and isinstance(value, dict) and "properties" in value:
+                    raise ValueError("its JSON Schema must be named inputSchema")
+        return given
 
 
 class RemoteRule(Params):

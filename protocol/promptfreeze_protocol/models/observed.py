@@ -40,6 +40,7 @@ class ObservedPrompt(Params):
     marked: bool = False
     """It carries a cache marker."""
     long_ttl: bool = False
+    has_images: bool = False
     continues: Hash | None = None
     """The stored response that `messages` follow, where the provider keeps the history."""
     files: list[SentFile] = Field(default_factory=list)

@@ -1,6 +1,6 @@
 """Requests to a provider: prepared, sent and settled."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -94,7 +94,8 @@ class GenerateEvent(Model):
 
 class PrepareRequestParams(ThreadCommand):
     purpose: Purpose = "turn"
-    """Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary."""
+    """Only the answer to a `turn` joins the thread. `compaction` asks the model for a summary, and `side`
+    tries the pending turn without keeping its answer."""
     params: RequestParams | None = None
     """Overrides for this request."""
 
@@ -112,8 +113,9 @@ class ProviderError(Params):
     """Without a status: the connection failed."""
 
     status: int | None = None
-    headers: dict[str, str] = {}
-    body: str | JsonObject | None = None
+    headers: dict[str, str | int | float | list[str]] = {}
+    """A repeated header may be a list."""
+    body: str | JsonObject | list[Any] | None = None
 
 
 class SettleRequestParams(RequestCommand):

@@ -224,6 +224,8 @@ class PurgeParams(Command):
     include_open: bool = False
     """Also tasks that were never closed, unless a connected client opened them."""
     dry_run: bool = False
+    task_ids: list[Id] | None = None
+    """Only these: what a dry run listed, and the user confirmed."""
 
 
 class FreshnessChanged(Model):

@@ -120,7 +120,7 @@ class AddToolResultsParams(ThreadCommand, TurnContext):
     """Some or all, in any order."""
 
 
-class ImportedMessage(Model):
+class ImportedMessage(Params):
     role: Literal["user", "assistant", "tool"]
     content: str | list[Part]
     quotes: list[QuotePart] = []

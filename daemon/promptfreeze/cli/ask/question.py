@@ -8,21 +8,13 @@ from pathlib import Path
 import click
 from attrs import frozen
 
+from promptfreeze.providers.attachments import media_type_of
+from promptfreeze.providers.content import PDF
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import FilePart, ImagePart, InputPart, TextPart
 
 MAX_FILE_BYTES = 32 * 2**20
 _STDIN = Path("-")
-_PDF = "application/pdf"
-# The kinds that the providers take. `mimetypes` would vary with the machine.
-_MEDIA_TYPES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".gif": "image/gif",
-    ".webp": "image/webp",
-    ".pdf": _PDF,
-}
 
 
 @frozen
@@ -66,13 +58,13 @@ def read_question(
 
 
 def _attachment(path: Path) -> InputPart:
-    data, media_type = _read(path), _MEDIA_TYPES.get(path.suffix.lower())
-    if media_type is None:
+    data = _read(path)
+    # A text may mention a PDF's signature, which need not come first.
+    media_type = media_type_of(data)
+    if media_type is None or (media_type == PDF and not data.startswith(b"%PDF-")):
         return FilePart(name=_name(path), text=_decode(data, path))
-    if not data:
-        raise _unusable(path, "it is empty")
     encoded = base64.b64encode(data).decode()
-    if media_type == _PDF:
+    if media_type == PDF:
         return FilePart(name=path.name, media_type=media_type, data=encoded)
     return ImagePart(media_type=media_type, data=encoded)
 
@@ -94,7 +86,7 @@ def _decode(data: bytes, path: Path) -> str:
             return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         pass
-    raise _unusable(path, f"it is neither UTF-8 text nor named as one of {' '.join(_MEDIA_TYPES)}")
+    raise _unusable(path, "it is neither UTF-8 text nor a PNG, JPEG, GIF, WebP or PDF")
 
 
 def _name(path: Path) -> str:
