@@ -2,8 +2,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 STORE_VERSION = 1
 # The daemon is the only writer, so a lock is held only by a reader that a checkpoint waits for.
 _LOCK_SECONDS = 0.05
+_LOG_PAGES = 1_000
 
 
 class Database:
@@ -80,18 +81,23 @@ class Database:
         with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
             yield connection
 
-    async def erase_deleted(self) -> None:
-        """Deleted text stays in the write-ahead log until that is emptied."""
+    @asynccontextmanager
+    async def erasing(self) -> AsyncIterator[None]:
+        """Around deletions, whose text stays in the write-ahead log until that is emptied."""
 
         def copy_log() -> None:
             with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-        with suppress(sqlite3.Error):
-            # The slow part blocks no writer, so it can leave the event loop.
-            await asyncio.to_thread(copy_log)
-        with suppress(sqlite3.Error):
-            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        # Copying the log is slow, but blocks no writer, so a thread does it in place of the commit.
+        self.query("PRAGMA wal_autocheckpoint = 0")
+        try:
+            yield
+            with suppress(sqlite3.Error):
+                await asyncio.to_thread(copy_log)
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self.query(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
 
     def close(self) -> None:
         self._connection.close()
