@@ -85,6 +85,7 @@ async def measure(scale: int) -> dict[str, tuple[float, float]]:
         finally:
             bystander.kill()
             await bystander.wait()
+        await watch.call("stopDaemon")
         waits = [tuple(map(float, line.split())) for line in (await printed).splitlines()]
 
     def longest_wait(started: float, ended: float) -> float:
@@ -142,6 +143,7 @@ async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: l
     for method in ("getReport", "listRoutes", "daemonStatus"):
         await call(method)
     await call("planProbe", route="instant")
+    await call("probeRoute", route="instant", apiKey="key")
     await call("purgeTasks", olderThanDays=30)
     await _commands(watch, opened["taskId"], at.server_url)
     await _editor(at, watch, opened["taskId"])
@@ -194,6 +196,7 @@ async def _commands(watch: Stopwatch, task_id: str, upstream: str) -> None:
     await watch.command("ask", "--task", task_id, "What next?")
     await watch.command("purge", "--dry-run")
     await watch.command("daemon", "status")
+    await watch.command("probe", "instant", "--yes")
     await watch.command("run", "--", "true")
     await watch.command("watch", stays=True)
     await watch.command("gateway", "--upstream", upstream, stays=True)
@@ -229,7 +232,8 @@ async def main() -> None:
     ):
         print(f"| {name} | " + " | ".join(f"{ms:.1f}" for ms in (*usual[name], *large[name])) + " |")
     timed = {name.split()[0] for name in usual}
-    print("Not timed here:", ", ".join(sorted({name.removeprefix(PREFIX) for name in METHODS} - timed)))
+    if untimed := {name.removeprefix(PREFIX) for name in METHODS} - timed:
+        print("Not timed:", ", ".join(sorted(untimed)))
 
 
 if __name__ == "__main__":

@@ -42,3 +42,14 @@ async def test_a_write_from_another_client_is_never_lost(claude, connect, home):
     messages = (await claude.thread()).messages
     assert all(message in messages for message in said)
     assert len(messages) == stored_messages(home) == len(said) + (0 if refused else len(LONG))
+
+
+async def test_the_write_ahead_log_does_not_grow_with_the_store(claude, home):
+    log, sizes = home.state_dir / "promptfreeze.db-wal", []
+    for _ in range(40):
+        await claude.call("importMessages", messages=[{"role": "user", "content": "x" * 1_000_000}])
+        sizes.append(log.stat().st_size)
+    # It is copied in the background, and starts again at a later write.
+    while log.stat().st_size > 4 * 2**20:
+        await claude.call("retryTurn")
+    assert max(sizes) > 4 * 2**20

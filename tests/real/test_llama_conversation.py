@@ -21,7 +21,7 @@ def url():
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_only_a_refresh_costs_a_miss_and_exactly_one(url, client, workspace, api):
+async def test_only_a_refresh_costs_a_miss_and_forks_read_their_history(url, client, workspace, api):
     rule = workspace / "AGENTS.md"
     rule.write_text(f"Speak {api}. {KERNEL}")
     route = {"provider": "llama.cpp", "model": MODEL, "api": api}
@@ -53,6 +53,14 @@ async def test_only_a_refresh_costs_a_miss_and_exactly_one(url, client, workspac
     attempts = sorted((await client.list_attempts(task_id=task.task_id)).attempts, key=lambda a: a.started_at)
     reasons = [attempt.explanation.reason for attempt in attempts]
     assert reasons == ["cold_start", "hit", "hit", "rebuilt", "hit", "hit"]
+
+    # Each sibling displaces the other's tail, and still finds all that they inherit.
+    source = (await client.get_thread(thread_id=task.thread_id)).messages[-1]
+    for question in ("Why?", "Which aisle?"):
+        fork = await client.fork_thread(message_id=source.id, first_turn={"content": question})
+        answer = await client.generate(thread_id=fork.thread_id)
+        assert answer.usage.read_tokens >= usages[-1].prompt_tokens - SLACK
+    assert (await client.get_task(task_id=task.task_id)).health.status != "warning"
 
     pdf = {"threadId": task.thread_id, "content": [{"type": "file", "data": PDF}]}
     assert (await refusal(client.request("addMessage", pdf))).reason == "unsupported_content"

@@ -1,19 +1,19 @@
 """The one SQLite database: opening it, and one transaction per change."""
 
-import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from promptfreeze_protocol.errors import Reason, Refusal
 
+from .write_log import WriteLog
+
 STORE_VERSION = 1
 # The daemon is the only writer, so a lock is held only by a reader that a checkpoint waits for.
 _LOCK_SECONDS = 0.05
-_LOG_PAGES = 1_000
 
 
 class Database:
@@ -30,6 +30,7 @@ class Database:
         with self._explaining_failure():
             self._connection = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
             self._prepare()
+            self.log = WriteLog(path, self._connection)
 
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._explaining_failure():
@@ -63,6 +64,7 @@ class Database:
                 for forget in self._on_rollback:
                     forget()
             raise
+        self.log.keep_short()
         effects, self._on_commit = self._on_commit, []
         for effect in effects:
             effect()
@@ -81,25 +83,8 @@ class Database:
         with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
             yield connection
 
-    @asynccontextmanager
-    async def erasing(self) -> AsyncIterator[None]:
-        """Around deletions, whose text stays in the write-ahead log until that is emptied."""
-
-        def copy_log() -> None:
-            with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True)) as connection:
-                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-
-        # Copying the log is slow, but blocks no writer, so a thread does it in place of the commit.
-        self.query("PRAGMA wal_autocheckpoint = 0")
-        try:
-            yield
-            with suppress(sqlite3.Error):
-                await asyncio.to_thread(copy_log)
-                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            self.query(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
-
     def close(self) -> None:
+        self.log.close()
         self._connection.close()
 
     def _prepare(self) -> None:

@@ -100,30 +100,31 @@ class TaskCases:
     async def delete(self, call: Call, params: TaskCommand) -> Task:
         state = self._state
         await self._wind_down(params.task_id)
-        async with state.db.erasing():
-            with state.db.transaction():
-                task = state.tasks.get(params.task_id)
-                deleted = state.board.describe(task)
-                self._delete(task)
-                # What is kept for a repeat of the call outlives the task, so it holds nothing of the user's.
-                call.remember(None, _without_names(deleted))
+
+        with state.db.transaction():
+            task = state.tasks.get(params.task_id)
+            deleted = state.board.describe(task)
+            self._delete(task)
+            # What is kept for a repeat of the call outlives the task, so it holds nothing of the user's.
+            call.remember(None, _without_names(deleted))
+        await state.db.log.empty()
         return deleted
 
     async def purge(self, call: Call, params: PurgeParams) -> Purged:
         state, pacer, purged = self._state, Pacer(), []
         cutoff = state.clock() - params.older_than_days * DAY_SECONDS
         confirmed = None if params.task_ids is None else set(params.task_ids)
-        async with state.db.erasing():
-            for listed in self._listed(params.workspace, closed=True):
-                if confirmed is not None and listed.id not in confirmed:
-                    continue
-                task = state.tasks.readable(listed.id)
-                if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
-                    purged.append(task.id)
-                    if not params.dry_run:
-                        with state.db.transaction():
-                            self._delete(task)
-                await pacer.breathe()
+        for listed in self._listed(params.workspace, closed=True):
+            if confirmed is not None and listed.id not in confirmed:
+                continue
+            task = state.tasks.readable(listed.id)
+            if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
+                purged.append(task.id)
+                if not params.dry_run:
+                    with state.db.transaction():
+                        self._delete(task)
+            await pacer.breathe()
+        await state.db.log.empty()
         return call.commit(None, lambda: Purged(task_ids=purged))
 
     def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:

@@ -1,0 +1,47 @@
+"""Copying SQLite's write-ahead log into the store. That waits for the disk, so a thread does most of it."""
+
+import asyncio
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+_LONGEST_BYTES = 4 * 2**20
+# SQLite copies the log itself, inside a commit, only where the thread cannot keep up.
+_BACKSTOP_PAGES = 20_000
+
+
+class WriteLog:
+    def __init__(self, store: Path, writer: sqlite3.Connection) -> None:
+        self._store = store
+        self._file = Path(f"{store}-wal")
+        self._writer = writer
+        self._turn = asyncio.Lock()
+        self._shortening: asyncio.Task[None] | None = None
+        # The file shrinks to this size when the log starts again, so a larger one is a longer log.
+        writer.execute(f"PRAGMA journal_size_limit = {_LONGEST_BYTES}")
+        writer.execute(f"PRAGMA wal_autocheckpoint = {_BACKSTOP_PAGES}")
+
+    def keep_short(self) -> None:
+        with suppress(OSError):
+            is_idle = self._shortening is None or self._shortening.done()
+            if is_idle and self._file.stat().st_size > _LONGEST_BYTES:
+                self._shortening = asyncio.create_task(self._checkpoint("PASSIVE"))
+
+    async def empty(self) -> None:
+        """Deleted text stays in the log until then."""
+        await self._checkpoint("TRUNCATE")
+
+    def close(self) -> None:
+        if self._shortening:
+            self._shortening.cancel()
+
+    async def _checkpoint(self, mode: str) -> None:
+        async with self._turn:
+            with suppress(sqlite3.Error):
+                await asyncio.to_thread(self._copy)
+                # Only the writer can take what came meanwhile without falling behind again.
+                self._writer.execute(f"PRAGMA wal_checkpoint({mode})")
+
+    def _copy(self) -> None:
+        with closing(sqlite3.connect(f"{self._store.as_uri()}?mode=rw", uri=True)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
