@@ -8,7 +8,9 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Tool
 
+from ..core.hashing import digest_json
 from ..core.sections import Section, Sections
 from ..core.snapshot import TaskRecord
 from . import records
@@ -25,6 +27,7 @@ class TaskStore:
         self._db = db
         self._tasks: LRUCache[str, TaskRecord] = LRUCache(1024)
         self._sections: WeakValueDictionary[str, Section] = WeakValueDictionary()
+        self._tools: WeakValueDictionary[str, Tool] = WeakValueDictionary()
         self.unreadable: dict[str, str] = {}
         """The tasks that were passed over, with the cause."""
         db.on_rollback(self._tasks.clear)
@@ -46,7 +49,7 @@ class TaskStore:
         if task := self._tasks.get(task_id):
             return task
         rows = self._db.query("SELECT record FROM tasks WHERE id = ?", task_id)
-        return self._tasks.setdefault(task_id, records.load(rows[0][0], TaskRecord)) if rows else None
+        return self._remember(records.load(rows[0][0], TaskRecord)) if rows else None
 
     def get(self, task_id: str) -> TaskRecord:
         if task := self.find(task_id):
@@ -77,8 +80,7 @@ class TaskStore:
             "parent_id = excluded.parent_id, updated_at = excluded.updated_at, record = excluded.record",
             *(task.id, task.workspace, task.parent_id, task.closed, now, records.dump(task)),
         )
-        self._tasks[task.id] = task
-        return task
+        return self._remember(task)
 
     def touch(self, task_id: str, now: float) -> None:
         self._db.write("UPDATE tasks SET updated_at = ? WHERE id = ?", now, task_id)
@@ -115,6 +117,15 @@ class TaskStore:
                 "AND NOT EXISTS (SELECT 1 FROM section_uses WHERE digest = ?1)",
                 digest,
             )
+
+    def _remember(self, task: TaskRecord) -> TaskRecord:
+        """A host gives all its tasks the same tools. A copy each would make garbage collections long."""
+        known = self._tasks.get(task.id)
+        if known is None or known.inputs is not task.inputs:
+            for tools in (task.inputs.tools or [], *(task.inputs.mcp_servers or {}).values()):
+                tools[:] = [self._tools.setdefault(digest_json(vars(tool)), tool) for tool in tools]
+        self._tasks[task.id] = task
+        return task
 
     def _section(self, digest: str) -> Section:
         section = self._sections.get(digest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from attrs import frozen
 from cachetools import LRUCache
@@ -16,7 +17,7 @@ from ..core.config import Config
 from ..core.exchange import CONTRACT_VERSION
 from ..core.input_table import Current, read_sections
 from ..core.routes import Route
-from ..core.sections import Sections
+from ..core.sections import Section, Sections
 from ..core.settings import chosen_conventions, effective_inputs
 from ..core.snapshot import TaskRecord, digests_of, due_rebuild
 from .background import Pacer
@@ -45,6 +46,7 @@ class Assessor:
         self._routes = routes
         self._workspaces = workspaces
         self._inputs: LRUCache[str, tuple[Config, Inputs, Inputs]] = LRUCache(1024)
+        self._tools: WeakValueDictionary[str, Section] = WeakValueDictionary()
         self._assessments: LRUCache[str, Assessment] = LRUCache(1024)
 
     def inputs(self, task: TaskRecord) -> Inputs:
@@ -75,7 +77,7 @@ class Assessor:
         if known and known.task is task and known.current.library is library:
             return known
         current = Current(inputs, route, library)
-        sections = read_sections(current, known.sections if known else None)
+        sections = self._sharing_tools(read_sections(current, known.sections if known else None))
         comparable = task.snapshot.contract_version == CONTRACT_VERSION
         told = self._tasks.sections(task.snapshot.told)
         assessment = self._assessments[task.id] = Assessment(
@@ -114,6 +116,13 @@ class Assessor:
     def forget(self, task_id: str) -> None:
         self._inputs.pop(task_id, None)
         self._assessments.pop(task_id, None)
+
+    def _sharing_tools(self, sections: Sections) -> Sections:
+        """Tasks with equal tools hold one copy of them."""
+        return {
+            kind: self._tools.setdefault(section.digest, section) if kind == "tools" else section
+            for kind, section in sections.items()
+        }
 
     def _route(self, inputs: Inputs, chosen_before: str | None) -> Route | None:
         return None if inputs.route is None else self._routes.resolve(inputs.route, chosen_before)
