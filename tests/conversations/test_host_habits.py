@@ -15,7 +15,7 @@ async def acknowledged_by_a_host_that_left(chat, connect):
     host = replace(chat, client=await connect())
     await host.say()
     request = await host.prepare()
-    await host.client.acknowledge_request(request_id=request.request_id)
+    await host.client.acknowledge_request(request_id=request.request_id, command_id="c")
     assert (await refusal(chat.say())).reason == "thread_busy"
     await host.client.close()
     while (await chat.client.daemon_status()).clients > 1:
@@ -32,6 +32,17 @@ async def test_the_answer_of_a_host_that_left_fails_when_the_thread_is_next_used
 async def test_a_host_that_reconnects_can_still_settle(claude, connect):
     request = await acknowledged_by_a_host_that_left(claude, connect)
     assert (await claude.send(request)).message.status == "completed"
+
+
+async def test_a_host_that_acknowledges_again_is_waited_for_again(claude, connect):
+    request = await acknowledged_by_a_host_that_left(claude, connect)
+    await claude.client.acknowledge_request(request_id=request.request_id, command_id="c")
+    assert (await refusal(claude.say())).reason == "thread_busy"
+
+
+async def test_calls_that_can_be_repeated_ignore_their_command_id(claude):
+    await claude.say(commandId="c")
+    assert await claude.prepare(commandId="c")
 
 
 async def test_the_daemon_stays_for_an_answer_that_a_host_is_receiving(home, sim, workspace, connect):

@@ -5,7 +5,12 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
-from .support import refusal
+from cachetools import LRUCache
+
+from tests.simulator import ANTHROPIC
+from tests.support import kill_daemon
+
+from .support import Chat, refusal
 
 LONG = [{"role": ("user", "assistant")[number % 2], "content": f"Line {number}"} for number in range(3_001)]
 
@@ -53,3 +58,26 @@ async def test_the_write_ahead_log_does_not_grow_with_the_store(claude, home):
     while log.stat().st_size > 4 * 2**20:
         await claude.call("retryTurn")
     assert max(sizes) > 4 * 2**20
+
+
+async def test_what_a_crash_leaves_of_an_import_goes_at_the_next_start(home, connect, workspace):
+    client = await connect()
+    task = await client.open_task(workspace=workspace.as_uri())
+    importing = asyncio.create_task(client.import_messages(thread_id=task.thread_id, messages=LONG * 20))
+    while not stored_messages(home):
+        await asyncio.sleep(0)
+    kill_daemon(home)
+    await asyncio.gather(importing, return_exceptions=True)
+    kept = (await (await connect()).get_thread(thread_id=task.thread_id)).messages
+    assert len(kept) == stored_messages(home) and len(kept) in (0, 20 * len(LONG))
+
+
+async def test_threads_that_do_not_fit_in_memory_together_are_all_prepared(
+    claude, connect, sim, workspace, monkeypatch, daemon
+):
+    # Room for one thread at a time.
+    monkeypatch.setattr(daemon.state.histories, "_ready", LRUCache(1))
+    chats = [claude, await Chat.open(await connect(), sim, workspace, ANTHROPIC)]
+    for chat in chats:
+        await chat.call("importMessages", messages=LONG)
+    assert all("Line 3000" in request.body for request in await asyncio.gather(*(c.prepare() for c in chats)))

@@ -41,6 +41,16 @@ async def test_a_turn_that_a_summary_replaced_is_retried_from_it_and_cannot_be_e
     assert claude.last.text == before
 
 
+async def test_a_retry_brings_back_the_question_of_an_answer_that_a_compaction_kept(claude):
+    await claude.turn("An old question.")
+    await compact(claude, keepFromMessageId=(await claude.turn("The question.", "A poor answer.")).id)
+    await claude.call("retryTurn")
+    await claude.generate()
+    sent = claude.last.text
+    assert "The gist." in sent and "The question." in sent
+    assert "A poor answer." not in sent and "An old question." not in sent
+
+
 async def test_undoing_a_compaction_also_cancels_its_rebuild(claude, workspace):
     answer = await claude.turn()
     (workspace / "AGENTS.md").write_text("A new rule.")

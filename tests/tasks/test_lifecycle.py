@@ -208,3 +208,13 @@ async def test_a_listing_can_be_limited_to_the_latest_open_tasks(client, workspa
         return "".join(task.task_id for task in (await client.list_tasks(**params)).tasks)
 
     assert [await listed(), await listed(include_closed=False), await listed(limit=1)] == ["bca", "ca", "b"]
+
+
+async def test_deleted_text_leaves_the_log_once_a_reader_lets_it(client, home, workspace):
+    task = await client.open_task(workspace=workspace.as_uri(), title="zebra-title")
+    with closing(sqlite3.connect(home.state_dir / "promptfreeze.db", isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM tasks").fetchall()
+        await client.delete_task(task_id=task.task_id)
+    while any(b"zebra-title" in path.read_bytes() for path in home.state_dir.glob("promptfreeze.db*")):
+        await open_task(client, workspace, "other")

@@ -1,6 +1,7 @@
 """Threads, messages, artifacts and drafts, in the database."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
@@ -102,8 +103,19 @@ class ThreadStore:
     def discard(self, entries: Iterable[Entry]) -> None:
         self._db.write_many("INSERT OR IGNORE INTO discarded VALUES (?)", [(e.id,) for e in entries])
 
-    def delete_entries(self, message_ids: Iterable[str]) -> None:
-        self._db.write_many("DELETE FROM messages WHERE id = ?", [(each,) for each in message_ids])
+    def begin_import(self, head_id: str | None, base_id: str | None) -> None:
+        self._db.write("INSERT INTO imports VALUES (?, ?)", head_id, base_id)
+
+    def end_import(self, head_id: str | None) -> None:
+        self._db.write("DELETE FROM imports WHERE head_id = ?", head_id)
+
+    def unfinished_imports(self) -> list[tuple[str, str | None]]:
+        return self._db.query("SELECT head_id, base_id FROM imports")
+
+    def delete_chain(self, head_id: str | None, base_id: str | None) -> None:
+        after_base = takewhile(lambda each: each != base_id, reversed(self.chain_ids(head_id)))
+        self._db.write_many("DELETE FROM messages WHERE id = ?", [(each,) for each in after_base])
+        self._db.log.note_deletion()
         self.forget()
 
     def is_discarded(self, message_id: str) -> bool:

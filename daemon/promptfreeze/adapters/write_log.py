@@ -15,6 +15,7 @@ class WriteLog:
         self._store = store
         self._file = Path(f"{store}-wal")
         self._writer = writer
+        self._holds_deleted = False
         self._turn = asyncio.Lock()
         self._shortening: asyncio.Task[None] | None = None
         # The file shrinks to this size when the log starts again, so a larger one is a longer log.
@@ -24,23 +25,30 @@ class WriteLog:
     def keep_short(self) -> None:
         with suppress(OSError):
             is_idle = self._shortening is None or self._shortening.done()
-            if is_idle and self._file.stat().st_size > _LONGEST_BYTES:
-                self._shortening = asyncio.create_task(self._checkpoint("PASSIVE"))
+            if is_idle and (self._holds_deleted or self._file.stat().st_size > _LONGEST_BYTES):
+                self._shortening = asyncio.create_task(self._checkpoint())
+
+    def note_deletion(self) -> None:
+        """Deleted text stays in the log until that is emptied, which a reader can put off."""
+        self._holds_deleted = True
 
     async def empty(self) -> None:
-        """Deleted text stays in the log until then."""
-        await self._checkpoint("TRUNCATE")
+        """The commit has started on it too, so a cancelled call leaves nothing behind."""
+        if self._holds_deleted:
+            await self._checkpoint()
 
     def close(self) -> None:
         if self._shortening:
             self._shortening.cancel()
 
-    async def _checkpoint(self, mode: str) -> None:
+    async def _checkpoint(self) -> None:
         async with self._turn:
             with suppress(sqlite3.Error):
                 await asyncio.to_thread(self._copy)
                 # Only the writer can take what came meanwhile without falling behind again.
-                self._writer.execute(f"PRAGMA wal_checkpoint({mode})")
+                mode = "TRUNCATE" if self._holds_deleted else "PASSIVE"
+                (was_busy, _, _) = self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
+                self._holds_deleted &= bool(was_busy)
 
     def _copy(self) -> None:
         with closing(sqlite3.connect(f"{self._store.as_uri()}?mode=rw", uri=True)) as connection:

@@ -48,7 +48,7 @@ class App:
         conversations, branches = ConversationCases(state, turns), BranchCases(state, turns)
         rewrites, observed = RewriteCases(state, turns), ObservedCases(state)
         self._settlements, idle = settlements, settlements.taking_over
-        self._probes = ProbeCases(state)
+        self._probes, imports = ProbeCases(state), Imports(state)
         self._handlers: dict[Method[..., Any], Handler] = {
             Methods.open_task: tasks.open,
             Methods.update_task: tasks.update,
@@ -64,7 +64,7 @@ class App:
             Methods.check_tool_call: prompts.check_tool_call,
             Methods.add_message: idle(conversations.add_message),
             Methods.add_tool_results: idle(conversations.add_tool_results),
-            Methods.import_messages: idle(Imports(state).import_messages),
+            Methods.import_messages: idle(imports.import_messages),
             Methods.rewind_thread: idle(rewrites.rewind),
             Methods.edit_latest_turn: idle(rewrites.edit_latest_turn),
             Methods.retry_turn: idle(rewrites.retry_turn),
@@ -96,6 +96,7 @@ class App:
             Methods.stop_daemon: self._stop,
         }
         settlements.fail_interrupted()
+        imports.take_back_interrupted()
         state.config.on_change(self._config_changed)
 
     @property

@@ -36,7 +36,9 @@ class Generation:
     async def generate(self, call: Call, params: GenerateParams) -> Message:
         state = self._state
         await state.ledger.ready()
+        self._clear_the_way(params)
         await self._requests.load(call, params)
+        # Another client may have used the thread meanwhile.
         task_id = self._clear_the_way(params)
         run = _Run(state, self._requests, self._settlements, call, params, task_id)
         call.step_aside()

@@ -1,8 +1,9 @@
 """The threads in use, kept ready so that a request costs time only for what is new."""
 
+import asyncio
 from itertools import takewhile
 
-from attrs import define
+from attrs import define, field
 from cachetools import LRUCache
 
 from ..adapters.database import Database
@@ -24,6 +25,8 @@ class Ready:
     history: History
     compiler: Compiler
     tokens: int = 0
+    encoding: asyncio.Lock = field(factory=asyncio.Lock)
+    """Two calls with different snapshots would otherwise undo each other's work."""
 
 
 class Histories:
@@ -62,6 +65,11 @@ class Histories:
         # A message that is being generated has yet to take its final form.
         if entries and entries[-1].message.status != "generating":
             self.at(thread_id, head_id, snapshot)
+
+    def keep(self, thread_id: str, ready: Ready) -> None:
+        """Take back one that was pushed out while it was being encoded."""
+        if thread_id not in self._ready and self._threads.find(thread_id):
+            self._ready[thread_id] = ready
 
     def forget(self, thread_id: str) -> None:
         self._ready.pop(thread_id, None)

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
 
 from attrs import evolve
 
@@ -12,7 +11,7 @@ from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
 
 from ..core import quotes
-from ..core.threads import ThreadRecord, parts_of
+from ..core.threads import parts_of
 from .background import Pacer
 from .sessions import Call
 from .state import State
@@ -43,6 +42,7 @@ class Imports:
             current.thread = evolve(
                 current.thread, head_id=stored.head_id, message_count=stored.message_count
             )
+            state.threads.end_import(stored.head_id)
             return thread_info(current.thread)
 
         try:
@@ -51,18 +51,24 @@ class Imports:
                 idle_log(state, before.id)  # Its task may have been deleted meanwhile.
                 with state.db.transaction():
                     _import_batch(log, waiting, pacer)
+                    state.threads.end_import(stored.head_id)
+                    if log.thread.head_id != before.head_id:
+                        state.threads.begin_import(log.thread.head_id, before.head_id)
                 stored = log.thread
             return change_thread(state, call, before.id, adopt)
         except BaseException:
-            self._take_back(before, stored)
+            self._take_back(stored.head_id, before.head_id)
             raise
 
-    def _take_back(self, before: ThreadRecord, stored: ThreadRecord) -> None:
-        if stored is not before:
-            threads = self._state.threads
+    def take_back_interrupted(self) -> None:
+        """At start-up: what a crash or a full disk left of an import."""
+        for head_id, base_id in self._state.threads.unfinished_imports():
+            self._take_back(head_id, base_id)
+
+    def _take_back(self, head_id: str | None, base_id: str | None) -> None:
+        if head_id != base_id:
             with suppress(Refusal), self._state.db.transaction():
-                newest_first = reversed(threads.chain_ids(stored.head_id))
-                threads.delete_entries(takewhile(lambda each: each != before.head_id, newest_first))
+                self._state.threads.delete_chain(head_id, base_id)
 
 
 def _import_batch(log: ThreadLog, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:

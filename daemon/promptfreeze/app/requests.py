@@ -79,21 +79,25 @@ class Requests:
         # The files are checked again only for a rebuild.
         if is_due := state.assessor.assess(state.tasks.get(task.id)).due is not None:
             await state.assessor.check_task(task)
-        pacer = Pacer()
         # Whatever stands in the way, `freeze` meets it again and says so.
         with suppress(Refusal):
             if is_due:
                 log = idle_log(state, thread.id)
                 _check_sendable(log, params.purpose)
                 self._rebuilt(log.task, params.purpose)
-            while not self._encode_ahead(idle_log(state, thread.id), pacer):
-                await pacer.breathe()
+            await self._encode_ahead(thread.id)
 
-    def _encode_ahead(self, log: ThreadLog, pacer: Pacer) -> bool:
-        snapshot, route = log.task.snapshot, self.route(log.task)
-        ready = self._state.histories.at(log.thread.id, log.thread.head_id, snapshot)
-        kernel = self._snapshots.rendered(snapshot).kernel
-        return ready.compiler.encode_ahead(kernel, ready.history.shown, route, snapshot.epoch, pacer.is_due)
+    async def _encode_ahead(self, thread_id: str) -> None:
+        """It works on what it began with, since other long threads may push that out of memory."""
+        state, pacer = self._state, Pacer()
+        log = idle_log(state, thread_id)
+        task, route = log.task, self.route(log.task)
+        ready = state.histories.at(thread_id, log.thread.head_id, task.snapshot)
+        kernel, epoch = self._snapshots.rendered(task.snapshot).kernel, task.snapshot.epoch
+        async with ready.encoding:
+            while not ready.compiler.encode_ahead(kernel, ready.history.shown, route, epoch, pacer.is_due):
+                await pacer.breathe()
+        state.histories.keep(thread_id, ready)
 
     def freeze(self, params: PrepareRequestParams) -> Frozen:
         """The thread's open request if it has one, whatever has changed since; otherwise a new one."""

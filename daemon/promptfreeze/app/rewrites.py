@@ -60,7 +60,7 @@ class RewriteCases:
     async def retry_turn(self, call: Call, params: ThreadCommand) -> Message:
         def change(log: ThreadLog) -> Message:
             turn, summary = _latest_turn(log)
-            if summary and not _is_visible(log, turn):
+            if summary and summary.keep_from_id is None:
                 log.rewind(summary.id, "rewind")
             else:
                 _go_back(log, turn, summary, "rewind")
@@ -108,7 +108,7 @@ def _go_back(log: ThreadLog, turn: Entry, summary: Entry | None, why: PrefixBrea
     """Drop what followed the turn, and for an edit the turn too. A compaction made since then stays."""
     before = list(takewhile(lambda entry: entry.id != turn.id, log.history().entries)) if summary else []
     dropped = {entry.id for entry in log.rewind(turn.parent_id if why == "edit" else turn.id, why)}
-    if summaries := [entry.message.text for entry in before if entry.id in dropped]:
+    if summaries := [e.message.text for e in before if e.id in dropped and e.message.role == "summary"]:
         log.summarise("\n\n".join(summaries), [e for e in (*before, turn) if e.id not in dropped])
 
 

@@ -17,6 +17,7 @@ from .uris import workspace_root
 
 R = TypeVar("R", bound=Model)
 Handler = Callable[["Call", Any], Awaitable[Model]]
+_REPEATABLE = {Methods.get_prompt.name, Methods.prepare_request.name, Methods.acknowledge_request.name}
 
 
 class Call:
@@ -26,7 +27,8 @@ class Call:
         self.session = session
         self._state = state
         self._method = method
-        self._command = params if isinstance(params, Command) and params.command_id else None
+        needs_id = method not in _REPEATABLE
+        self._command = params if needs_id and isinstance(params, Command) and params.command_id else None
         self._key = key_of(self._command) if self._command else None
         self._has_turn = True
         self._moved_on = asyncio.Event()

@@ -38,7 +38,10 @@ class Settlements:
     @property
     def awaits_host(self) -> bool:
         now = self._state.clock()
-        return any(abs(now - since) < _LONGEST_ANSWER_SECONDS for _, since in self._hosts.values())
+        return any(
+            abs(now - since) < _LONGEST_ANSWER_SECONDS and self._state.threads.find(thread_id)
+            for thread_id, (_, since) in self._hosts.items()
+        )
 
     def taking_over(self, handler: Handler) -> Handler:
         """A call that needs its thread idle first fails an answer whose host has gone.
@@ -58,15 +61,11 @@ class Settlements:
 
     async def acknowledge_request(self, call: Call, params: RequestCommand) -> Empty:
         thread = self._thread_of(params)
-
-        def change() -> Empty:
+        with self._state.db.transaction():
             self.acknowledge(thread.id)
-            return Empty()
-
-        done = call.commit(thread.task_id, change)
         self._hosts = {key: host for key, host in self._hosts.items() if self._state.threads.find(key)}
         self._hosts[thread.id] = call.session, self._state.clock()
-        return done
+        return Empty()
 
     async def abandon_request(self, call: Call, params: RequestCommand) -> Empty:
         await self._state.ledger.ready()

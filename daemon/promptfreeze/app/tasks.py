@@ -210,6 +210,7 @@ class TaskCases:
             state.announce(child)
         thread_ids = state.threads.ids(task.id)
         state.tasks.delete(task.id)
+        state.db.log.note_deletion()
         state.threads.forget_task(task.id)
         state.ledger.forget(task.id)
         state.db.after_commit(partial(state.context_files.remove, task.id))

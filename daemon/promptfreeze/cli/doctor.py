@@ -147,7 +147,7 @@ class _Examination:
             elif not resolved.facts.needs_key:
                 yield Check("route", "ok", f"{about} is sent without a key.")
             else:
-                remedy = f"Set {variable}." if variable else "Name the key's variable in its apiKeyEnv."
+                remedy = f"Set {variable}." if variable else "Name the key's variable in its api_key_env."
                 yield Check("route", "warning", f"{about} has no key.", remedy)
             if route.api and not route.verified:
                 message = f"{about} is unverified, so it gets no cache fields."

@@ -40,5 +40,5 @@ def with_client(command: Callable[Concatenate[Client, P], Awaitable[int | None]]
 
 
 def route_key(route: RouteInfo) -> str | None:
-    """The key in the route's `apiKeyEnv` variable, if set. The daemon knows whether the route needs one."""
+    """The key in the route's `api_key_env` variable, if set. The daemon knows whether the route needs one."""
     return os.environ.get(route.api_key_env or "", "").strip() or None

@@ -38,6 +38,9 @@ CREATE INDEX messages_by_thread ON messages (thread_id);
 -- Cut from their thread by an edit or a rewind. A fork may still inherit them.
 CREATE TABLE discarded (message_id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE) WITHOUT ROWID;
 
+-- Imports under way: the messages after `base_id` and up to `head_id` belong to no thread yet.
+CREATE TABLE imports (head_id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE, base_id TEXT);
+
 CREATE TABLE artifacts (
     id TEXT PRIMARY KEY,
     thread_id TEXT NOT NULL REFERENCES threads (id) ON DELETE CASCADE,

@@ -26,7 +26,7 @@ route = "claude"
 [routes.claude]
 provider = "anthropic"
 model = "claude-sonnet-5-5"
-apiKeyEnv = "ANTHROPIC_API_KEY"\
+api_key_env = "ANTHROPIC_API_KEY"\
 """
 
 

@@ -36,7 +36,7 @@ async def answer(
         cause = refusal.message.removesuffix(".") + "."
         if refusal.reason in (Reason.MISSING_KEY, Reason.KEY_REJECTED):
             if not route.api_key_env:
-                cause += " Name the key's variable in the route's apiKeyEnv, in config.toml."
+                cause += " Name the key's variable in the route's api_key_env, in config.toml."
             elif route.api_key_env not in cause:
                 cause += f" The key is read from {route.api_key_env}."
         details = refusal.details | {"taskId": task.task_id, "threadId": thread_id}
