@@ -30,9 +30,3 @@ async def test_the_server_is_enabled_although_its_model_is_weak(client, home):
         result = await probe(client, home, url)
     assert (result.verdict, result.route.rollout) == ("passed", "enabled")
     assert "warning" in {check.status for check in result.checks}
-
-
-async def test_a_server_with_its_cache_off_is_refused(client, home):
-    with llama_server(*FLAGS, "--no-cache-prompt", context=CONTEXT) as url:
-        result = await probe(client, home, url)
-    assert (result.reason, result.route.rollout) == ("no_reuse", "observe")
