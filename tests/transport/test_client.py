@@ -105,6 +105,8 @@ async def test_leaving_cancels_the_running_calls(script: Script, client: Client)
 
 
 async def test_a_killed_daemon_fails_calls_and_ends_notifications(home: Home, client: Client) -> None:
+    # The folder is announced after `initialize`, and would otherwise race the kill.
+    await client.next_notification()
     kill_daemon(home)
     for attempt in (client.daemon_status, client.daemon_status, client.next_notification):
         with pytest.raises(Refusal) as refusal:
