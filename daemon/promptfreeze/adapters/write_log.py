@@ -16,7 +16,6 @@ class WriteLog:
         self._file = Path(f"{store}-wal")
         self._writer = writer
         self._holds_deleted = False
-        self._turn = asyncio.Lock()
         self._shortening: asyncio.Task[None] | None = None
         # The file shrinks to this size when the log starts again, so a larger one is a longer log.
         writer.execute(f"PRAGMA journal_size_limit = {_LONGEST_BYTES}")
@@ -33,22 +32,21 @@ class WriteLog:
         self._holds_deleted = True
 
     async def empty(self) -> None:
-        """The commit has started on it too, so a cancelled call leaves nothing behind."""
-        if self._holds_deleted:
-            await self._checkpoint()
+        """Wait for the checkpoint that a deletion's commit started. It goes on if the call is cancelled."""
+        if self._holds_deleted and self._shortening:
+            await asyncio.wait([self._shortening])
 
     def close(self) -> None:
         if self._shortening:
             self._shortening.cancel()
 
     async def _checkpoint(self) -> None:
-        async with self._turn:
-            with suppress(sqlite3.Error):
-                await asyncio.to_thread(self._copy)
-                # Only the writer can take what came meanwhile without falling behind again.
-                mode = "TRUNCATE" if self._holds_deleted else "PASSIVE"
-                (was_busy, _, _) = self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
-                self._holds_deleted &= bool(was_busy)
+        with suppress(sqlite3.Error):
+            await asyncio.to_thread(self._copy)
+            # Only the writer can take what came meanwhile without falling behind again.
+            mode = "TRUNCATE" if self._holds_deleted else "PASSIVE"
+            (was_busy, _, _) = self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
+            self._holds_deleted &= bool(was_busy)
 
     def _copy(self) -> None:
         with closing(sqlite3.connect(f"{self._store.as_uri()}?mode=rw", uri=True)) as connection:

@@ -37,10 +37,9 @@ class BranchCases:
 
     async def fork(self, call: Call, params: ForkThreadParams) -> Fork:
         state, first_turn = self._state, params.first_turn
-        named = state.threads.entry(params.message_id)
-        task_id = named.task_id
+        named = self._source(params.message_id)
         context = await self._turns.context(call, named.thread_id, first_turn or TurnContext())
-        passages = Passages(self._source(params.message_id).message.text)
+        passages = Passages(named.message.text)
         if params.anchor:
             await search(passages, params.anchor)
 
@@ -50,7 +49,7 @@ class BranchCases:
                 require_passage(passages, params.anchor)
             thread = ThreadRecord(
                 id=new_id("thr"),
-                task_id=task_id,
+                task_id=source.task_id,
                 created_at=state.clock(),
                 title=params.title,
                 parent_thread_id=source.thread_id,
@@ -67,7 +66,7 @@ class BranchCases:
                 log.save()
             return Fork(thread_id=thread.id)
 
-        return call.commit(task_id, change)
+        return call.commit(named.task_id, change)
 
     async def add_artifact(self, call: Call, params: AddArtifactParams) -> Artifact:
         source = self._source(params.message_id)

@@ -17,7 +17,7 @@ from .background import Pacer
 from .quoting import Quoter
 from .sessions import Call
 from .state import State
-from .thread_log import ThreadLog, change_thread, thread_info, tokens_of
+from .thread_log import ThreadLog, change_thread, thread_info
 from .turns import Turns
 
 # Always taken, since a thread that is over its budget can be compacted only once its calls have results.
@@ -49,8 +49,7 @@ class ConversationCases:
         def change(log: ThreadLog) -> Empty:
             log.check_results(results)
             notes = self._turns.missing_notes(log, context)
-            if tokens_of(results) > _SHORT_RESULT_TOKENS * len(results):
-                self._turns.check_budget(log, results, notes)
+            self._turns.check_budget(log, results, notes, always_fits=_SHORT_RESULT_TOKENS * len(results))
             log.say("tool", results)
             for note, text in notes:
                 log.note(note, text)

@@ -51,13 +51,13 @@ class Quoter:
 
     def _passages(self, quote: Quote) -> Passages:
         key = (quote.source_message_id, quote.artifact_id)
-        if key not in self._sources:
+        if known := self._sources.get(key):
+            self._checked(known[0])  # A rewind may have come since it was read.
+        else:
             artifact = self._state.threads.artifact(quote.artifact_id) if quote.artifact_id else None
             entry = self._checked(artifact.message_id if artifact else quote.source_message_id or "")
             self._sources[key] = entry.id, Passages(artifact.markdown if artifact else entry.message.text)
-        message_id, passages = self._sources[key]
-        self._checked(message_id)  # A rewind may have come since it was read.
-        return passages
+        return self._sources[key][1]
 
     def _checked(self, message_id: str) -> Entry:
         entry = self._state.threads.entry(message_id)

@@ -22,7 +22,7 @@ from .sessions import Call, Handler, Session
 from .state import State
 from .thread_log import ThreadLog, busy
 
-_CLOCK_JUMP_SECONDS = 3600
+# A longer wait means that the host is gone, or that the clock jumped.
 _LONGEST_ANSWER_SECONDS = 3_600
 _GIVEN_UP = Failure("permanent", Reason.CONNECTION_FAILED, "The answer was given up.")
 
@@ -252,7 +252,7 @@ def _sending(thread: ThreadRecord, reply: Reply, status: MessageStatus, began_at
 
 
 def _waited_ms(started_at: float, began_at: float | None) -> float | None:
-    if began_at is None or abs(began_at - started_at) > _CLOCK_JUMP_SECONDS:
+    if began_at is None or abs(began_at - started_at) > _LONGEST_ANSWER_SECONDS:
         return None
     return max(0.0, began_at - started_at) * 1000
 

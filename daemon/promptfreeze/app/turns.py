@@ -69,10 +69,17 @@ class Turns:
         ]
 
     def check_budget(
-        self, log: ThreadLog, parts: Sequence[Part], notes: Sequence[tuple[Note, str]] = ()
+        self,
+        log: ThreadLog,
+        parts: Sequence[Part],
+        notes: Sequence[tuple[Note, str]] = (),
+        always_fits: int | None = None,
     ) -> None:
+        size = tokens_of(parts)
+        if always_fits is not None and size <= always_fits:
+            return
         comments = [part.comment or "" for part in parts if part.type == "quote"]
-        added = tokens_of(parts) + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
+        added = size + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
         budget = log.facts.input_budget_tokens
         total = self._snapshots.rendered(log.task.snapshot).tokens + log.total_tokens + added
         if budget is not None and total > budget:
