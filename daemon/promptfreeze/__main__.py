@@ -9,7 +9,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     # LSP clients add flags of their own, such as --clientProcessId.
     if arguments[:1] == ["serve"] and "--stdio" in arguments and "--help" not in arguments:
-        from promptfreeze import relay
+        from . import relay
 
         relay.main()
     elif arguments[:1] == [DAEMON_ENTRY]:

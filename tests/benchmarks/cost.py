@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.parts import ToolCallPart
-from tests.costs.rig import KEY, ROUTES, Rig, running_rig
 from tests.simulator import ANTHROPIC, MODELS, Provider, Reply, ToolCall
+from tests.support.costs import KEY, ROUTES, Rig, running_rig
 
 from .cost_conversations import LAST_PAUSE_SECONDS, PACES, Conversation, conversations
 

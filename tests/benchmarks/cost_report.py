@@ -13,19 +13,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from promptfreeze.cli.report_page import render_page
+from promptfreeze.cli.render.report_page import render_page
+from promptfreeze.core.cache.sent_request import SentRequest, Shape
 from promptfreeze.core.routes import Route
-from promptfreeze.core.sending import Sending, Shape
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.usage import Usage
-from tests.costs.rig import running_rig
+from tests.support.costs import running_rig
 
 TASKS = 1_000
 ATTEMPTS_EACH = 100
 SECONDS_BETWEEN_TASKS = 5_000
 
 
-def sendings(task_id: str, route: Route, now: float, chance: random.Random) -> Iterator[Sending]:
+def sendings(task_id: str, route: Route, now: float, chance: random.Random) -> Iterator[SentRequest]:
     size, system = 0, 0
     for index in range(ATTEMPTS_EACH):
         pause, rebuilds = chance.lognormvariate(3.2, 1.6), chance.random() < 0.01
@@ -41,7 +41,7 @@ def sendings(task_id: str, route: Route, now: float, chance: random.Random) -> I
             breaks=("rebuild",) * rebuilds,
         )
         name = f"{task_id}.{index}"
-        yield Sending(
+        yield SentRequest(
             name, task_id, now, route, request_id=name, shape=shape, usage=usage, raw_usage=usage.to_wire()
         )
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from promptfreeze.core.quotes import QUOTE_RULE
+from promptfreeze.core.threads.quotes import QUOTE_RULE
 from tests.simulator import Reply, ToolCall
 from tests.support import kill_daemon
-from tests.tasks.support import open_task
+from tests.support.tasks import open_task
 
 ANSWER = "Use a **queue** for the jobs. Retry each job twice."
 

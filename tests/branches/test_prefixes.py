@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.core.quotes import quotes_block
+from promptfreeze.core.threads.quotes import quotes_block
 from promptfreeze_protocol.models.parts import QuotePart
 from tests.simulator import APIS, Reasoning, Reply, text_of
 

@@ -8,7 +8,7 @@ import pytest
 
 from promptfreeze_protocol.errors import Refusal
 from tests.simulator import Gate, HttpError, Reply, text_of
-from tests.tasks.support import refused
+from tests.support.tasks import refused
 
 WORDS = [f"w{number:02}" for number in range(60)]
 LONG = [f"{letter} {text_of(400)}" for letter in "ABC"]

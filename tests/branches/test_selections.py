@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tasks.support import refused
+from tests.support.tasks import refused
 
 SOURCE = """\
 ## The *plan*

@@ -4,8 +4,7 @@ import pytest
 
 from tests.simulator import ANTHROPIC, APIS, Simulator
 from tests.support import in_process_daemon
-
-from .support import Chat
+from tests.support.conversations import Chat
 
 
 @pytest.fixture

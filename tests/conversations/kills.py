@@ -16,8 +16,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.threads import Message
 from tests.simulator import APIS, Reasoning, Record, Reply, Simulator, ToolCall
 from tests.support import kill_daemon
-
-from .support import Chat
+from tests.support.conversations import Chat
 
 
 def respond(record: Record) -> Reply:

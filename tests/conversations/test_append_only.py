@@ -8,8 +8,8 @@ from promptfreeze_protocol.client import Client
 from tests.simulator import APIS
 from tests.simulator.sdk_types import validate_request
 from tests.support import in_process_daemon
+from tests.support.conversations import Chat
 
-from .support import Chat
 from .walk import Walk
 
 RESTARTS, STEPS = 4, 30

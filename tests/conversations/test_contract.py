@@ -4,14 +4,13 @@ from hashlib import sha256
 
 import orjson
 
-from promptfreeze.app import requests
-from promptfreeze.core import snapshot
-from promptfreeze.core.exchange import CONTRACT_VERSION
-from promptfreeze.providers import compiler, transcript
+from promptfreeze.app.requests import prepare
+from promptfreeze.core.prompt import snapshot
+from promptfreeze.core.request import CONTRACT_VERSION
+from promptfreeze.providers.compile import compiler, encoded_history
 from tests.simulator import ANTHROPIC, CHAT, RESPONSES
 from tests.simulator.sdk_types import validate_request
-
-from .support import MODELS, PDF, PNG, READ, Chat
+from tests.support.conversations import MODELS, PDF, PNG, READ, Chat
 
 # After an upgrade, a thread's next request must still extend its last. If one of these changes, raise
 # CONTRACT_VERSION and add a row; never edit a released one.
@@ -83,7 +82,7 @@ async def test_a_new_contract_version_is_a_named_rebuild(claude, monkeypatch):
     await claude.turn()
     await claude.say()
     request = await claude.prepare()
-    for module in (requests, snapshot, compiler, transcript):
+    for module in (prepare, snapshot, compiler, encoded_history):
         monkeypatch.setattr(module, "CONTRACT_VERSION", CONTRACT_VERSION + 1)
     # An upgrade is a restart, which forgets what was worked out for the task.
     await claude.update(compactAtTokens=100_000)

@@ -9,9 +9,9 @@ import pytest
 
 from tests.simulator import ANTHROPIC, APIS, Gate, HttpError, Reasoning, Reply, ToolCall, rate_limit
 from tests.support import kill_daemon, write_config
+from tests.support.conversations import KERNEL, READ, Chat, refusal, route
 
 from .kills import kill_repeatedly
-from .support import KERNEL, READ, Chat, refusal, route
 
 
 @pytest.fixture

@@ -27,8 +27,7 @@ from tests.simulator import (
 )
 from tests.simulator.sdk_types import validate_request
 from tests.support import write_config
-
-from .support import KEY, PDF, PNG, Chat, refusal, route
+from tests.support.conversations import KEY, PDF, PNG, Chat, refusal, route
 
 PAIRING = HttpError(400, "messages.2: `tool_use` ids were found without `tool_result` blocks")
 REASONING = HttpError(400, "messages.1.content.0: Invalid `signature` in `thinking` block")

@@ -6,8 +6,7 @@ import pytest
 
 from tests.simulator import ANTHROPIC, CHAT, Reply, ToolCall, text_of
 from tests.support import write_config
-
-from .support import PDF, PNG, refusal, route
+from tests.support.conversations import PDF, PNG, refusal, route
 
 THREE_CALLS = Reply(*(ToolCall("read", {"path": name}, f"call_{name}") for name in "abc"))
 

@@ -7,8 +7,7 @@ import pytest
 
 from tests.simulator import Gate
 from tests.support import Clock, in_process_daemon
-
-from .support import Chat, refusal
+from tests.support.conversations import Chat, refusal
 
 
 async def acknowledged_by_a_host_that_left(chat, connect):

@@ -9,8 +9,7 @@ import pytest
 
 from tests.simulator import ANTHROPIC, HttpError, Reply, ToolCall, rate_limit, spend_cap
 from tests.support import write_config
-
-from .support import KEY, MODELS, refusal, route
+from tests.support.conversations import KEY, MODELS, refusal, route
 
 
 async def post(request):

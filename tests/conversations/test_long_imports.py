@@ -9,8 +9,7 @@ from cachetools import LRUCache
 
 from tests.simulator import ANTHROPIC
 from tests.support import kill_daemon
-
-from .support import Chat, refusal
+from tests.support.conversations import Chat, refusal
 
 LONG = [{"role": ("user", "assistant")[number % 2], "content": f"Line {number}"} for number in range(3_001)]
 

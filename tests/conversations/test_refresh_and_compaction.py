@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from tests.simulator import Reasoning, Reply, ToolCall, text_of
-
-from .support import READ, refusal
+from tests.support.conversations import READ, refusal
 
 
 async def reads(chat, *steps):

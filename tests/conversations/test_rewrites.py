@@ -4,8 +4,7 @@ import pytest
 
 from tests.simulator import ANTHROPIC, Reply, ToolCall, text_of
 from tests.support import write_config
-
-from .support import MODELS, refusal
+from tests.support.conversations import MODELS, refusal
 
 
 async def compact(chat, summary="The gist.", **options):

@@ -23,8 +23,7 @@ from tests.simulator import (
     ToolCall,
     overloaded,
 )
-
-from .support import PDF, PNG, READ, Chat, refusal, route
+from tests.support.conversations import PDF, PNG, READ, Chat, refusal, route
 
 ROUTES = [
     (ANTHROPIC, "claude-sonnet-5-5"),

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from promptfreeze_protocol.home import Home
-
-from .rig import Rig, running_rig
+from tests.support.costs import Rig, running_rig
 
 
 @pytest.fixture

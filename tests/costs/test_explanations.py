@@ -4,10 +4,9 @@ import pytest
 from pytest import approx
 
 from promptfreeze_protocol.models.usage import Attempt
-from tests.conversations.support import PNG
 from tests.simulator import Reply, Reseller, text_of
-
-from .rig import INPUT, READ, WRITE, Rig
+from tests.support.conversations import PNG
+from tests.support.costs import INPUT, READ, WRITE, Rig
 
 
 def assert_lost(attempt: Attempt, reason: str, tokens: int, paid_rate: float = WRITE) -> None:

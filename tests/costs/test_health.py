@@ -9,8 +9,7 @@ from pytest import approx
 
 from promptfreeze_protocol.models.tasks import Task
 from promptfreeze_protocol.models.usage import Health
-
-from .rig import Rig
+from tests.support.costs import Rig
 
 Raw = Callable[[int, int], dict[str, Any]]
 PROVIDERS: dict[str, tuple[dict[str, str], Raw]] = {
@@ -131,10 +130,10 @@ async def test_evidence_survives_a_restart_but_not_a_profile_switch(
     for _ in range(2):
         await report(rig, task, chat(10_000, 0))
     await rig.configure('[profiles.other]\nmode = "plan"\n')
-    with caplog.at_level(logging.DEBUG, "promptfreeze.app.ledger"):
+    with caplog.at_level(logging.DEBUG, "promptfreeze.app.cache.ledger"):
         for _ in range(3):
             assert (await report(rig, task, chat(10_000, 0))).warning_reason == NOT_IMPROVING
-    levels = [record.levelname for record in caplog.records if record.name == "promptfreeze.app.ledger"]
+    levels = [record.levelname for record in caplog.records if record.name == "promptfreeze.app.cache.ledger"]
     assert levels == ["DEBUG", "WARNING", "DEBUG", "DEBUG"]
     task = await rig.client.update_task(task_id=task.task_id, inputs={"profile": "other"})
     assert (task.health.status, task.health.sample_count) == ("waiting", 0)

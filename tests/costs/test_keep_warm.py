@@ -7,8 +7,7 @@ from pytest import approx
 
 from promptfreeze_protocol.models.tasks import Task
 from tests.simulator import Gate, overloaded
-
-from .rig import HOUR_WRITE, KEY, READ, WRITE, Rig
+from tests.support.costs import HOUR_WRITE, KEY, READ, WRITE, Rig
 
 HOUR, DAY = 3_600, 86_400
 PING = 0.0101

@@ -6,8 +6,7 @@ import pytest
 from pytest import approx
 
 from tests.simulator import Reseller, text_of
-
-from .rig import INPUT, OUTPUT, READ, ROUTES, WRITE, Rig
+from tests.support.costs import INPUT, OUTPUT, READ, ROUTES, WRITE, Rig
 
 USAGE = {
     "input_tokens": 1_000,

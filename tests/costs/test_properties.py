@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from promptfreeze_protocol.home import Home
-
-from .rig import ROUTES, running_rig
+from tests.support.costs import ROUTES, running_rig
 
 DAILY_CAP = 0.02
 STEPS = st.lists(

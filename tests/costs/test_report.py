@@ -13,8 +13,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.tasks import Task
 from tests.simulator import ANTHROPIC, Reseller
 from tests.support import run_cli, write_config
-
-from .rig import KEY, ROUTES, Rig
+from tests.support.costs import KEY, ROUTES, Rig
 
 DAY = 86_400
 

@@ -6,14 +6,13 @@ import pytest
 from attrs import evolve
 from pytest import approx
 
-from promptfreeze.core.sending import Sending, Shape
-from promptfreeze.providers.routes import resolve_route
-from promptfreeze.providers.usage import read_usage
+from promptfreeze.core.cache.sent_request import SentRequest, Shape
+from promptfreeze.providers.catalog.routes import resolve_route
+from promptfreeze.providers.decode.usage import read_usage
 from promptfreeze_protocol.models.inputs import RouteSpec
 from promptfreeze_protocol.models.usage import Diagnosis
 from tests.simulator import ANTHROPIC, text_of
-
-from .rig import READ, WRITE, Rig
+from tests.support.costs import READ, WRITE, Rig
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 ROUTE = resolve_route(RouteSpec(provider="anthropic", model="claude-sonnet-5-5"), None)
@@ -57,7 +56,7 @@ async def test_the_first_difference_is_named(
         usage = read_usage(response["usage"])
         with rig.app.state.db.transaction():
             rig.app.state.ledger.record(
-                Sending(
+                SentRequest(
                     name, task.task_id, rig.clock.now, ROUTE, shape=shape, usage=usage, diagnosis=diagnosis
                 )
             )

@@ -3,10 +3,10 @@
 import pytest
 
 from promptfreeze_protocol import launcher
-from tests.conversations.support import Chat
 from tests.simulator import ANTHROPIC, Gate
 from tests.support import start_daemon
-from tests.tasks.support import becomes, write
+from tests.support.conversations import Chat
+from tests.support.tasks import becomes, write
 
 YEAR = 365 * 86_400
 

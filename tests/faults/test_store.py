@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from promptfreeze.adapters.database import STORE_VERSION
+from promptfreeze.adapters.store.database import STORE_VERSION
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.errors import Refusal
-from tests.conversations.support import Chat, refusal
 from tests.simulator import ANTHROPIC
 from tests.support import run_cli
-from tests.tasks.support import becomes, refused, write
+from tests.support.conversations import Chat, refusal
+from tests.support.tasks import becomes, refused, write
 
 PAGE_BYTES = 4096
 OF_TASK = "task_id = :task"

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from promptfreeze_protocol import VERSION
-from tests.conversations.support import Chat, refusal
 from tests.simulator import ANTHROPIC, Gate
 from tests.support import start_version
-from tests.tasks.support import write
+from tests.support.conversations import Chat, refusal
+from tests.support.tasks import write
 
 
 async def test_every_thread_and_editor_goes_on_after_an_upgrade(home, connect, start_peer, sim, workspace):

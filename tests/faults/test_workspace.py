@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from tests.conversations.support import Chat
 from tests.simulator import ANTHROPIC
-from tests.tasks.support import becomes, changed, open_task, refused, write
+from tests.support.conversations import Chat
+from tests.support.tasks import becomes, changed, open_task, refused, write
 
 RULE = ".claude/rules/style.md"
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.simulator import Simulator
-
-from .rig import RunningGateway, Wire
+from tests.support.gateway import RunningGateway, Wire
 
 
 @pytest.fixture(autouse=True)

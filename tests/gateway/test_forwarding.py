@@ -14,12 +14,11 @@ import psutil
 import pytest
 import trustme
 
-from promptfreeze.gateway.frames import LONGEST_BODY
+from promptfreeze.gateway.proxy.pipe import LONGEST_BODY
 from promptfreeze_protocol.home import Home
 from tests.simulator import Drop, Gate, Reply
 from tests.support import COMMAND, run_cli
-
-from .rig import Agent, all_headers
+from tests.support.gateway import Agent, all_headers
 
 HOST = "Host: 127.0.0.1"
 

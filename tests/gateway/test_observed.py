@@ -7,13 +7,12 @@ import brotli
 import orjson
 import pytest
 
-from promptfreeze.gateway.bodies import zstd
+from promptfreeze.gateway.analysis.bodies import zstd
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.tasks import FreshnessChanged
 from tests.simulator import Gate, Reply, ToolCall, rate_limit, text_of
 from tests.support import kill_daemon, run_cli, wait_for
-
-from .rig import KEY, MODEL, TOOLS, Agent, post, reasons, recorded
+from tests.support.gateway import KEY, MODEL, TOOLS, Agent, post, reasons, recorded
 
 OPENCODE = {"user-agent": "opencode/1", "x-opencode-session-id": "ses_1"}
 CLAUDE = {"user-agent": "claude-cli/2", "x-claude-code-session-id": "s1"}

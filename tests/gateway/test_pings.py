@@ -8,8 +8,7 @@ import pytest
 from promptfreeze_protocol.client import Client
 from tests.simulator import Gate, Reply
 from tests.support import in_process_daemon, write_config
-
-from .rig import KEY, Agent, recorded
+from tests.support.gateway import KEY, Agent, recorded
 
 SESSION = {"x-session-id": "s"}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import orjson
 import pytest
 
-from promptfreeze.gateway.agents import Launch, point
-from promptfreeze.gateway.upstream import Upstream
+from promptfreeze.gateway.launch.agents import Launch, point
+from promptfreeze.gateway.proxy.upstream import Upstream
 
 MINE = "https://reseller.example/v1"
 

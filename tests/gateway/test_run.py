@@ -13,8 +13,7 @@ import pytest
 
 from tests.simulator import Simulator
 from tests.support import COMMAND, run_cli
-
-from .rig import Agent
+from tests.support.gateway import Agent
 
 ASK = """
 import os, sys, urllib.request

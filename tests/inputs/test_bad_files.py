@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters import collector, disk_view
-from promptfreeze.adapters.scanner import Scanner
-from promptfreeze.core.conventions import DEFAULT_CONVENTIONS
-from promptfreeze.core.sources import Scan, Skipped
+from promptfreeze.adapters.files import collector, disk_view
+from promptfreeze.adapters.files.scanner import Scanner
+from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
+from promptfreeze.core.inputs.sources import Scan, Skipped
 from tests.inputs.trees import Link, causes, paths, scan, skill, texts, write
 
 BAD_FILES = [

@@ -2,9 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters.scanner import Scanner
-from promptfreeze.core.conventions import CONVENTION_NAMES, CONVENTIONS, DEFAULT_CONVENTIONS, Convention
-from promptfreeze.core.sources import Scan
+from promptfreeze.adapters.files.scanner import Scanner
+from promptfreeze.core.inputs.conventions import (
+    CONVENTION_NAMES,
+    CONVENTIONS,
+    DEFAULT_CONVENTIONS,
+    Convention,
+)
+from promptfreeze.core.inputs.sources import Scan
 from tests.inputs.trees import causes, paths, sample, scan, skill, texts, write
 
 REPOSITORY = Path(__file__).parents[2]

@@ -6,9 +6,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.core.conventions import Dialect
-from promptfreeze.core.documents import DocumentError, Reading, parse
-from promptfreeze.core.front_matter import FrontMatter, split
+from promptfreeze.core.inputs.conventions import Dialect
+from promptfreeze.core.inputs.documents import DocumentError, Reading, parse
+from promptfreeze.core.inputs.front_matter import FrontMatter, split
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.core.globs import below, matches
+from promptfreeze.core.inputs.globs import below, matches
 from tests.inputs.trees import causes, paths, scan, write
 
 

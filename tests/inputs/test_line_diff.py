@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.core.line_diff import LineDiff
+from promptfreeze.core.prompt.line_diff import LineDiff
 
 LINES = st.lists(st.sampled_from(["", "", "a", "b", "c", "d", "e", "f"]), max_size=40)
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters.scanner import Scanner
-from promptfreeze.core.conventions import CONVENTION_NAMES, DEFAULT_CONVENTIONS
-from promptfreeze.core.sources import Scan
+from promptfreeze.adapters.files.scanner import Scanner
+from promptfreeze.core.inputs.conventions import CONVENTION_NAMES, DEFAULT_CONVENTIONS
+from promptfreeze.core.inputs.sources import Scan
 from tests.inputs.trees import Link, Tree, causes, paths, scan, skill, texts, write
 
 RULES = "Use tabs.\n\n<!-- why -->\nRun the tests.\n"

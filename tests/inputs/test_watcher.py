@@ -12,12 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters import watcher
-from promptfreeze.adapters.scanner import Scanner
-from promptfreeze.adapters.watch_backends import Backend, InotifyBackend, ObserverBackend, native_backend
-from promptfreeze.adapters.watcher import Watcher, WatchPlan
-from promptfreeze.core.conventions import CONVENTION_NAMES, CONVENTIONS, Convention
-from promptfreeze.core.sources import Scan
+from promptfreeze.adapters.files import watcher
+from promptfreeze.adapters.files.scanner import Scanner
+from promptfreeze.adapters.files.watch_backends import (
+    Backend,
+    InotifyBackend,
+    ObserverBackend,
+    native_backend,
+)
+from promptfreeze.adapters.files.watcher import Watcher, WatchPlan
+from promptfreeze.core.inputs.conventions import CONVENTION_NAMES, CONVENTIONS, Convention
+from promptfreeze.core.inputs.sources import Scan
 from tests.inputs.trees import Link, sample, skill, write
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses inotify")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from promptfreeze.adapters.scanner import Scanner
-from promptfreeze.core.conventions import DEFAULT_CONVENTIONS, Convention
-from promptfreeze.core.sources import Scan
+from promptfreeze.adapters.files.scanner import Scanner
+from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS, Convention
+from promptfreeze.core.inputs.sources import Scan
 
 
 class Link(str):

@@ -2,8 +2,8 @@ from collections.abc import AsyncIterator
 
 import pytest
 
-from promptfreeze.app import probe_run
 from promptfreeze.app.app import App
+from promptfreeze.app.probes import run
 from promptfreeze_protocol.client import Client
 from tests.support import Clock, in_process_daemon
 
@@ -15,7 +15,7 @@ def clock() -> Clock:
 
 @pytest.fixture
 async def app(home, clock, monkeypatch) -> AsyncIterator[App]:
-    monkeypatch.setattr(probe_run, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(run, "SETTLE_SECONDS", 0)
     async with in_process_daemon(home, clock) as app:
         yield app
 

@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, suppress
 
 import pytest
 
-from promptfreeze.core.probe_evidence import ProbeEvidence, rolled_out
-from promptfreeze.providers.routes import resolve_route
+from promptfreeze.core.probes.evidence import ProbeEvidence, rolled_out
+from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.inputs import Inputs, RouteSpec
 from promptfreeze_protocol.models.tasks import TasksChanged

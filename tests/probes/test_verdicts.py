@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from promptfreeze.core.cost import Tariff
-from promptfreeze.core.probe_verdicts import judge
+from promptfreeze.core.cache.pricing import Tariff
+from promptfreeze.core.probes.verdicts import judge
 from promptfreeze_protocol.models.usage import Usage
 from tests.simulator import Reply, Simulator, cache_field_unsupported, rate_limit, spend_cap
 

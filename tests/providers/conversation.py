@@ -5,11 +5,11 @@ from typing import Any
 import orjson
 
 from promptfreeze.core.config import RouteConfig
-from promptfreeze.core.exchange import Kernel, RequestSpec, Shown
+from promptfreeze.core.request import Kernel, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Route
-from promptfreeze.providers.compiler import Compiled, Compiler, cache_key
-from promptfreeze.providers.decoding import read_response
-from promptfreeze.providers.routes import resolve_route
+from promptfreeze.providers.catalog.routes import resolve_route
+from promptfreeze.providers.compile.compiler import Compiled, Compiler, cache_key
+from promptfreeze.providers.decode.decoder import read_response
 from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import FilePart, ImagePart, TextPart, ToolResultPart
 from promptfreeze_protocol.models.tasks import PromptTool
@@ -37,18 +37,18 @@ def route_for(api: str, **changes: Any) -> Route:
     return resolve_route(RouteConfig(**{"provider": provider, "model": model, "api": api} | changes))
 
 
-def said(role: str, *parts: Any, **fields: Any) -> Shown:
-    return Shown(role, tuple(TextPart(text=p) if isinstance(p, str) else p for p in parts), **fields)
+def said(role: str, *parts: Any, **fields: Any) -> ModelMessage:
+    return ModelMessage(role, tuple(TextPart(text=p) if isinstance(p, str) else p for p in parts), **fields)
 
 
 def compiled_once(
-    route: Route, *history: Shown, kernel: Kernel = KERNEL, params=None, **spec: Any
+    route: Route, *history: ModelMessage, kernel: Kernel = KERNEL, params=None, **spec: Any
 ) -> Compiled:
     spec = RequestSpec(route, RequestParams(**params or {}), **spec)
     return Compiler().compile(kernel, history or [said("user", "Hi")], spec)
 
 
-def body_of(route: Route, *history: Shown, **options: Any) -> dict[str, Any]:
+def body_of(route: Route, *history: ModelMessage, **options: Any) -> dict[str, Any]:
     return orjson.loads(compiled_once(route, *history, **options).body)
 
 
@@ -56,7 +56,7 @@ class Conversation:
     def __init__(self, route: Route, provider: Provider | None = None) -> None:
         self.route, self.provider = route, provider or Provider()
         self.kernel, self.params, self.compiler = KERNEL, RequestParams(), Compiler()
-        self.history: list[Shown] = []
+        self.history: list[ModelMessage] = []
         self.epoch = self.inherited = self.turn_start = 0
         self.response_id: str | None = None
         self.checks_types = True
@@ -96,7 +96,9 @@ class Conversation:
         assert reply.failure is None
         self.response_id = reply.response_id
         origin = Origin(api=route.api, model=route.model)
-        self.history.append(Shown("assistant", reply.parts, origin, compiled.prefix_hashes[-1], self.epoch))
+        self.history.append(
+            ModelMessage("assistant", reply.parts, origin, compiled.prefix_hashes[-1], self.epoch)
+        )
         return record
 
     def fork(self, length: int) -> "Conversation":

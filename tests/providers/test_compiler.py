@@ -5,8 +5,8 @@ from base64 import b64encode
 import pytest
 from attrs import evolve
 
-from promptfreeze.core.exchange import Kernel, RequestSpec
-from promptfreeze.providers.compiler import Compiler, auth_headers, cache_key
+from promptfreeze.core.request import Kernel, RequestSpec
+from promptfreeze.providers.compile.compiler import Compiler, auth_headers, cache_key
 from promptfreeze.providers.ping import ping_request
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.inputs import RequestParams

@@ -6,8 +6,8 @@ from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.core.exchange import Kernel
-from promptfreeze.providers.compiler import Compiler
+from promptfreeze.core.request import Kernel
+from promptfreeze.providers.compile.compiler import Compiler
 from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import FilePart, ImagePart, TextPart, ToolCallPart
 from tests.simulator import (

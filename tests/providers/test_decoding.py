@@ -9,8 +9,8 @@ import orjson
 import pytest
 from anthropic.types.beta import BetaStopReason
 
-from promptfreeze.providers import sse
-from promptfreeze.providers.decoding import Decoder, read_response
+from promptfreeze.providers.decode import sse
+from promptfreeze.providers.decode.decoder import Decoder, read_response
 from tests.simulator import ANTHROPIC, APIS, CHAT, RESPONSES, Reasoning, Reply, Simulator, ToolCall
 
 from .conversation import compiled_once, route_for

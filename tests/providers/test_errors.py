@@ -4,9 +4,9 @@ import pytest
 from anthropic.types import ErrorType
 from openai.types.responses import ResponseError
 
-from promptfreeze.core.exchange import Failure
+from promptfreeze.core.request import Failure
 from promptfreeze.core.retry import retry_delay
-from promptfreeze.providers.decoding import read_error
+from promptfreeze.providers.decode.decoder import read_error
 
 
 def error(message="No.", **fields):

@@ -7,10 +7,10 @@ import orjson
 import pytest
 from attrs import evolve
 
-from promptfreeze.core.exchange import Kernel
-from promptfreeze.providers.attachments import cleaned, require_carried
-from promptfreeze.providers.decoding import read_response
-from promptfreeze.providers.schemas import tool_schema
+from promptfreeze.core.request import Kernel
+from promptfreeze.providers.compile.attachments import cleaned, require_carried
+from promptfreeze.providers.compile.schemas import tool_schema
+from promptfreeze.providers.decode.decoder import read_response
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.parts import ImagePart, OpaquePart, TextPart, ToolCallPart
 from promptfreeze_protocol.models.tasks import PromptTool

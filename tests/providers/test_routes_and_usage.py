@@ -1,8 +1,8 @@
 import pytest
 
 from promptfreeze.core.config import RouteConfig
-from promptfreeze.providers.routes import resolve_route
-from promptfreeze.providers.usage import read_usage
+from promptfreeze.providers.catalog.routes import resolve_route
+from promptfreeze.providers.decode.usage import read_usage
 from promptfreeze_protocol.errors import Refusal
 from tests.simulator import MODELS
 

@@ -11,9 +11,9 @@ import orjson
 import pytest
 
 from promptfreeze_protocol.home import Home
-from tests.gateway.rig import KEY, RunningGateway, reasons, recorded
 from tests.simulator import Record, Simulator, ToolCall, Unknown
 from tests.support import COMMAND, write_config
+from tests.support.gateway import KEY, RunningGateway, reasons, recorded
 
 from .third_party import require_isolation
 

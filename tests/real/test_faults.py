@@ -6,7 +6,7 @@ import pytest
 
 from promptfreeze_protocol import launcher
 from tests.support import start_daemon, write_config
-from tests.tasks.support import becomes, open_task, refused, write
+from tests.support.tasks import becomes, open_task, refused, write
 
 UNSHARE = ("unshare", "--user", "--map-root-user", "--mount")
 

@@ -7,11 +7,11 @@ import psutil
 import pytest
 
 from promptfreeze_protocol import launcher
-from tests.conversations.support import Chat
 from tests.inputs.trees import Link, skill, write
 from tests.simulator import CHAT, Reply, Simulator, ToolCall
 from tests.support import start_daemon, write_config
-from tests.tasks.support import open_task, refused
+from tests.support.conversations import Chat
+from tests.support.tasks import open_task, refused
 
 MIB = 2**20
 # orjson reserves address space of many times a message, and uses little of it.

@@ -3,8 +3,8 @@
 import pytest
 
 from promptfreeze_protocol.models.inputs import Inputs
-from tests.conversations.support import PDF, refusal
 from tests.simulator import ANTHROPIC, APIS
+from tests.support.conversations import PDF, refusal
 
 from .llama import MODEL, llama_server
 

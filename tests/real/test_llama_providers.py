@@ -3,7 +3,7 @@
 import pytest
 
 from promptfreeze.adapters.http import Sender
-from promptfreeze.core.exchange import Kernel, Shown
+from promptfreeze.core.request import Kernel, ModelMessage
 from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import ToolCallPart
 from promptfreeze_protocol.models.tasks import PromptTool
@@ -31,7 +31,7 @@ async def ask(chat: Conversation):
     request = chat.compiler.compile(chat.kernel, chat.history, chat.spec())
     reply = await sender.send(route, request.url, request.headers, request.body, key=None, stall_seconds=500)
     await sender.close()
-    chat.history.append(Shown("assistant", reply.parts, Origin(api=route.api, model=route.model)))
+    chat.history.append(ModelMessage("assistant", reply.parts, Origin(api=route.api, model=route.model)))
     return reply
 
 

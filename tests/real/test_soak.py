@@ -11,10 +11,10 @@ from typing import NamedTuple
 import psutil
 
 from promptfreeze_protocol.client import Client
-from tests.conversations.support import KERNEL, Chat
 from tests.simulator import APIS, Simulator, text_of
+from tests.support.conversations import KERNEL, Chat
 from tests.support.stdio import HANG_SECONDS
-from tests.tasks.support import skill, write
+from tests.support.tasks import skill, write
 
 CLIENTS = 50
 TASKS_EACH = 10

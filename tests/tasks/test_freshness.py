@@ -7,12 +7,11 @@ import subprocess
 
 import pytest
 
-from promptfreeze.core.input_table import INPUTS
+from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.tasks import FreshnessChanged, TasksChanged
 from tests.support import in_process_daemon, kill_daemon, wait_for, write_config
-
-from .support import SONNET, becomes, changed, open_task, skill, write
+from tests.support.tasks import SONNET, becomes, changed, open_task, skill, write
 
 OPENAI = {"provider": "openai", "model": "gpt-6.1-sol", "api": "openai-responses"}
 # For each row of the input table: new inputs, or a file to write.

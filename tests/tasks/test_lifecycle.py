@@ -10,8 +10,7 @@ import pytest
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.tasks import TasksChanged
 from tests.support import Clock, in_process_daemon, kill_daemon, wait_for, write_config
-
-from .support import open_task, refused, write
+from tests.support.tasks import open_task, refused, write
 
 ROUTES = '[routes.main]\nprovider = "anthropic"\nmodel = "claude-sonnet-5-5"\n[defaults]\nroute = "main"\n'
 

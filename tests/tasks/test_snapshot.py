@@ -5,11 +5,10 @@ import shutil
 
 import pytest
 
-from promptfreeze.core import snapshot as snapshots
+from promptfreeze.core.prompt import snapshot as snapshots
 from promptfreeze_protocol.client import Client
 from tests.support import in_process_daemon, kill_daemon, write_config
-
-from .support import SONNET, open_task, refused, skill, write
+from tests.support.tasks import SONNET, open_task, refused, skill, write
 
 SCHEMA = {
     "type": "object",

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.server.decoding import MAX_DEPTH, decode, find_id
+from promptfreeze.server.rpc.json_frames import MAX_DEPTH, decode, find_id
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.framing import MAX_FRAME_BYTES, FrameReader, encode_frame
 

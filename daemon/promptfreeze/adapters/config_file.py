@@ -9,13 +9,12 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
+from promptfreeze.core.config import Config
+from promptfreeze.core.inputs.documents import LONG_DOTTED_KEY
+from promptfreeze.core.prompt.effective_inputs import chosen_conventions, effective_inputs, name_choices
+from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs
-
-from ..core.config import Config
-from ..core.documents import LONG_DOTTED_KEY
-from ..core.settings import chosen_conventions, effective_inputs, name_choices
-from ..providers.routes import resolve_route
 
 MOST_BYTES = 4 * 2**20
 MAX_DEPTH = 64

@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
+from promptfreeze.core.request import Failure, Reply
+from promptfreeze.core.routes import Route
+from promptfreeze.providers.addressing import auth_headers
+from promptfreeze.providers.catalog.routes import origin
+from promptfreeze.providers.compile.content import json_object
+from promptfreeze.providers.decode.decoder import Decoder, read_error, read_response, reply_events
+from promptfreeze.providers.decode.sse import LONGEST_EVENT, TooLong
 from promptfreeze_protocol import VERSION
 from promptfreeze_protocol.errors import Reason
 from promptfreeze_protocol.models.requests import GenerateEvent
-
-from ..core.exchange import Failure, Reply
-from ..core.routes import Route
-from ..providers.addressing import auth_headers
-from ..providers.content import json_object
-from ..providers.decoding import Decoder, read_error, read_response, reply_events
-from ..providers.routes import origin
-from ..providers.sse import LONGEST_EVENT, TooLong
 
 if TYPE_CHECKING:
     from ssl import SSLContext

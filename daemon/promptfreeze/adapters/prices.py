@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from promptfreeze.core.cache.pricing import MILLION, Rates, Tariff
+from promptfreeze.core.config import RouteConfig
+from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.usage import Usage
-
-from ..core.config import RouteConfig
-from ..core.cost import MILLION, Rates, Tariff
-from ..core.routes import Route
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from promptfreeze.core.config import Config
 from promptfreeze_protocol import PROTOCOL_VERSION, VERSION
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.methods import Method, Methods
@@ -13,23 +14,22 @@ from promptfreeze_protocol.models.base import Empty, JsonObject, Params
 from promptfreeze_protocol.models.daemon import DaemonStatus, WorkspaceStatus
 from promptfreeze_protocol.models.tasks import Problem, Routes
 
-from ..core.config import Config
-from .branches import BranchCases
-from .conversations import ConversationCases
-from .generation import Generation
-from .imports import Imports
-from .observed import ObservedCases
-from .probes import ProbeCases
-from .prompts import PromptCases
-from .requests import Requests
-from .rewrites import RewriteCases
+from .cache.handlers import SpendingCases
+from .observed.handlers import ObservedCases
+from .probes.handlers import ProbeCases
+from .requests.generate import Generation
+from .requests.outcome import Outcomes
+from .requests.prepare import Requests
 from .sessions import Call, Handler, Session
-from .settlements import Settlements
-from .snapshots import Snapshots
-from .spending import SpendingCases
 from .state import State
-from .tasks import TaskCases
-from .turns import Turns
+from .tasks.handlers import TaskCases
+from .tasks.prompt_handlers import PromptCases
+from .tasks.snapshots import Snapshots
+from .threads.forks import BranchCases
+from .threads.handlers import ConversationCases
+from .threads.import_messages import Imports
+from .threads.rewrites import RewriteCases
+from .threads.turns import Turns
 
 
 class App:
@@ -38,7 +38,7 @@ class App:
         self.stop_requested = asyncio.Event()
         self._started_at = clock()
         self._running_commands: dict[str, Call] = {}
-        snapshots, settlements = Snapshots(state), Settlements(state)
+        snapshots, settlements = Snapshots(state), Outcomes(state)
         turns, requests = Turns(state, snapshots), Requests(state, snapshots)
         tasks, prompts, spending = (
             TaskCases(state, snapshots),

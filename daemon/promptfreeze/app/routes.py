@@ -5,19 +5,19 @@ from collections.abc import Callable
 from attrs import evolve
 from cachetools import LRUCache
 
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.routes import ProbeStore
+from promptfreeze.core.config import Config
+from promptfreeze.core.probes.evidence import ProbeEvidence, rank, rolled_out
+from promptfreeze.core.prompt.effective_inputs import name_choices
+from promptfreeze.core.routes import Route
+from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import RouteSpec
 from promptfreeze_protocol.models.tasks import Routes
 
-from ..adapters.database import Database
-from ..adapters.probe_store import ProbeStore
-from ..core.config import Config
-from ..core.probe_evidence import ProbeEvidence, rank, rolled_out
-from ..core.routes import Route
-from ..core.settings import name_choices
-from ..providers.routes import resolve_route
-from .ledger import Ledger
-from .user_config import UserConfig
+from .cache.ledger import Ledger
+from .config import UserConfig
 
 # After this long, a cache field that an endpoint refused is tried again.
 _REFUSAL_KEPT_SECONDS = 86_400

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from promptfreeze.adapters.store.commands import key_of
+from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.methods import TASKS_CHANGED, Method, Methods
 from promptfreeze_protocol.models.base import Command, JsonObject, Model, Params
 from promptfreeze_protocol.models.tasks import TasksChanged
 
-from ..adapters.command_store import key_of
-from ..core.snapshot import TaskRecord
 from .state import State
 from .uris import workspace_root
 

@@ -3,26 +3,26 @@
 from collections.abc import Callable
 from secrets import token_hex
 
+from promptfreeze.adapters.http import Sender
+from promptfreeze.adapters.store.commands import CommandStore
+from promptfreeze.adapters.store.context_file import ContextFiles
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.tasks import Task
 
-from ..adapters.command_store import CommandStore
-from ..adapters.context_file import ContextFiles
-from ..adapters.database import Database
-from ..adapters.http import Sender
-from ..adapters.task_store import TaskStore
-from ..adapters.thread_store import ThreadStore
-from ..core.snapshot import TaskRecord
-from .assessor import Assessor
 from .background import Background
-from .board import Board
-from .histories import Histories
-from .keep_warm import KeepWarm
-from .ledger import Ledger
+from .cache.keep_warm import KeepWarm
+from .cache.ledger import Ledger
+from .config import UserConfig
+from .requests.runs import Runs
 from .routes import RouteBook
-from .runs import Runs
-from .user_config import UserConfig
+from .tasks.freshness import FreshnessChecker
+from .tasks.publisher import Publisher
+from .threads.history_cache import HistoryCache
 from .workspaces import Workspaces
 
 
@@ -42,12 +42,12 @@ class State:
         self.ledger = Ledger(self.db, clock, lambda: self.config.current)
         self.routes = RouteBook(self.db, self.config, self.ledger, clock)
         self.workspaces = Workspaces(self.config, self.background, self._workspace_changed)
-        self.assessor = Assessor(self.tasks, self.config, self.routes, self.workspaces)
-        self.histories = Histories(self.db, self.threads)
+        self.assessor = FreshnessChecker(self.tasks, self.config, self.routes, self.workspaces)
+        self.histories = HistoryCache(self.db, self.threads)
         self.keep_warm = KeepWarm(
             self.db, self.ledger, clock, lambda: self.config.current, self._task_changed
         )
-        self.board = Board(
+        self.board = Publisher(
             self.tasks,
             self.assessor,
             self.workspaces,

@@ -14,15 +14,15 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from promptfreeze.adapters.files.scanner import Scanner, ScanResult
+from promptfreeze.adapters.files.watcher import Watcher
+from promptfreeze.core.inputs.sources import Scan, Skipped
+from promptfreeze.core.prompt.sections import WorkspaceInputs
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Problem
 
-from ..adapters.scanner import Scanner, ScanResult
-from ..adapters.watcher import Watcher
-from ..core.sections import Library
-from ..core.sources import Scan, Skipped
 from .background import Background, Debouncer
-from .user_config import UserConfig
+from .config import UserConfig
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Workspace:
         self._on_change = on_change
         self._scanner = Scanner(Path(root))
         self._scanning = threading.Lock()
-        self._libraries: dict[Conventions, Library] = {}
+        self._libraries: dict[Conventions, WorkspaceInputs] = {}
         self._wanted: set[Conventions] = set()
         self._debouncer = Debouncer(self.check_soon)
         self._watcher: Watcher | None = None
@@ -71,13 +71,13 @@ class Workspace:
                 Reason.WORKSPACE_NOT_FOUND, f"The workspace {self.root[:500]} is not an existing folder."
             )
 
-    def library(self, conventions: Conventions) -> Library:
+    def library(self, conventions: Conventions) -> WorkspaceInputs:
         """The latest scan. Callers `check` or `load` first, so that scanning here is rare."""
         if conventions not in self._libraries:
             self._wanted.add(conventions)
             with self._scanning:
                 scan = self._scanner.scan(conventions, self._config.allowed_folders).scan
-            self._libraries[conventions] = Library(scan)
+            self._libraries[conventions] = WorkspaceInputs(scan)
             self.check_soon()
         return self._libraries[conventions]
 
@@ -147,7 +147,7 @@ class Workspace:
         for conventions, result in results.items():
             known = self._libraries.get(conventions)
             if known is None or known.scan != result.scan:
-                self._libraries[conventions], changed = Library(result.scan), True
+                self._libraries[conventions], changed = WorkspaceInputs(result.scan), True
         elapsed = (time.perf_counter() - started) * 1000
         logger.debug("[PromptInputWatcherPerf] scan %.1f ms, %d watches", elapsed, self.watch_count)
         if changed:

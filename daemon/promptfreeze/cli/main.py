@@ -13,7 +13,7 @@ from promptfreeze_protocol.errors import Refusal
 
 from .output import Exit, print_refusal
 
-# `name` is `promptfreeze.cli.<name>:command`. The summaries stand here so that --help imports none of them.
+# `name` is `commands.<name>:command`. The summaries stand here so that --help imports none of them.
 COMMANDS = {
     "The frozen prompt": {
         "watch": "See a workspace's tasks live, and refresh them.",
@@ -53,7 +53,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = importlib.import_module(f"{__package__}.{cmd_name.replace('-', '_')}")
+        module = importlib.import_module(f"{__package__}.commands.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
 

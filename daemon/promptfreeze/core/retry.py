@@ -1,6 +1,6 @@
 """When to send a failed request again."""
 
-from .exchange import Failure
+from .request import Failure
 
 MAX_TRIES = 3
 _FIRST_DELAY = 0.5

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from yarl import URL
 
-from .forwarder import OWN_NAMES
+from .proxy.forwarder import OWN_NAMES
 
 _COMMANDS = {("promptfreeze", "run"), ("promptfreeze", "gateway")}
 

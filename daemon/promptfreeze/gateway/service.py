@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from promptfreeze.core.wording import plural
 from promptfreeze_protocol.errors import Reason, Refusal
 
-from ..core.wording import plural
 from .chains import is_gateway
-from .forwarder import Forwarder
-from .tap import Tap
-from .upstream import Upstream
+from .proxy.forwarder import Forwarder
+from .proxy.tap import Tap
+from .proxy.upstream import Upstream
 
 
 class Gateway:

@@ -2,10 +2,9 @@
 
 import re
 
+from promptfreeze.core.routes import Route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import RequestParams
-
-from ..core.routes import Route
 
 _BETA = re.compile(r"[\w.,-]+", re.ASCII)
 

@@ -9,7 +9,7 @@ from promptfreeze_protocol.models.requests import GenerateEvent
 from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Diagnosis
 
-from .content import json_object
+from .compile.content import json_object
 
 TextKind = Literal["text", "reasoning"]
 

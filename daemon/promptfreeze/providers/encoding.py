@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple, Protocol
 
 import orjson
 
+from promptfreeze.core.request import Kernel, RequestSpec
+from promptfreeze.core.routes import Facts, Route
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams, Tool
 from promptfreeze_protocol.models.parts import InputPart, Part, TextPart
 
-from ..core.exchange import Kernel, RequestSpec
-from ..core.routes import Facts, Route
-from .content import joined_text
-from .schemas import tool_schema
+from .compile.content import joined_text
+from .compile.schemas import tool_schema
 
 Role = Literal["system", "user", "assistant", "tool"]
 

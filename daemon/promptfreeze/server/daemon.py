@@ -18,7 +18,7 @@ from promptfreeze_protocol.address import TOKEN_BYTES, Address
 from promptfreeze_protocol.framing import READ_BYTES
 from promptfreeze_protocol.home import Home
 
-from .connection import Connection
+from .rpc.connection import Connection
 
 log = logging.getLogger(__name__)
 _HANDSHAKE_SECONDS = 10

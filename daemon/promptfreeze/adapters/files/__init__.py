@@ -1,0 +1,1 @@
+"""Reading and watching a workspace's input files."""

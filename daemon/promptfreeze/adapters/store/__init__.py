@@ -1,0 +1,1 @@
+"""The SQLite database, and the readable copy of each snapshot."""

@@ -1,0 +1,52 @@
+"""Observed conversations, in the database."""
+
+from cachetools import LRUCache
+
+from promptfreeze.core.observed.matching import Conversation
+from promptfreeze_protocol.models.usage import Attempt
+
+from . import records
+from .database import Database
+
+_MOST_CANDIDATES = 32
+
+
+class ConversationStore:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._loaded: LRUCache[str, Conversation] = LRUCache(2 * _MOST_CANDIDATES)
+        db.on_rollback(self._loaded.clear)
+
+    def get(self, task_id: str) -> Conversation:
+        if task_id not in self._loaded:
+            [(record,)] = self._db.query("SELECT record FROM conversations WHERE task_id = ?", task_id)
+            self._loaded[task_id] = records.load(record, Conversation)
+        return self._loaded[task_id]
+
+    def with_key(self, workspace: str, key: str | None) -> list[Conversation]:
+        """Latest first. Those of agents that send no ids share the key None."""
+        rows = self._db.query(
+            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE key IS ? AND workspace = ? "
+            "ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
+            *(key, workspace, _MOST_CANDIDATES),
+        )
+        return records.readable(self.get, (task_id for (task_id,) in rows))
+
+    def idle_since(self, workspace: str, time: float) -> list[tuple[str, float]]:
+        """The open tasks that have not been used since then, with their last use."""
+        return self._db.query(
+            "SELECT id, updated_at FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
+            "AND updated_at < ? AND NOT closed",
+            *(workspace, time),
+        )
+
+    def put(self, conversation: Conversation, key: str | None) -> None:
+        self._db.write(
+            "INSERT INTO conversations VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
+            *(conversation.task_id, key, records.dump(conversation)),
+        )
+        self._loaded[conversation.task_id] = conversation
+
+    def recorded(self, attempt_id: str) -> Attempt | None:
+        rows = self._db.query("SELECT record FROM attempts WHERE id = ?", attempt_id)
+        return records.load(rows[0][0], Attempt) if rows else None

@@ -1,0 +1,70 @@
+"""The queries behind a report. They run in a worker thread, on a connection of their own."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from attrs import frozen
+
+from promptfreeze.core.cache.keep_warm import DAY_SECONDS, Turn
+from promptfreeze.core.cache.report import Cell
+from promptfreeze.core.cache.totals import Totals
+from promptfreeze.core.routes import Route
+from promptfreeze_protocol.models.reports import ReportParams
+
+from . import records
+from .attempts import IS_TURN, TURN_COLUMNS
+from .database import Database
+
+_CELLS = """
+    SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
+        iif(purpose = 'ping', 'ping', reason) AS cause, count(*), count(*) - count(cost),
+        total(prompt_tokens) FILTER (WHERE read_tokens IS NOT NULL), total(read_tokens),
+        total(lost_tokens), total(cost), total(lost_cost), total(saved)
+    FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, cause
+"""
+_SELECTED = """
+    started_at >= :since
+    AND (:workspace IS NULL OR task_id IN (SELECT id FROM tasks WHERE workspace = :workspace))
+"""
+
+
+@frozen
+class Recorded:
+    cells: list[Cell]
+    routes: dict[int, Route]
+    turns: dict[tuple[int, bool], list[Turn]]
+    """By route, and by whether their TTL was ours to choose."""
+
+
+def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
+    offset = params.utc_offset_minutes * 60
+    today = (now + offset) // DAY_SECONDS
+    since = (today + 1 - params.days) * DAY_SECONDS - offset if params.days else float("-inf")
+    values = {"offset": offset, "since": since, "workspace": params.workspace}
+    with db.reader() as reader:
+        reader.execute("BEGIN")
+        cells = reader.execute(_CELLS.format(selected=_SELECTED), values).fetchall()
+        routes = reader.execute("SELECT id, record FROM attempt_routes").fetchall()
+        rows = reader.execute(
+            f"SELECT route_id, can_choose_ttl, {TURN_COLUMNS} FROM attempts NOT INDEXED WHERE {IS_TURN} "
+            f"AND route_id IS NOT NULL AND (can_ping OR can_choose_ttl) AND {_SELECTED} ORDER BY seq",
+            values,
+        ).fetchall()
+    turns: dict[tuple[int, bool], list[Turn]] = defaultdict(list)
+    for row in rows:
+        turns[row[:2]].append(row[2:])
+    return Recorded(
+        list(map(Cell._make, cells)), {key: records.load(record, Route) for key, record in routes}, turns
+    )
+
+
+def describe_tasks(db: Database, task_ids: list[str]) -> tuple[dict[str, str], bool]:
+    """Each task's folder name, and whether one of them ran on a subscription."""
+    rows = db.query(
+        "SELECT id, workspace, accounts.record FROM tasks JOIN accounts ON task_id = id "
+        f"WHERE id IN ({', '.join('?' * len(task_ids))})",
+        *task_ids,
+    )
+    folders = {task_id: Path(workspace).name for task_id, workspace, _ in rows}
+    accounts = records.readable(lambda row: records.load(row[2], Totals), rows)
+    return folders, any(account.subscription for account in accounts)

@@ -1,0 +1,231 @@
+"""Keeps a paused conversation's cache alive, by pings or a longer TTL, as far as the user has consented."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from attrs import define, evolve
+
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.pings import PingStore
+from promptfreeze.core.cache import keep_warm
+from promptfreeze.core.cache.pricing import Tariff, bill
+from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.core.config import Config, KeepWarmConfig
+from promptfreeze.core.routes import Facts, Route
+from promptfreeze_protocol.models import usage
+
+from .ledger import Ledger
+
+log = logging.getLogger(__name__)
+Ping = Callable[[], Awaitable[SentRequest | None]]
+
+_REPLAYED_TURNS = 4_000
+_TURNS_BETWEEN_REPLAYS = 100
+_SECONDS_BETWEEN_REPLAYS = 3_600
+# Timers stand still while a laptop sleeps, so the wall clock is looked at this often.
+_LONGEST_WAIT_SECONDS = 10.0
+# A ping sent later than this before expiry might arrive after it, and pay for a write.
+_LAST_CHANCE_SECONDS = 5.0
+_CLOCK_JITTER_SECONDS = 1.0
+
+
+@define(eq=False)
+class _Pause:
+    """One thread, from the end of a turn until its next request."""
+
+    task_id: str
+    thread_id: str
+    ping: Ping
+    ttl_seconds: float
+    touched_at: float
+    pings_left: int
+    ping_cost: float
+    spent: float = 0.0
+    is_pinging: bool = False
+
+    @property
+    def due_at(self) -> float:
+        return self.touched_at + keep_warm.ping_interval(self.ttl_seconds)
+
+    def is_too_late(self, now: float) -> bool:
+        return now > self.touched_at + self.ttl_seconds - min(_LAST_CHANCE_SECONDS, self.ttl_seconds / 30)
+
+
+class KeepWarm:
+    def __init__(
+        self,
+        db: Database,
+        ledger: Ledger,
+        clock: Callable[[], float],
+        config: Callable[[], Config],
+        on_change: Callable[[str], None],
+    ) -> None:
+        self._db, self._ledger, self._store = db, ledger, PingStore(db)
+        self._clock, self._config, self._on_change = clock, config, on_change
+        self._pauses: dict[str, _Pause] = {}
+        self._pinging: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._last_seen = clock()
+        self._choices: dict[tuple[Tariff, Facts, KeepWarmConfig], keep_warm.Choice] = {}
+        self._chosen_at = self._last_seen
+        self._turns = self._turns_when_chosen = 0
+
+    def long_ttl(self, task_id: str, route: Route | None) -> bool:
+        consent = self._config().keep_warm
+        if not (consent.long_ttl and route and route.rollout == "enabled" and route.facts.long_ttl_seconds):
+            return False
+        account = self._ledger.store.account(task_id)
+        if account.warm_until and self._clock() < account.warm_until:
+            return account.long_ttl
+        return self._choice(route).long_ttl
+
+    def arm(self, sending: SentRequest, ping: Ping) -> None:
+        """Call this once a completed turn is in the ledger."""
+        thread_id, route = sending.thread_id or sending.task_id, sending.route
+        self._turns += 1
+        self.disarm(thread_id)
+        if not (self._config().keep_warm.pings and route):
+            return
+        turn = self._ledger.store.turn(sending.attempt_id)
+        if not turn or turn.footprint.warm_until is None or not _reports_cache(sending):
+            return
+        left = turn.footprint
+        rates = self._ledger.tariff(route, sending.started_at, sending.usage).at(left.prompt_tokens)
+        cost = bill((left.tokens, rates.read), (left.prompt_tokens - left.tokens, rates.input))
+        pings = self._choice(route).by_ttl[left.long_ttl].pings(left.in_fork)
+        if pings and cost is not None and left.ttl_seconds:
+            self._now()
+            self._pauses[thread_id] = _Pause(
+                sending.task_id, thread_id, ping, left.ttl_seconds, left.touched_at, pings, cost
+            )
+            self._set_timer()
+
+    def disarm(self, thread_id: str) -> None:
+        if self._pauses.pop(thread_id, None):
+            self._set_timer()
+
+    def set_paused(self, task_id: str, paused: bool) -> None:
+        self._store.set_paused(task_id, paused)
+
+    def status(self, task_id: str) -> usage.KeepWarm | None:
+        if not self._config().keep_warm.pings:
+            return None
+        account = self._ledger.store.account(task_id)
+        return usage.KeepWarm(
+            paused=self._store.is_paused(task_id),
+            pings=account.pings,
+            spent=account.ping_cost,
+            saved=account.saved_by_pings - account.ping_cost,
+        )
+
+    async def tick(self) -> None:
+        """Sends the pings that are due, and waits for all that are under way."""
+        self._start_due()
+        if self._pinging:
+            await asyncio.wait(self._pinging)
+
+    async def close(self) -> None:
+        self._pauses.clear()
+        self._set_timer()
+        for task in self._pinging:
+            task.cancel()
+        await asyncio.gather(*self._pinging, return_exceptions=True)
+
+    def _start_due(self) -> None:
+        now = self._now()
+        for pause in list(self._pauses.values()):
+            if pause.is_pinging:
+                continue
+            if pause.is_too_late(now) or not self._config().keep_warm.pings:
+                self._end(pause)
+            elif now >= pause.due_at:
+                pause.is_pinging = True
+                task = asyncio.create_task(self._run(pause))
+                self._pinging.add(task)
+                task.add_done_callback(self._pinging.discard)
+        self._set_timer()
+
+    async def _run(self, pause: _Pause) -> None:
+        try:
+            goes_on = self._store.is_paused(pause.task_id) or await self._ping(pause)
+        except Exception as error:
+            # Only the kind is logged: an HTTP error's text may hold a key.
+            log.warning("Keep-warm for task %s stopped: %s", pause.task_id, type(error).__name__)
+            goes_on = False
+        pause.is_pinging = False
+        if not goes_on:
+            self._end(pause)
+        self._set_timer()
+
+    async def _ping(self, pause: _Pause) -> bool:
+        """Whether another ping may follow. A reservation stands unless the true cost becomes known."""
+        caps = self._config().keep_warm
+        is_wanted = self._pauses.get(pause.thread_id) is pause and self._store.has_task(pause.task_id)
+        if not is_wanted or pause.spent + pause.ping_cost > caps.gap_cap_usd:
+            return False
+        with self._db.transaction():
+            payment = self._store.reserve(pause.ping_cost, caps.daily_cap_usd, self._clock())
+        if payment is None:
+            return False
+        sending = await pause.ping()
+        with self._db.transaction():
+            if sending is None:
+                self._store.settle(payment, 0.0)
+                return False
+            cost = self._ledger.price(sending)
+            if cost is not None:
+                self._store.settle(payment, cost)
+            if not self._store.has_task(pause.task_id):
+                return False
+            self._ledger.record(evolve(sending, purpose="ping"))
+        self._on_change(pause.task_id)
+        used = sending.usage
+        if cost is None or used is None or 2 * (used.read_tokens or 0) <= used.prompt_tokens:
+            return False
+        pause.touched_at, pause.ping_cost = sending.started_at, max(cost, pause.ping_cost)
+        pause.spent += cost
+        pause.pings_left -= 1
+        return pause.pings_left > 0
+
+    def _end(self, pause: _Pause) -> None:
+        if self._pauses.get(pause.thread_id) is pause:
+            del self._pauses[pause.thread_id]
+
+    def _now(self) -> float:
+        """Once the clock has been set back, no entry's age is known, and a ping might pay for a write."""
+        now = self._clock()
+        if now < self._last_seen - _CLOCK_JITTER_SECONDS:
+            self._pauses.clear()
+        self._last_seen = now
+        return now
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if due := [pause.due_at for pause in self._pauses.values() if not pause.is_pinging]:
+            wait = min(due) - self._clock()
+            # A paused task stays overdue until it expires or is resumed.
+            wait = min(wait, _LONGEST_WAIT_SECONDS) if wait > 0 else 1.0
+            self._timer = asyncio.get_running_loop().call_later(wait, self._start_due)
+
+    def _choice(self, route: Route) -> keep_warm.Choice:
+        now, consent = self._clock(), self._config().keep_warm
+        # A young record changes with every turn, and is quick to replay.
+        allowed_turns = min(_TURNS_BETWEEN_REPLAYS, self._turns_when_chosen // 2)
+        is_old = abs(now - self._chosen_at) > _SECONDS_BETWEEN_REPLAYS
+        if is_old or self._turns - self._turns_when_chosen > allowed_turns:
+            self._choices.clear()
+            self._chosen_at, self._turns_when_chosen = now, self._turns
+        tariff, facts = self._ledger.tariff(route, now), route.facts
+        key = (tariff, facts, consent)
+        if key not in self._choices:
+            # The pace is the user's, whatever the route; only the prices and TTLs are this route's.
+            history = keep_warm.summarise(self._ledger.store.recent_turns(_REPLAYED_TURNS), facts, now)
+            self._choices[key] = keep_warm.choose(history, tariff, facts, consent)
+        return self._choices[key]
+
+
+def _reports_cache(sending: SentRequest) -> bool:
+    return sending.usage is not None and sending.usage.read_tokens is not None

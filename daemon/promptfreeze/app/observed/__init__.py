@@ -1,0 +1,1 @@
+"""Tasks of agents that build their own requests."""

@@ -1,0 +1,213 @@
+"""Turns what a gateway saw into observed tasks, with their health, explanations and cost."""
+
+import asyncio
+from functools import partial
+from secrets import token_hex
+
+from attrs import evolve
+
+from promptfreeze.adapters.store.observed import ConversationStore
+from promptfreeze.app.sessions import Call, Session
+from promptfreeze.app.state import State, new_id
+from promptfreeze.app.tasks.publisher import TaskStatus
+from promptfreeze.app.uris import workspace_root
+from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.core.hashing import digest
+from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
+from promptfreeze.core.observed import matching
+from promptfreeze.core.observed.freshness import compare_sent
+from promptfreeze.core.observed.matching import Conversation
+from promptfreeze.core.prompt.freshness import FRESH
+from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
+from promptfreeze.core.request import CONTRACT_VERSION
+from promptfreeze.core.routes import Route
+from promptfreeze.core.threads.prefix_check import repeat_of
+from promptfreeze.core.threads.records import ThreadRecord
+from promptfreeze.providers.compile.compiler import eligibility_of
+from promptfreeze_protocol.methods import PING_REQUESTED
+from promptfreeze_protocol.models.base import Empty
+from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
+from promptfreeze_protocol.models.observed import (
+    Observed,
+    ObservedAnswer,
+    ObserveRequestParams,
+    PingRequested,
+    SettlePingParams,
+)
+from promptfreeze_protocol.models.usage import Attempt, Purpose
+
+from .routes import observed_route
+
+# A gateway gives up on a ping sooner than this.
+_PING_SECONDS = 180
+# No cache lasts longer.
+_OVER_AFTER_SECONDS = 12 * 3600
+
+
+class ObservedCases:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._store = ConversationStore(state.db)
+        self._pings: dict[str, asyncio.Future[ObservedAnswer | None]] = {}
+        state.board.standing["observed"] = self._standing
+
+    async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
+        state, root = self._state, workspace_root(seen.workspace)
+        state.config.reload()
+        route = observed_route(state, seen.api, seen.base_url, seen.model)
+        await state.ledger.ready()
+        if root in state.workspaces.watched:
+            # The agent may have read an edit that the watcher has yet to report.
+            await state.workspaces.get(root).check(DEFAULT_CONVENTIONS)
+        if earlier := self._store.recorded(seen.attempt_id):
+            return Observed(task_id=earlier.task_id, attempt=earlier)
+        with state.db.transaction():
+            conversation, purpose = self._place(root, seen)
+            sending, attempt = self._record(conversation, seen, purpose, route)
+        may_ping = self._keep_warm(call.session, sending, seen.can_ping and not conversation.is_subagent)
+        return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
+
+    async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
+        if (waiting := self._pings.get(params.ping_id)) and not waiting.done():
+            waiting.set_result(params.answer)
+        return Empty()
+
+    def _standing(self, task: TaskRecord) -> TaskStatus:
+        conversation = self._store.get(task.id)
+        route = observed_route(self._state, conversation.api, conversation.base_url, conversation.model)
+        # A subagent ends within its parent's turn, and nobody can act on its prompt afterwards.
+        if conversation.last is None or conversation.is_subagent:
+            return route, FRESH, None, []
+        workspace = self._state.workspaces.get(task.workspace)
+        scan = workspace.library(DEFAULT_CONVENTIONS).scan
+        return route, compare_sent(conversation.last.files, scan, workspace.uri_of), None, []
+
+    def _place(self, root: str, seen: ObserveRequestParams) -> tuple[Conversation, Purpose]:
+        """The conversation that the request belongs to, which may be new, and its part in it."""
+        speaker = seen.speaker
+        known = self._store.with_key(root, speaker.conversation)
+        parent: Conversation | None = None
+        if speaker.conversation:
+            found = next(iter(known), None)
+            if speaker.parent and not found:
+                parent = self._parent(root, seen)
+        elif not (found := matching.continued(known, seen.prompt)):
+            parent = matching.served(known, seen)
+            if parent and not seen.prompt.tool_count:
+                return parent, seen.purpose or "side"
+        found = found or self._start(root, seen, parent)
+        return found, matching.purpose_of(found, seen)
+
+    def _parent(self, root: str, seen: ObserveRequestParams) -> Conversation:
+        """A subagent may have its answer while the one that started it is still streaming."""
+        key = seen.speaker.parent
+        if known := self._store.with_key(root, key):
+            return known[0]
+        parent = self._start(root, seen, None)
+        self._store.put(parent, key)
+        self._state.announce(parent.task_id)
+        return parent
+
+    def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
+        state, now = self._state, self._state.clock()
+        self._close_finished(root)
+        is_subagent = parent is not None
+        task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
+        task = TaskRecord(
+            id=task_id,
+            workspace=root,
+            root_thread_id=new_id("thr"),
+            created_at=now,
+            snapshot=Snapshot(
+                _kernel_hash(seen), "task_start", now, CONTRACT_VERSION, {}, {}, Runtime(), RequestParams()
+            ),
+            inputs=Inputs(conventions=sorted(DEFAULT_CONVENTIONS)),
+            kind="observed",
+            title=f"{agent} {'subagent' if is_subagent else 'session'} {task_id[:4]}",
+            parent_id=parent.task_id if parent else None,
+        )
+        state.tasks.put(task, now)
+        state.threads.put(ThreadRecord(task.root_thread_id, task.id, now))
+        return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
+
+    def _close_finished(self, root: str) -> None:
+        """No agent says that a session is over, and each would be stale for good. A request reopens it."""
+        state = self._state
+        for task_id, used_at in self._store.idle_since(root, state.clock() - _OVER_AFTER_SECONDS):
+            if (task := state.tasks.readable(task_id)) and state.board.try_describe(task):
+                state.published(state.tasks.put(evolve(task, closed=True), used_at))
+
+    def _record(
+        self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route
+    ) -> tuple[SentRequest, Attempt]:
+        state, task = self._state, evolve(self._state.tasks.get(conversation.task_id), closed=False)
+        prompt = matching.whole_prompt(conversation, seen.prompt)
+        eligibility = eligibility_of(route.facts, matching.estimated_tokens(prompt), prompt.marked)
+        shape = matching.shape_of(conversation, prompt, purpose, eligibility)
+        blank = SentRequest(
+            attempt_id=seen.attempt_id,
+            task_id=task.id,
+            started_at=seen.answer.started_at,
+            route=route,
+            purpose=purpose,
+            thread_id=task.root_thread_id,
+            shape=shape,
+            subscription=seen.speaker.subscription,
+        )
+        sending = _answered(blank, seen.answer)
+        if purpose == "turn" and "compaction" in shape.breaks and not conversation.compacted:
+            state.ledger.reset_health(task.id)
+        attempt = state.ledger.record(sending)
+        if purpose == "compaction" and sending.outcome == "completed":
+            state.ledger.reset_health(task.id)
+            conversation = evolve(conversation, compacted=True)
+        elif purpose == "turn" and state.ledger.store.turn(attempt.id):
+            conversation = matching.after_turn(conversation, seen, prompt)
+            if task.snapshot.hash != (sent := _kernel_hash(seen)):
+                task = evolve(task, snapshot=evolve(task.snapshot, hash=sent, built_at=sending.started_at))
+        state.tasks.put(task, state.clock())
+        self._store.put(conversation, seen.speaker.conversation)
+        state.announce(task.id)
+        return sending, attempt
+
+    def _keep_warm(self, session: Session, sending: SentRequest, can_ping: bool) -> bool:
+        keep_warm, thread_id = self._state.keep_warm, sending.thread_id or sending.task_id
+        if sending.purpose == "side":
+            return False
+        keep_warm.disarm(thread_id)
+        is_possible = can_ping and sending.route is not None and sending.route.facts.can_prewarm
+        if not (is_possible and sending.purpose == "turn" and sending.outcome == "completed"):
+            return False
+        session.pinged_threads.add(thread_id)
+        keep_warm.arm(sending, partial(self._ping, session, sending))
+        return self._state.config.current.keep_warm.pings
+
+    async def _ping(self, session: Session, turn: SentRequest) -> SentRequest | None:
+        """Only the gateway has the request and its key."""
+        ping_id = new_id("att")
+        self._pings[ping_id] = asyncio.get_running_loop().create_future()
+        session.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())
+        try:
+            answer = await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
+        finally:
+            del self._pings[ping_id]
+        if answer is None or turn.shape is None:
+            return None
+        shape = repeat_of(turn.shape, turn.attempt_id)
+        ping = evolve(turn, attempt_id=ping_id, started_at=answer.started_at, purpose="ping", shape=shape)
+        return _answered(ping, answer.model_copy(update={"first_token_ms": None}))
+
+
+def _answered(sending: SentRequest, answer: ObservedAnswer) -> SentRequest:
+    return evolve(
+        sending,
+        outcome=answer.outcome,
+        usage=answer.usage,
+        raw_usage=answer.raw_usage,
+        diagnosis=answer.diagnosis,
+        first_token_ms=answer.first_token_ms,
+    )
+
+
+def _kernel_hash(seen: ObserveRequestParams) -> str:
+    return digest(seen.prompt.tools.hash + seen.prompt.system.hash)

@@ -1,0 +1,1 @@
+"""A request, from preparing it to its outcome."""

@@ -1,0 +1,1 @@
+"""Tasks, their snapshots, and telling clients about them."""

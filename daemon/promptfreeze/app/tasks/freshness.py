@@ -1,0 +1,127 @@
+"""Where a task stands against its current inputs. Nothing here writes."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from attrs import frozen
+from cachetools import LRUCache
+
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.app.background import Pacer
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.routes import RouteBook
+from promptfreeze.app.workspaces import Conventions, Workspaces
+from promptfreeze.core.config import Config
+from promptfreeze.core.prompt import freshness
+from promptfreeze.core.prompt.effective_inputs import chosen_conventions, effective_inputs
+from promptfreeze.core.prompt.input_table import Current, read_sections
+from promptfreeze.core.prompt.sections import Section, Sections
+from promptfreeze.core.prompt.snapshot import TaskRecord, digests_of, due_rebuild
+from promptfreeze.core.request import CONTRACT_VERSION
+from promptfreeze.core.routes import Route
+from promptfreeze_protocol.errors import Refusal
+from promptfreeze_protocol.models.inputs import Inputs
+from promptfreeze_protocol.models.tasks import BuildReason, Freshness, Problem
+
+
+@frozen(eq=False)
+class Assessment:
+    task: TaskRecord
+    current: Current
+    sections: Sections
+    told: Sections
+    freshness: Freshness
+    due: BuildReason | None
+    skipped: list[Problem]
+
+
+class FreshnessChecker:
+    def __init__(
+        self, tasks: TaskStore, config: UserConfig, routes: RouteBook, workspaces: Workspaces
+    ) -> None:
+        self._tasks = tasks
+        self._config = config
+        self._routes = routes
+        self._workspaces = workspaces
+        self._inputs: LRUCache[str, tuple[Config, Inputs, Inputs]] = LRUCache(1024)
+        self._tools: WeakValueDictionary[str, Section] = WeakValueDictionary()
+        self._assessments: LRUCache[str, Assessment] = LRUCache(1024)
+
+    def inputs(self, task: TaskRecord) -> Inputs:
+        config, known = self._config.current, self._inputs.get(task.id)
+        if known is None or known[0] is not config or known[1] is not task.inputs:
+            known = self._inputs[task.id] = (config, task.inputs, self.effective(task.inputs))
+        return known[2]
+
+    def effective(self, own: Inputs) -> Inputs:
+        with self._config.explaining():
+            return effective_inputs(self._config.current, own)
+
+    def route(self, task: TaskRecord) -> Route | None:
+        return self._route(self.inputs(task), task.snapshot.route_name)
+
+    def for_new_task(self, root: str, own: Inputs) -> Current:
+        inputs = self.effective(own)
+        library = self._workspaces.get(root).library(chosen_conventions(inputs))
+        return Current(inputs, self._route(inputs, None), library)
+
+    def assess(self, task: TaskRecord) -> Assessment:
+        """From the latest scan. Refuses if the task names a profile or a route that is gone."""
+        inputs, route, workspace = self.inputs(task), self.route(task), self._workspaces.get(task.workspace)
+        library = workspace.library(chosen_conventions(inputs))
+        known = self._assessments.get(task.id)
+        if known and not (known.current.inputs is inputs and known.current.route == route):
+            known = None
+        if known and known.task is task and known.current.library is library:
+            return known
+        current = Current(inputs, route, library)
+        sections = self._sharing_tools(read_sections(current, known.sections if known else None))
+        comparable = task.snapshot.contract_version == CONTRACT_VERSION
+        told = self._tasks.sections(task.snapshot.told)
+        assessment = self._assessments[task.id] = Assessment(
+            task=task,
+            current=current,
+            sections=sections,
+            told=told,
+            freshness=freshness.compare(told, sections, workspace.uri_of)
+            if comparable
+            else freshness.UNKNOWN,
+            due=due_rebuild(task, digests_of(sections)),
+            skipped=workspace.skipped(library.scan),
+        )
+        return assessment
+
+    async def check(self, root: str, task_ids: Iterable[str], *also: Conventions) -> None:
+        """Look at the config and the files again, since a watcher's event is only a hint."""
+        self._config.reload()
+        wanted, pacer = set(also), Pacer()
+        for task_id in task_ids:
+            with suppress(Refusal):
+                wanted.add(chosen_conventions(self.inputs(self._tasks.get(task_id))))
+            await pacer.breathe()
+        await self._workspaces.get(root).check(*wanted)
+
+    async def check_task(self, task: TaskRecord) -> None:
+        await self.check(task.workspace, [task.id])
+
+    async def check_workspace(self, root: str) -> None:
+        await self.check(root, [each.id for each in self._tasks.listed(root)])
+
+    async def load(self, task: TaskRecord) -> None:
+        """Enough for `assess`, without touching the disk if the workspace is being watched."""
+        await self._workspaces.get(task.workspace).load(chosen_conventions(self.inputs(task)))
+
+    def forget(self, task_id: str) -> None:
+        self._inputs.pop(task_id, None)
+        self._assessments.pop(task_id, None)
+
+    def _sharing_tools(self, sections: Sections) -> Sections:
+        """Tasks with equal tools hold one copy of them."""
+        return {
+            kind: self._tools.setdefault(section.digest, section) if kind == "tools" else section
+            for kind, section in sections.items()
+        }
+
+    def _route(self, inputs: Inputs, chosen_before: str | None) -> Route | None:
+        return None if inputs.route is None else self._routes.resolve(inputs.route, chosen_before)

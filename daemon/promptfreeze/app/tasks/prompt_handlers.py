@@ -1,0 +1,171 @@
+"""Getting, inspecting and refreshing a task's prompt."""
+
+import asyncio
+
+from promptfreeze.app.sessions import Call
+from promptfreeze.app.state import State
+from promptfreeze.core import task_view
+from promptfreeze.core.hashing import estimate_tokens
+from promptfreeze.core.prompt import freshness
+from promptfreeze.core.prompt.input_table import INPUTS
+from promptfreeze.core.prompt.rendering import document
+from promptfreeze.core.prompt.tool_profile import verdict
+from promptfreeze_protocol.models.inputs import Toggles
+from promptfreeze_protocol.models.tasks import (
+    CheckToolCallParams,
+    PreviewRefreshParams,
+    Prompt,
+    PromptContents,
+    PromptEntry,
+    RefreshParams,
+    RefreshPreview,
+    StrategyPreview,
+    Task,
+    TaskCommand,
+    TaskParams,
+    ToolVerdict,
+)
+
+from .freshness import Assessment
+from .snapshots import Snapshots
+
+
+class PromptCases:
+    def __init__(self, state: State, snapshots: Snapshots) -> None:
+        self._state = state
+        self._snapshots = snapshots
+
+    async def get(self, call: Call, params: TaskCommand) -> Prompt:
+        state = self._state
+        call.session.use(state.open_task(params.task_id))
+        route = (await self._assess(params.task_id)).current.route
+        task = self._snapshots.rebuild_if_due(state.open_task(params.task_id))
+        self._snapshots.restore_file(task)
+        snapshot, kernel = task.snapshot, self._snapshots.rendered(task.snapshot).kernel
+        return Prompt(
+            system=kernel.system,
+            tools=list(kernel.tools),
+            runtime=snapshot.runtime,
+            hash=snapshot.hash,
+            reason=snapshot.reason,
+            cache_key=self._snapshots.cache_key(task, route) if route else None,
+            amendments=list(snapshot.amendments),
+        )
+
+    async def inspect(self, call: Call, params: TaskParams) -> PromptContents:
+        state = self._state
+        task = state.managed_task(params.task_id)
+        sections, uri_of = (
+            state.tasks.sections(task.snapshot.built),
+            state.workspaces.get(task.workspace).uri_of,
+        )
+        amendments = [amendment.text for amendment in task.snapshot.amendments]
+        entries = [
+            PromptEntry(
+                kind=row.kind,
+                name=item.name,
+                uri=uri_of(item.path) if item.path else None,
+                listed=item.listed,
+                estimated_tokens=estimate_tokens(item.text),
+            )
+            for row in INPUTS
+            if row.place != "setting" and row.kind in sections
+            for item in sections[row.kind].items
+        ]
+        amended = [
+            PromptEntry(kind="amendment", name=f"amendment {number}", estimated_tokens=estimate_tokens(text))
+            for number, text in enumerate(amendments, start=1)
+        ]
+        tokens = self._snapshots.rendered(task.snapshot).tokens + sum(e.estimated_tokens for e in amended)
+        return PromptContents(
+            document=document(sections, amendments), entries=entries + amended, estimated_tokens=tokens
+        )
+
+    async def preview(self, call: Call, params: PreviewRefreshParams) -> RefreshPreview:
+        await self._state.ledger.ready()
+        assessment = await self._assess(params.task_id)
+        frozen, current = document(assessment.told), document(assessment.sections)
+        diff = await asyncio.to_thread(freshness.diff, frozen, current)
+        strategies, cache_expired = self._strategies(assessment, await _amendment(assessment))
+        return RefreshPreview(
+            diff=diff,
+            frozen=frozen,
+            current=current,
+            changes=assessment.freshness.changes,
+            strategies=[each for each in strategies if params.strategy in (None, each.strategy)],
+            cache_expired=cache_expired,
+        )
+
+    async def refresh(self, call: Call, params: RefreshParams) -> Task:
+        state = self._state
+        call.session.use(state.open_task(params.task_id))
+        assessment, amendment = await self._assess(params.task_id), None
+        while params.strategy == "append" and assessment.freshness.status != "unknown" and amendment is None:
+            amendment = await _amendment(assessment)
+            # Another client may have changed the task meanwhile.
+            if (latest := state.assessor.assess(state.tasks.get(params.task_id))) is not assessment:
+                assessment, amendment = latest, None
+
+        def change() -> Task:
+            state.open_task(params.task_id)
+            if amendment is not None:
+                return state.published(self._snapshots.amend(assessment, amendment))
+            reason = assessment.due if assessment.due == "capability_change" else "manual"
+            return state.published(self._snapshots.rebuild(assessment, reason))
+
+        return call.commit(params.task_id, change)
+
+    async def check_tool_call(self, call: Call, params: CheckToolCallParams) -> ToolVerdict:
+        state = self._state
+        task = state.managed_task(params.task_id)
+        state.config.reload()
+        toggles = state.assessor.inputs(task).toggles or Toggles()
+        return ToolVerdict(
+            verdict=verdict(params.name, self._snapshots.rendered(task.snapshot).tool_profile, toggles)
+        )
+
+    async def _assess(self, task_id: str) -> Assessment:
+        state = self._state
+        await state.assessor.check_task(state.managed_task(task_id))
+        return state.assessor.assess(state.tasks.get(task_id))
+
+    def _strategies(self, assessment: Assessment, amendment: str) -> tuple[list[StrategyPreview], bool]:
+        task, current = assessment.task, assessment.current
+        old, new = (
+            self._snapshots.rendered(task.snapshot),
+            self._snapshots.render(assessment.sections, current.runtime),
+        )
+        prices = self._state.ledger.price_refresh(
+            task,
+            current.route,
+            kept_tokens=old.tool_tokens if old.kernel.tools == new.kernel.tools else 0,
+            kernel_growth_tokens=new.tokens - old.tokens,
+            amendment_tokens=estimate_tokens(amendment),
+        )
+        misses = self._snapshots.changes_bytes(assessment) or freshness.splits_cache(assessment.freshness)
+        rewritten, rebuild_cost = (prices.rebuild_tokens, prices.rebuild_cost) if misses else (0, 0.0)
+        stays_stale = freshness.not_appendable(assessment.freshness)
+        carries = len(stays_stale) < len(assessment.freshness.changes)
+        rebuild = StrategyPreview(
+            strategy="rebuild",
+            label="Rebuild",
+            detail=task_view.rebuild_detail(misses, not prices.cache_expired, rewritten, rebuild_cost),
+            estimated_tokens=rewritten,
+            estimated_cost=rebuild_cost,
+        )
+        append = StrategyPreview(
+            strategy="append",
+            label="Append",
+            detail=task_view.append_detail(
+                carries, bool(stays_stale), not prices.cache_expired, prices.append_tokens, prices.append_cost
+            ),
+            available=carries,
+            estimated_tokens=prices.append_tokens,
+            estimated_cost=prices.append_cost,
+            stays_stale=stays_stale,
+        )
+        return [rebuild, append], prices.cache_expired
+
+
+async def _amendment(assessment: Assessment) -> str:
+    return await asyncio.to_thread(freshness.amendment_text, assessment.told, assessment.sections)

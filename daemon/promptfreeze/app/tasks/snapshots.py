@@ -1,0 +1,124 @@
+"""Building, rebuilding and amending a task's snapshot."""
+
+from functools import partial
+
+from attrs import evolve
+from cachetools import LRUCache
+
+from promptfreeze.app.state import State
+from promptfreeze.core.prompt import snapshot as snapshots
+from promptfreeze.core.prompt.freshness import splits_cache
+from promptfreeze.core.prompt.input_table import Current, read_sections
+from promptfreeze.core.prompt.rendering import Rendered, render
+from promptfreeze.core.prompt.sections import Sections
+from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
+from promptfreeze.core.routes import Route
+from promptfreeze.providers.compile.compiler import cache_key
+from promptfreeze_protocol.models.inputs import Runtime
+from promptfreeze_protocol.models.tasks import BuildReason
+
+from .freshness import Assessment
+
+_KEPT_TOKENS = 2_000_000
+
+
+class Snapshots:
+    """The methods that write need the caller's transaction."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._rendered: LRUCache[tuple[tuple[str, str], ...], Rendered] = LRUCache(
+            _KEPT_TOKENS, lambda rendered: min(rendered.tokens + 1_000, _KEPT_TOKENS)
+        )
+        self._cache_keys: LRUCache[tuple[str, str, str | None, Route], str | None] = LRUCache(256)
+
+    def rendered(self, snapshot: Snapshot) -> Rendered:
+        known = self._rendered.get(tuple(snapshot.built.items()))
+        return known or self.render(self._state.tasks.sections(snapshot.built), snapshot.runtime)
+
+    def render(self, sections: Sections, runtime: Runtime) -> Rendered:
+        # The runtime is among the sections, so their digests say it all.
+        key = tuple(snapshots.digests_of(sections).items())
+        return self._rendered.get(key) or self._rendered.setdefault(key, render(sections, runtime))
+
+    def cache_key(self, task: TaskRecord, route: Route) -> str | None:
+        namespace = task.snapshot.cache_namespace
+        key = (task.id + task.workspace, task.snapshot.hash, namespace, route)
+        if key not in self._cache_keys:
+            self._cache_keys[key] = cache_key(
+                route,
+                self.rendered(task.snapshot).kernel,
+                task_namespace=namespace or task.id,
+                workspace_namespace=namespace or task.workspace,
+            )
+        return self._cache_keys[key]
+
+    def first(self, current: Current) -> tuple[Snapshot, Sections]:
+        sections = read_sections(current)
+        prompt_hash = self.render(sections, current.runtime).hash
+        return snapshots.build(current, sections, prompt_hash, "task_start", self._state.clock()), sections
+
+    def rebuild(self, assessment: Assessment, reason: BuildReason) -> TaskRecord:
+        state, task, current = self._state, assessment.task, assessment.current
+        # A missing folder would otherwise look like one without rules.
+        state.workspaces.get(task.workspace).require_folder()
+        prompt_hash = self.render(assessment.sections, current.runtime).hash
+        snapshot = snapshots.build(
+            current,
+            assessment.sections,
+            prompt_hash,
+            reason,
+            state.clock(),
+            task.snapshot,
+            assessment.freshness,
+        )
+        if snapshot.epoch != task.snapshot.epoch or splits_cache(assessment.freshness):
+            state.stop_pings(task.id)
+        if snapshot.built.get("profile") != task.snapshot.built.get("profile"):
+            self.leave_profile(task.id)
+        return self.save(evolve(task, snapshot=snapshot, compacted_thread_id=None), assessment.sections)
+
+    def leave_profile(self, task_id: str) -> None:
+        """Its evidence, and the requests prepared under it, say nothing of the next profile."""
+        state = self._state
+        state.ledger.reset_health(task_id)
+        for thread in state.threads.with_requests(task_id):
+            if thread.request and not thread.request.acknowledged and thread.id not in state.runs:
+                state.threads.put(evolve(thread, request=None))
+
+    def amend(self, assessment: Assessment, text: str) -> TaskRecord:
+        task = assessment.task
+        self._state.workspaces.get(task.workspace).require_folder()
+        snapshot = snapshots.amended(task.snapshot, assessment.sections, text)
+        return self.save(evolve(task, snapshot=snapshot), assessment.sections)
+
+    def rebuild_if_due(self, task: TaskRecord) -> TaskRecord:
+        assessment = self._state.assessor.assess(task)
+        if assessment.due is None:
+            return task
+        with self._state.db.transaction():
+            if assessment.due == "post_compaction" and self._would_cost_another_thread(assessment):
+                return self.save(evolve(task, compacted_thread_id=None), {})
+            return self.rebuild(assessment, assessment.due)
+
+    def changes_bytes(self, assessment: Assessment) -> bool:
+        prompt_hash = self.render(assessment.sections, assessment.current.runtime).hash
+        return snapshots.changes_bytes(assessment.task.snapshot, prompt_hash)
+
+    def save(self, task: TaskRecord, sections: Sections) -> TaskRecord:
+        state = self._state
+        state.tasks.put(task, state.clock())
+        # An open request keeps the snapshot that it was frozen with.
+        frozen = [t.request.snapshot.digests for t in state.threads.with_requests(task.id) if t.request]
+        state.tasks.keep_sections(task.id, sections.values(), task.snapshot.digests.union(*frozen))
+        state.db.after_commit(partial(self.restore_file, task))
+        state.announce(task.id)
+        return task
+
+    def restore_file(self, task: TaskRecord) -> None:
+        self._state.context_files.restore(task, self.rendered(task.snapshot))
+
+    def _would_cost_another_thread(self, assessment: Assessment) -> bool:
+        task = assessment.task
+        others = self._state.ledger.warm_threads(task) - {task.compacted_thread_id}
+        return bool(others) and self.changes_bytes(assessment)

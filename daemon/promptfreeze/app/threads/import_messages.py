@@ -1,0 +1,106 @@
+"""`importMessages`: a whole history at once, or nothing of it."""
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+from attrs import evolve
+
+from promptfreeze.app.background import Pacer
+from promptfreeze.app.sessions import Call
+from promptfreeze.app.state import State
+from promptfreeze.core.threads import quotes
+from promptfreeze.core.threads.records import parts_of
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.parts import Part
+from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
+
+from .writer import ThreadWriter, change_thread, idle_log, thread_info
+
+_PARTS_OF_ROLE = {
+    "user": {"text", "image", "file", "quote"},
+    "assistant": {"text", "toolCall", "opaque"},
+    "tool": {"toolResult"},
+}
+
+
+class Imports:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    async def import_messages(self, call: Call, params: ImportMessagesParams) -> ThreadInfo:
+        """Messages are stored in batches, but belong to the thread only once it points at the last."""
+        state, pacer = self._state, Pacer()
+        log = idle_log(state, params.thread_id)
+        before = stored = log.thread
+        waiting = deque(enumerate(params.messages))
+
+        def adopt(current: ThreadWriter) -> ThreadInfo:
+            if current.thread.head_id != before.head_id:
+                message = f"Thread {before.id} changed during the import. Nothing was added: try again."
+                raise Refusal(Reason.THREAD_BUSY, message)
+            current.thread = evolve(
+                current.thread, head_id=stored.head_id, message_count=stored.message_count
+            )
+            state.threads.end_import(stored.head_id)
+            return thread_info(current.thread)
+
+        try:
+            while waiting:
+                await pacer.breathe()
+                idle_log(state, before.id)  # Its task may have been deleted meanwhile.
+                with state.db.transaction():
+                    _import_batch(log, waiting, pacer)
+                    state.threads.end_import(stored.head_id)
+                    if log.thread.head_id != before.head_id:
+                        state.threads.begin_import(log.thread.head_id, before.head_id)
+                stored = log.thread
+            return change_thread(state, call, before.id, adopt)
+        except BaseException:
+            self._take_back(stored.head_id, before.head_id)
+            raise
+
+    def take_back_interrupted(self) -> None:
+        """At start-up: what a crash or a full disk left of an import."""
+        for head_id, base_id in self._state.threads.unfinished_imports():
+            self._take_back(head_id, base_id)
+
+    def _take_back(self, head_id: str | None, base_id: str | None) -> None:
+        if head_id != base_id:
+            with suppress(Refusal), self._state.db.transaction():
+                self._state.threads.delete_chain(head_id, base_id)
+
+
+def _import_batch(log: ThreadWriter, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:
+    while waiting and not pacer.is_due():
+        index, message = waiting.popleft()
+        try:
+            _import(log, message)
+        except Refusal as refusal:
+            raise Refusal(refusal.reason, f"messages.{index}: {refusal.message}") from None
+
+
+def _import(log: ThreadWriter, imported: ImportedMessage) -> None:
+    parts: Sequence[Part] = [*imported.quotes, *parts_of(imported.content)]
+    results = [part for part in parts if part.type == "toolResult"]
+    # Anthropic's API puts results in a user's message.
+    if results and imported.role != "assistant":
+        log.check_results(results)
+        log.say("tool", results)
+        parts = [part for part in parts if part.type != "toolResult"]
+    if misplaced := {part.type for part in parts} - _PARTS_OF_ROLE[imported.role]:
+        raise Refusal(
+            Reason.INVALID_PARAMS, f"a {imported.role} message cannot hold a {min(misplaced)} part."
+        )
+    calls = [part for part in parts if part.type == "toolCall"]
+    if not all(call.name.strip() for call in calls):
+        raise Refusal(Reason.INVALID_PARAMS, "one of its tool calls has no name.")
+    if len({call.call_id for call in calls}) < len(calls):
+        raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
+    if parts and imported.role == "user":
+        quoted = [*log.origin(), *(part for part in parts if part.type == "quote")]
+        rest = [part for part in parts if part.type != "quote"]
+        parts = [*quotes.admit(quoted, log.facts), *rest] if quoted else rest
+    if parts:
+        log.interrupt_calls()
+        log.say(imported.role, parts, imported.origin)

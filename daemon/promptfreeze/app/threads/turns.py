@@ -1,0 +1,115 @@
+"""A user's turn, and the context that goes before it."""
+
+import asyncio
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from promptfreeze.app.sessions import Call
+from promptfreeze.app.state import State
+from promptfreeze.app.tasks.snapshots import Snapshots
+from promptfreeze.app.uris import within
+from promptfreeze.core.hashing import digest, estimate_tokens
+from promptfreeze.core.inputs import globs
+from promptfreeze.core.prompt.effective_inputs import chosen_conventions
+from promptfreeze.core.prompt.sections import applies, rule_text
+from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze.core.threads import quotes
+from promptfreeze.core.threads.records import Note, parts_of
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Toggles
+from promptfreeze_protocol.models.parts import Content, Part, QuotePart
+from promptfreeze_protocol.models.threads import Message, TurnContext
+
+from .writer import ThreadWriter, tokens_of
+
+
+@frozen
+class Context:
+    """A turn's runtime control, and the rules for the paths that it touched."""
+
+    notes: tuple[tuple[Note, str], ...] = ()
+
+
+class Turns:
+    def __init__(self, state: State, snapshots: Snapshots) -> None:
+        self._state = state
+        self._snapshots = snapshots
+
+    async def context(self, call: Call, thread_id: str, given: TurnContext) -> Context:
+        thread = self._state.threads.get(thread_id)
+        task = self._state.open_task(thread.task_id)
+        call.session.use(task)
+        touched = given.touched_paths
+        paths = await asyncio.to_thread(within, task.workspace, touched) if touched else []
+        notes = await self._rules_for(task, paths) if paths else []
+        if notes:
+            await self._state.histories.load(thread.id, thread.head_id, task.snapshot)
+        if control := (given.runtime_control or "").strip():
+            notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
+        return Context(tuple(notes))
+
+    def speak(
+        self, log: ThreadWriter, content: Content, quoted: Sequence[QuotePart], context: Context
+    ) -> Message:
+        parts: list[Part] = [*quotes.admit(quoted, log.facts), *parts_of(content)]
+        if not any(part.type != "quote" or part.comment for part in parts):
+            raise Refusal(
+                Reason.EMPTY_MESSAGE, "A message needs text, an attachment or a comment on a quote."
+            )
+        notes = self.missing_notes(log, context)
+        self.check_budget(log, parts, notes)
+        log.interrupt_calls()
+        for note, text in notes:
+            log.note(note, text)
+        return log.say("user", parts)
+
+    def missing_notes(self, log: ThreadWriter, context: Context) -> list[tuple[Note, str]]:
+        return [
+            (note, text) for note, text in context.notes if note.kind != "rule" or not log.history().has(note)
+        ]
+
+    def check_budget(
+        self,
+        log: ThreadWriter,
+        parts: Sequence[Part],
+        notes: Sequence[tuple[Note, str]] = (),
+        always_fits: int | None = None,
+    ) -> None:
+        size = tokens_of(parts)
+        if always_fits is not None and size <= always_fits:
+            return
+        comments = [part.comment or "" for part in parts if part.type == "quote"]
+        added = size + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
+        budget = log.facts.input_budget_tokens
+        total = self._snapshots.rendered(log.task.snapshot).tokens + log.total_tokens + added
+        if budget is not None and total > budget:
+            raise Refusal(
+                Reason.INPUT_OVER_BUDGET,
+                f"With these {added:,} or so tokens the input would be about {total:,}, and the route takes "
+                f"{budget:,}. Nothing was stored. Send less, or compact the thread.",
+                estimatedTokens=total,
+                budgetTokens=budget,
+            )
+
+    async def _rules_for(self, task: TaskRecord, paths: list[str]) -> list[tuple[Note, str]]:
+        assessor, workspace = self._state.assessor, self._state.workspaces.get(task.workspace)
+        await assessor.check_task(task)
+        inputs = assessor.inputs(task)
+        conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
+        sources = workspace.library(conventions).scan.sources
+        scoped = await asyncio.to_thread(
+            lambda: [
+                each for each in sources if each.loading == "scoped" and globs.matches(each.globs, *paths)
+            ]
+        )
+        nested = await workspace.nested_rules(paths, conventions)
+        by_text = {s.text: s for s in (*scoped, *nested.sources) if applies(s, toggles, inputs.mode)}
+        return [
+            (
+                Note("rule", source.path, digest(text)),
+                f"This rule applies to {', '.join(source.globs)}, and replaces any earlier text of it.\n"
+                + rule_text(source.path, text.strip("\n")),
+            )
+            for text, source in by_text.items()
+        ]

@@ -1,0 +1,46 @@
+"""`promptfreeze diff`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from promptfreeze.cli.choose import choose_task, task_option, workspace_option
+from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze.cli.render.task_lines import change_text, freshness_exit, is_fresh
+from promptfreeze_protocol.client import Client
+
+_COLORS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command("diff")
+@workspace_option
+@task_option
+@json_option
+@with_client
+async def command(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> int:
+    """Show what a refresh would change, and its price. Changes nothing.
+
+    The diff goes to stdout and the prices to stderr. Exits with 0 if the prompt is fresh, 1 if it is not,
+    and 2 on an error.
+    """
+    task = await choose_task(client, workspace, task_id)
+    preview = await client.preview_refresh(task_id=task.task_id)
+    if as_json:
+        print_json(preview)
+    elif is_fresh(task):
+        say("The prompt is fresh.", err=True)
+    else:
+        for line, color in colored_lines(preview.diff):
+            say(line, fg=color)
+        for change in preview.changes:
+            say(safe_line(change_text(change)), err=True, fg="yellow")
+        for choice in preview.strategies:
+            say(safe_line(f"{choice.label}: {choice.detail}"), err=True)
+    return freshness_exit(task)
+
+
+def colored_lines(diff: str) -> Iterator[tuple[str, str | None]]:
+    for line in diff.removesuffix("\n").split("\n") if diff else ():
+        yield line, _COLORS.get(line[:1])

@@ -1,0 +1,83 @@
+"""`promptfreeze explain`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from promptfreeze.cli.choose import by_prefix, choose_task, task_option, workspace_option
+from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
+from promptfreeze.cli.render.task_lines import heading
+from promptfreeze.core.wording import dollars, duration
+from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.models.usage import Attempt
+
+_HEADINGS = ("#", "TIME", "IDLE", "PROMPT", "READ", "WRITTEN", "FIRST TOKEN", "COST", "EXTRA", "REASON")
+
+
+@click.command("explain")
+@workspace_option
+@task_option
+@click.option("--thread", metavar="ID", help="Only this thread: its id, or the start of it.")
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(1, 10_000),
+    default=50,
+    show_default=True,
+    metavar="N",
+    help="How many of the latest requests.",
+)
+@json_option
+@with_client
+async def command(
+    client: Client, workspace: Path | None, task_id: str | None, thread: str | None, last: int, as_json: bool
+) -> None:
+    """Say why each of a task's requests hit or missed the cache, and what each miss cost."""
+    task = await choose_task(client, workspace, task_id)
+    if thread is not None:
+        threads = (await client.list_threads(task_id=task.task_id)).threads
+        thread = by_prefix(((found.thread_id, found.thread_id) for found in threads), thread, "thread")
+    attempts = (await client.list_attempts(task_id=task.task_id, thread_id=thread, limit=last)).attempts
+    if as_json:
+        print_json({"taskId": task.task_id, "cost": task.cost, "attempts": attempts})
+        return
+    say(safe_line(heading(task)), bold=True)
+    if not attempts:
+        say("No requests are recorded yet.")
+        return
+    print_table([_HEADINGS, *(_cells(number, attempt) for number, attempt in enumerate(attempts, 1))])
+    say()
+    _print_causes(attempts)
+    if len(attempts) == last < task.cost.attempts:
+        say(f"These are the latest {last:,}. --last shows more.", dim=True)
+    if task.view.cost:
+        say(f"The task: {task.view.cost}", bold=True)
+
+
+def _cells(number: int, attempt: Attempt) -> tuple[str, ...]:
+    usage, why = attempt.usage, attempt.explanation
+    counts = (usage.prompt_tokens, usage.read_tokens, usage.written_tokens) if usage else (None,) * 3
+    remarks = [word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")]
+    return (
+        str(number),
+        datetime.fromtimestamp(attempt.started_at).strftime("%b %d %H:%M:%S"),
+        "-" if why.idle_seconds is None else duration(why.idle_seconds),
+        *("unknown" if count is None else f"{count:,}" for count in counts),
+        "-" if attempt.first_token_ms is None else f"{attempt.first_token_ms:,.0f} ms",
+        dollars(attempt.cost),
+        "-" if why.lost_tokens == 0 else dollars(why.lost_cost),
+        why.reason + (f" ({', '.join(remarks)})" if remarks else ""),
+    )
+
+
+def _print_causes(attempts: list[Attempt]) -> None:
+    """One sentence for each request that was no hit, unless it repeats the one before."""
+    said = None
+    for number, attempt in enumerate(attempts, 1):
+        why = attempt.explanation
+        if why.reason != "hit" and why.summary != said:
+            evidence = f" The provider says: {why.evidence.code}." if why.evidence else ""
+            say(safe_line(f"#{number} {why.summary}{evidence}"), fg="yellow" if why.lost_tokens else None)
+        said = why.summary

@@ -1,0 +1,127 @@
+"""`promptfreeze keep-warm`."""
+
+import math
+from pathlib import Path
+
+import click
+
+from promptfreeze.adapters.config_file import parse_config, read_config_text
+from promptfreeze.cli.choose import choose_task, task_option, workspace_option
+from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.output import confirm, json_option, print_json, say, yes_option
+from promptfreeze.cli.render.task_lines import Fact, print_fact
+from promptfreeze.core.config import KeepWarmConfig
+from promptfreeze.core.wording import dollars
+from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.home import Home
+
+from .keep_warm_config import save_settings
+
+_PINGS = """\
+Pings spend your money. While a conversation pauses, promptfreeze sends its last request again,
+with your key, asking for no output. Each ping is billed as a cache read, and keeps the prompt in
+the provider's cache. Pings stop at break-even, when the agent leaves, at {gap} in one pause and
+at {daily} in 24 hours. If the provider has dropped the entry early, that one ping is billed as a
+write, which can pass a cap."""
+_LONG_TTL = """\
+The longer TTL lets the provider keep your prompts cached for longer: 1 hour instead of 5 minutes
+at Anthropic, 12 hours instead of 30 minutes at OpenAI. Check that your data-retention terms allow
+it. Writes then cost 1.6 to 2 times as much. Once you have a record of some 50 requests, it is
+used only while that record shows it to be cheaper."""
+
+
+def _amount(_ctx: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise click.BadParameter("give an amount of US dollars, such as 0.50")
+    return value
+
+
+@click.group("keep-warm", invoke_without_command=True)
+@click.option("--pings/--no-pings", default=None, help="Give or withdraw consent to spend on pings.")
+@click.option("--long-ttl/--no-long-ttl", default=None, help="Give or withdraw consent to longer retention.")
+@click.option(
+    "--gap-cap", type=float, callback=_amount, metavar="USD", help="The most for one pause's pings."
+)
+@click.option("--daily-cap", type=float, callback=_amount, metavar="USD", help="The most in 24 hours.")
+@yes_option
+@json_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    pings: bool | None,
+    long_ttl: bool | None,
+    gap_cap: float | None,
+    daily_cap: float | None,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """See or set what may be done to keep caches warm. Both consents are off until you give them."""
+    given = {"pings": pings, "long_ttl": long_ttl, "gap_cap_usd": gap_cap, "daily_cap_usd": daily_cap}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if ctx.invoked_subcommand:
+        if changes or yes or as_json:
+            raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
+        return
+    path = Home.from_environment().config_path
+    before = parse_config(read_config_text(path)).keep_warm
+    settings = before.model_copy(update=changes)
+    if settings != before:
+        _get_consent(before, settings, yes)
+        save_settings(path, changes)
+    if as_json:
+        print_json(settings)
+    else:
+        _print_state(settings, path)
+
+
+def _get_consent(before: KeepWarmConfig, after: KeepWarmConfig, yes: bool) -> None:
+    pings = _PINGS.format(gap=dollars(after.gap_cap_usd), daily=dollars(after.daily_cap_usd))
+    for is_new, terms, question in (
+        (after.pings > before.pings, pings, "Allow pings?"),
+        (after.long_ttl > before.long_ttl, _LONG_TTL, "Allow the longer TTL?"),
+    ):
+        if is_new:
+            say(f"{terms}\n", err=True)
+            if not yes:
+                confirm(question)
+
+
+@with_client
+async def _print_state(client: Client, settings: KeepWarmConfig, path: Path) -> None:
+    report = await client.get_report(days=30)
+    caps = f"{dollars(settings.gap_cap_usd)} in one pause, {dollars(settings.daily_cap_usd)} in 24 hours"
+    facts = [
+        Fact("Pings", "allowed" if settings.pings else "off; --pings allows them"),
+        Fact("Caps", caps),
+        Fact("Long TTL", "allowed" if settings.long_ttl else "off; --long-ttl allows it"),
+        Fact("Config", str(path)),
+    ]
+    if used := report.keep_warm:
+        spent = f"{dollars(used.spent)} spent on pings, about {dollars(used.saved)} saved net of that"
+        facts.append(Fact("30 days", spent))
+    for index, replay in enumerate(report.policies[1:]):
+        outcome = (
+            f"would have {'saved' if replay.saving >= 0 else 'cost'} about {dollars(abs(replay.saving))}"
+        )
+        facts.append(Fact("" if index else "Replay", f"{replay.label} {outcome} in 30 days"))
+    for fact in facts:
+        print_fact(fact)
+
+
+def _add_switch(name: str, paused: bool, summary: str) -> None:
+    @command.command(name, help=summary)
+    @workspace_option
+    @task_option
+    @json_option
+    @with_client
+    async def switch(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
+        task = await choose_task(client, workspace, task_id)
+        task = await client.pause_keep_warm(task_id=task.task_id, paused=paused)
+        if as_json:
+            print_json(task)
+        else:
+            say(f"{task.task_id}: {task.view.keep_warm or 'pings are off for all tasks'}")
+
+
+_add_switch("pause", True, "Send no pings for one task.")
+_add_switch("resume", False, "Allow a paused task's pings again.")

@@ -1,0 +1,46 @@
+"""`promptfreeze refresh`."""
+
+from pathlib import Path
+
+import click
+
+from promptfreeze.cli.choose import choose_task, task_option, workspace_option
+from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze.cli.render.task_lines import change_text, freshness_exit, is_fresh
+from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.models.tasks import Strategy, Task
+
+
+@click.command("refresh")
+@click.option(
+    "--append", is_flag=True, help="Keep the cached prompt, and append only the lines that changed."
+)
+@workspace_option
+@task_option
+@json_option
+@with_client
+async def command(
+    client: Client, append: bool, workspace: Path | None, task_id: str | None, as_json: bool
+) -> int:
+    """Bring a task's prompt up to date. `promptfreeze diff` shows the prices first.
+
+    Exits with 0 if the prompt is now fresh, 1 if --append could not carry every change, and 2 on an error.
+    """
+    strategy: Strategy = "append" if append else "rebuild"
+    before = await choose_task(client, workspace, task_id)
+    task = await client.refresh_prompt(task_id=before.task_id, strategy=strategy)
+    if as_json:
+        print_json(task)
+    else:
+        say(safe_line(outcome(before, task, strategy)))
+    return freshness_exit(task)
+
+
+def outcome(before: Task, after: Task, strategy: str) -> str:
+    if not is_fresh(after):
+        left = "; ".join(change_text(change, 3) for change in after.freshness.changes)
+        return f"Still {after.freshness.status}, until a rebuild. {left}"
+    if is_fresh(before) and before.snapshot.hash == after.snapshot.hash:
+        return "The prompt was already fresh."
+    return f"{'Appended the changes' if strategy == 'append' else 'Rebuilt the prompt'}. It is fresh."

@@ -1,0 +1,96 @@
+"""`promptfreeze tasks`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from promptfreeze.cli.choose import choose_task, relative_name, workspace_option, workspace_tasks
+from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.output import (
+    confirm,
+    json_option,
+    print_json,
+    print_table,
+    safe_line,
+    say,
+    yes_option,
+)
+from promptfreeze.core.wording import dollars, duration
+from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.models.tasks import Task
+
+
+@click.group("tasks", invoke_without_command=True)
+@click.option("-a", "--all", "everywhere", is_flag=True, help="List the tasks of every workspace.")
+@workspace_option
+@json_option
+@click.pass_context
+def command(ctx: click.Context, everywhere: bool, workspace: Path | None, as_json: bool) -> None:
+    """List tasks, most recently used first; or close or delete one."""
+    if not ctx.invoked_subcommand:
+        _list(everywhere, workspace, as_json)
+    elif everywhere or workspace or as_json:
+        raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
+
+
+@with_client
+async def _list(client: Client, everywhere: bool, workspace: Path | None, as_json: bool) -> None:
+    folder, tasks = (
+        (None, (await client.list_tasks()).tasks) if everywhere else await workspace_tasks(client, workspace)
+    )
+    if as_json:
+        print_json({"tasks": tasks})
+    elif tasks:
+        print_tasks(tasks, with_workspace=everywhere)
+    else:
+        say(safe_line(f"No tasks{f' in {folder}' if folder else ''}. `promptfreeze watch` opens one."))
+
+
+def print_tasks(tasks: list[Task], *, with_workspace: bool, err: bool = False) -> None:
+    rows = [
+        (
+            task.task_id,
+            "closed" if task.closed else task.freshness.status,
+            task.health.status,
+            short_cost(task) or "-",
+            f"{duration(max(0, time.time() - task.updated_at))} ago",
+            task.view.title,
+            relative_name(task.workspace),
+        )
+        for task in tasks
+    ]
+    heading = ("TASK", "PROMPT", "CACHE", "COST", "USED", "TITLE", "WORKSPACE")
+    print_table([row if with_workspace else row[:-1] for row in (heading, *rows)], err=err)
+
+
+def short_cost(task: Task) -> str:
+    """Empty before the first request. A plus says that some requests have no known price."""
+    cost = task.cost
+    if not cost.attempts:
+        return ""
+    return dollars(cost.total) + ("+" if cost.unpriced_attempts and cost.total is not None else "")
+
+
+@command.command()
+@click.argument("task_id", metavar="ID")
+@json_option
+@with_client
+async def close(client: Client, task_id: str, as_json: bool) -> None:
+    """Stop watching a task, and keep its data."""
+    task = await client.close_task(task_id=(await choose_task(client, None, task_id)).task_id)
+    print_json(task) if as_json else say(f"Closed {task.task_id}.")
+
+
+@command.command()
+@click.argument("task_id", metavar="ID")
+@yes_option
+@json_option
+@with_client
+async def delete(client: Client, task_id: str, yes: bool, as_json: bool) -> None:
+    """Delete a task with its conversations, after asking."""
+    task = await choose_task(client, None, task_id)
+    if not yes:
+        confirm(safe_line(f"Delete {task.task_id} ({task.view.title}) and its conversations for good?"))
+    task = await client.delete_task(task_id=task.task_id)
+    print_json(task) if as_json else say(f"Deleted {task.task_id}.")

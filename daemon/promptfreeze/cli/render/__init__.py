@@ -1,0 +1,1 @@
+"""Tasks and reports, as terminal lines and as a page."""

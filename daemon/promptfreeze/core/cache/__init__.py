@@ -1,0 +1,1 @@
+"""What each request read from the cache, why, and what it cost."""

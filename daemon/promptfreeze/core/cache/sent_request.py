@@ -1,0 +1,61 @@
+"""One sent request in hashes and numbers: all that health, explanations and cost are made from."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from promptfreeze.core.routes import Route
+from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.requests import PrefixBreak
+from promptfreeze_protocol.models.usage import Diagnosis, Eligibility, Purpose, Usage
+
+
+@frozen
+class Shape:
+    """What the daemon knows of a request that it compiled, or that a gateway saw."""
+
+    tools_hash: str
+    system_hash: str
+    params_hash: str
+    eligibility: Eligibility
+    estimated_tokens: int
+    kernel_tokens: int
+    """The estimate up to the end of the tools and the system prompt."""
+    long_ttl: bool = False
+    has_images: bool = False
+    previous_attempt_id: str | None = None
+    """The thread's last request that reached the model. For a new fork, that of its source message."""
+    history_differs_at: int | None = None
+    """The first message in which this request fails to extend that one."""
+    resumes_attempt_id: str | None = None
+    """The longest earlier request that this one starts with, whole. Its cache entry may be readable."""
+    forked: bool = False
+    """The first request of a fork."""
+    breaks: tuple[PrefixBreak, ...] = ()
+    """The planned reasons for a difference."""
+    sources: tuple[str, ...] = ()
+    """The files or servers behind it."""
+
+
+@frozen
+class SentRequest:
+    attempt_id: str
+    task_id: str
+    started_at: float
+    route: Route | None
+    purpose: Purpose | Literal["ping"] = "turn"
+    outcome: Literal["completed", "stopped", "failed"] = "completed"
+    thread_id: str | None = None
+    request_id: str | None = None
+    shape: Shape | None = None
+    """None where the host built the request, and only reported its usage."""
+    usage: Usage | None = None
+    raw_usage: JsonObject | None = None
+    diagnosis: Diagnosis | None = None
+    first_token_ms: float | None = None
+    compact_at_tokens: int | None = None
+    subscription: bool = False
+    sent_by_host: bool = False
+    """The host sent a prepared request itself, so that no key is at hand for a ping."""
+    snapshot_hash: str | None = None
+    """The task's snapshot at that time. It names a rebuild where only the usage was reported."""

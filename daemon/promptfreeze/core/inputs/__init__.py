@@ -1,0 +1,1 @@
+"""Rules, skills, workflows and subagents, as their files describe them."""

@@ -1,0 +1,1 @@
+"""Conversations of agents that build their own requests."""

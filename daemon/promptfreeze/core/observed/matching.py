@@ -1,0 +1,213 @@
+"""An observed agent's conversations, followed by hashes alone."""
+
+from collections.abc import Iterable, Sequence
+
+from attrs import evolve, frozen
+
+from promptfreeze.core.cache.sent_request import Shape
+from promptfreeze.core.hashing import digest
+from promptfreeze.core.inputs.sources import Source
+from promptfreeze_protocol.models.inputs import ApiFormat
+from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams, Piece, SentFile
+from promptfreeze_protocol.models.requests import PrefixBreak
+from promptfreeze_protocol.models.usage import Eligibility, Purpose
+
+_TURNS_KEPT = 32
+# A request for a title or a commit message has an instruction and its material, and no more.
+_MOST_SIDE_MESSAGES = 2
+# A question, its answer and the next question do not recur by chance.
+_TELLING_MESSAGES = 3
+_SAME_SITTING_SECONDS = 1800
+
+
+@frozen
+class Conversation:
+    task_id: str
+    api: ApiFormat
+    base_url: str
+    model: str
+    seen_at: float
+    is_subagent: bool = False
+    last: ObservedPrompt | None = None
+    """Of the last turn that reached the model. Its files are all that the model is known to have."""
+    turns: tuple[tuple[int, str], ...] = ()
+    """The message count and attempt of the latest turns that `last` starts with, itself included."""
+    response: str | None = None
+    calls_tools: bool = False
+    compacted: bool = False
+    """A compaction was answered, and the history has not started again yet."""
+
+
+def short_hash(data: str | bytes) -> str:
+    return digest(data)[:16]
+
+
+def sendable_text(source: Source) -> str:
+    """Of a skill, workflow or subagent, agents list the description and send the body only on demand."""
+    return source.description if source.loading == "listed" else source.text
+
+
+def file_hash(source: Source) -> str:
+    return short_hash("".join(sendable_text(source).split()))
+
+
+def continued(recent: Sequence[Conversation], prompt: ObservedPrompt) -> Conversation | None:
+    """For an agent that sends no ids: the conversation whose history this is. `recent` is latest first."""
+    if prompt.continues:
+        return next((each for each in recent if each.response == prompt.continues), None)
+    scores = [_kinship(each.last, prompt) if each.last else 0 for each in recent]
+    return recent[scores.index(max(scores))] if any(scores) else None
+
+
+def served(recent: Sequence[Conversation], seen: ObserveRequestParams) -> Conversation | None:
+    """For a request with no ids and a new history: the conversation whose subagent or errand it is."""
+    prompt = seen.prompt
+    for each in recent:
+        if each.last and abs(seen.answer.started_at - each.seen_at) < _SAME_SITTING_SECONDS:
+            delegates = each.calls_tools and prompt.tools != each.last.tools
+            if not each.is_subagent and (delegates if prompt.tool_count else _is_errand(each.last, prompt)):
+                return each
+    return None
+
+
+def purpose_of(conversation: Conversation, seen: ObserveRequestParams) -> Purpose:
+    last = conversation.last
+    return seen.purpose or ("side" if last and _is_errand(last, seen.prompt) else "turn")
+
+
+def whole_prompt(conversation: Conversation, prompt: ObservedPrompt) -> ObservedPrompt:
+    """With the history that the provider holds."""
+    if not (conversation.last and prompt.continues and prompt.continues == conversation.response):
+        return prompt
+    return prompt.model_copy(update={"messages": conversation.last.messages + prompt.messages})
+
+
+def shape_of(
+    conversation: Conversation, prompt: ObservedPrompt, purpose: Purpose, eligibility: Eligibility
+) -> Shape:
+    kernel_tokens = prompt.tools.tokens + prompt.system.tokens
+    shape = Shape(
+        tools_hash=prompt.tools.hash,
+        system_hash=prompt.system.hash,
+        params_hash=prompt.params_hash,
+        eligibility=eligibility,
+        estimated_tokens=estimated_tokens(prompt),
+        kernel_tokens=kernel_tokens,
+        long_ttl=prompt.long_ttl,
+        has_images=prompt.has_images,
+    )
+    last = conversation.last
+    # A title or a summary that has a prompt of its own never meant to read the conversation's cache.
+    if last is None or (purpose != "turn" and (prompt.tools, prompt.system) != (last.tools, last.system)):
+        return shape
+    shared = _shared(last, prompt)
+    if purpose != "turn" and not shared:
+        return shape
+    differs = shared < len(last.messages)
+    earlier = [attempt for length, attempt in conversation.turns if length <= shared]
+    return evolve(
+        shape,
+        previous_attempt_id=conversation.turns[-1][1],
+        history_differs_at=shared if differs else None,
+        resumes_attempt_id=earlier[-1] if earlier else None,
+        breaks=_breaks(conversation, last, prompt, shared) if differs else (),
+        sources=_sources(last, prompt, shared),
+    )
+
+
+def estimated_tokens(prompt: ObservedPrompt) -> int:
+    return _tokens([prompt.tools, prompt.system, *prompt.messages])
+
+
+def after_turn(
+    conversation: Conversation, seen: ObserveRequestParams, prompt: ObservedPrompt
+) -> Conversation:
+    last = conversation.last
+    shared = _shared(last, prompt) if last else 0
+    turns = [turn for turn in conversation.turns if turn[0] <= shared]
+    return evolve(
+        conversation,
+        api=seen.api,
+        base_url=seen.base_url,
+        model=seen.model,
+        seen_at=seen.answer.started_at,
+        last=prompt.model_copy(update={"files": _known_files(last, prompt)}),
+        turns=(*turns, (len(prompt.messages), seen.attempt_id))[-_TURNS_KEPT:],
+        response=seen.answer.response,
+        calls_tools=seen.answer.calls_tools,
+        compacted=False,
+    )
+
+
+def _kinship(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
+    """How many messages speak for one conversation; 0 if too few do."""
+    shared, known = _shared(last, prompt), len(last.messages)
+    if shared == known > 0:
+        return shared + 1
+    if known == len(prompt.messages) == 1 and not prompt.tool_count:
+        # A script that puts one question after another to the same system prompt.
+        return int((prompt.tools, prompt.system) == (last.tools, last.system))
+    # Aider moves and rewrites messages.
+    kept = len(_hashes(last.messages) & _hashes(prompt.messages))
+    return (
+        kept if shared >= _TELLING_MESSAGES or (kept > 1 and 2 * kept >= len(_hashes(last.messages))) else 0
+    )
+
+
+def _is_errand(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
+    has_fewer_tools = not prompt.tool_count or prompt.tool_count < last.tool_count
+    is_short = len(prompt.messages) <= _MOST_SIDE_MESSAGES and not prompt.continues
+    is_foreign = prompt.system != last.system and not _shared(last, prompt)
+    return is_foreign and ((is_short and has_fewer_tools) or bool(last.tool_count and not prompt.tool_count))
+
+
+def _breaks(
+    conversation: Conversation, last: ObservedPrompt, prompt: ObservedPrompt, shared: int
+) -> tuple[PrefixBreak, ...]:
+    """Nothing is planned about a change that leaves the later history standing, to be paid for again."""
+    old, new = last.messages[shared:], prompt.messages[shared:]
+    has_shrunk = 2 * len(new) < len(old) and 2 * _tokens(new) < _tokens(old)
+    if conversation.compacted or (has_shrunk and not shared):
+        return ("compaction",)
+    if _hashes(old[1:]) & _hashes(new):
+        return ()
+    return ("edit",) if len(old) == 1 else ("rewind",)
+
+
+def _known_files(last: ObservedPrompt | None, prompt: ObservedPrompt) -> list[SentFile]:
+    """A piece that is sent again holds what it held, though a new gateway no longer knows that text."""
+    order = {piece.hash: at for at, piece in enumerate([prompt.tools, prompt.system, *prompt.messages])}
+    files = {file.path: file for file in prompt.files if file.piece in order}
+    for file in last.files if last else ():
+        found = files.get(file.path)
+        if file.piece in order and (found is None or order[found.piece] <= order[file.piece]):
+            files[file.path] = file
+    return list(files.values())
+
+
+def _sources(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> tuple[str, ...]:
+    """The files that came, went or changed in the first piece that differs."""
+    pairs = [
+        (last.tools, prompt.tools),
+        (last.system, prompt.system),
+        *zip(last.messages[shared : shared + 1], prompt.messages[shared:], strict=False),
+    ]
+    changed = next(({old.hash, new.hash} for old, new in pairs if old != new), set())
+    before, after = last.files, _known_files(last, prompt)
+    differing = {(f.path, f.hash) for f in before} ^ {(f.path, f.hash) for f in after}
+    paths = {f.path for f in (*before, *after) if f.piece in changed and (f.path, f.hash) in differing}
+    return tuple(sorted(paths))
+
+
+def _shared(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
+    pairs = enumerate(zip(last.messages, prompt.messages, strict=False))
+    shortest = min(len(last.messages), len(prompt.messages))
+    return next((index for index, (old, new) in pairs if old.hash != new.hash), shortest)
+
+
+def _hashes(pieces: Iterable[Piece]) -> set[str]:
+    return {piece.hash for piece in pieces}
+
+
+def _tokens(pieces: Iterable[Piece]) -> int:
+    return sum(piece.tokens for piece in pieces)

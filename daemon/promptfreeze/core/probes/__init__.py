@@ -1,0 +1,1 @@
+"""Testing whether a route really caches."""

@@ -1,0 +1,1 @@
+"""A task's frozen prompt, and whether it is still fresh."""

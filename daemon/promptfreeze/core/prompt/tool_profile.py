@@ -1,0 +1,102 @@
+"""Which tools a task offers, under which names, and whether a call may run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from typing import Literal
+
+import orjson
+from pydantic.alias_generators import to_snake
+
+from promptfreeze.core.hashing import digest
+from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import Inputs, Runtime, Toggles, Tool
+from promptfreeze_protocol.models.tasks import PromptTool
+
+from .sections import Item, Section, Sections
+
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_LONGEST_NAME = 64
+
+
+def host_tool_items(inputs: Inputs) -> list[Item]:
+    return [Item(tool.name, _definitions([tool])) for tool in _offered(inputs.tools or [], inputs)]
+
+
+def mcp_tool_items(inputs: Inputs) -> list[Item]:
+    """One item a server. Servers start, and list their tools, in no dependable order."""
+    toggles = inputs.toggles or Toggles()
+    items = []
+    for server, tools in sorted((inputs.mcp_servers or {}).items()):
+        offered = sorted(_offered(tools, inputs, server), key=lambda tool: tool.name)
+        if offered and toggles.mcp_servers.get(server, True):
+            items.append(Item(server, _definitions(offered)))
+    return items
+
+
+def tool_profile(sections: Sections) -> tuple[PromptTool, ...]:
+    """The host's tools in the host's order, then the servers'."""
+    own = (definition for item in sections.get("tools", Section()).items for definition in _read(item))
+    tools = {tool.name: tool for tool in own}
+    for item in sections.get("mcp_tools", Section()).items:
+        for tool in _read(item):
+            name = next(name for name in _names_for(item.name, tool.name) if name not in tools)
+            tools[name] = tool.model_copy(
+                update={"name": name, "server": item.name, "server_name": tool.name}
+            )
+    return tuple(tools.values())
+
+
+def verdict(
+    name: str, profile: Iterable[PromptTool], toggles: Toggles
+) -> Literal["allowed", "revoked", "unknown"]:
+    tool = next((tool for tool in profile if tool.name == name), None)
+    if tool is None:
+        return "unknown"
+    server_is_on = tool.server is None or toggles.mcp_servers.get(tool.server, True)
+    return (
+        "allowed"
+        if server_is_on and _switched_on(tool.server_name or name, tool.server, toggles)
+        else "revoked"
+    )
+
+
+def _offered(tools: list[Tool], inputs: Inputs, server: str | None = None) -> list[Tool]:
+    runtime, toggles = inputs.runtime or Runtime(), inputs.toggles or Toggles()
+    offered = [
+        tool
+        for tool in tools
+        if _switched_on(tool.name, server, toggles)
+        and (tool.requires is None or getattr(runtime, to_snake(tool.requires)))
+    ]
+    for name, uses in Counter(tool.name for tool in offered).items():
+        if uses > 1:
+            where = f"mcpServers.{server}" if server else "tools"
+            raise Refusal(Reason.INVALID_PARAMS, f"{where}: {uses} tools are named {name!r}. Rename one.")
+    return offered
+
+
+def _switched_on(name: str, server: str | None, toggles: Toggles) -> bool:
+    names = (name, *islice(_names_for(server, name), 3)) if server and toggles.tools else (name,)
+    return all(toggles.tools.get(each, True) for each in names)
+
+
+def _names_for(server: str, name: str) -> Iterator[str]:
+    """Names that every API takes, best first. A server's own may hold dots, or be another server's too."""
+    for candidate in (name, f"{server}__{name}"):
+        yield _NOT_IN_NAMES.sub("_", candidate)[:_LONGEST_NAME]
+    for number in count():
+        yield f"{_NOT_IN_NAMES.sub('_', name)[: _LONGEST_NAME - 9]}_{digest(f'{server} {name} {number}')[:8]}"
+
+
+def _read(item: Item) -> list[PromptTool]:
+    return [PromptTool.model_validate(definition) for definition in orjson.loads(item.text)]
+
+
+def _definitions(tools: list[Tool]) -> str:
+    definitions = [
+        {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
+        for tool in tools
+    ]
+    return orjson.dumps(definitions, option=orjson.OPT_INDENT_2).decode()

@@ -1,0 +1,1 @@
+"""A managed task's messages, forks and quotes."""

@@ -1,0 +1,1 @@
+"""The second process, which reads copies of model calls."""

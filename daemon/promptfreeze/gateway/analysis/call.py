@@ -1,0 +1,75 @@
+"""One model call, from its request's copy to the report that the daemon gets."""
+
+import uuid
+
+from attrs import frozen
+
+from promptfreeze.gateway.proxy.pipe import ENDPOINTS, RequestHead
+from promptfreeze.observe.fingerprint import read_prompt
+from promptfreeze.observe.identity import is_detached, read_purpose, read_speaker
+from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze.providers.compile.content import json_object
+from promptfreeze.providers.ping import ping_request
+from promptfreeze_protocol.models.observed import (
+    ObservedAnswer,
+    ObservedPrompt,
+    ObserveRequestParams,
+    Speaker,
+)
+from promptfreeze_protocol.models.usage import Purpose
+
+from .bodies import Unreadable, decompressed
+
+
+@frozen(eq=False)
+class Call:
+    head: RequestHead
+    model: str
+    speaker: Speaker
+    purpose: Purpose | None
+    is_detached: bool
+    prompt: ObservedPrompt
+    pingable_body: bytes | None
+
+    def report(self, workspace: str, answer: ObservedAnswer) -> ObserveRequestParams:
+        api = self.head["api"]
+        base_url = self.head["url"].partition("?")[0].removesuffix(ENDPOINTS[api])
+        return ObserveRequestParams(
+            attempt_id=uuid.uuid4().hex,
+            workspace=workspace,
+            api=api,
+            base_url=base_url.removesuffix("/v1") if api == "anthropic-messages" else base_url,
+            model=self.model,
+            speaker=self.speaker,
+            purpose=self.purpose,
+            prompt=self.prompt,
+            answer=answer,
+            can_ping=self.pingable_body is not None,
+        )
+
+    def follows(self, earlier: "Call") -> bool:
+        """Whether this is probably the next request of the same conversation."""
+        if self.speaker != earlier.speaker or self.purpose == "side":
+            return False
+        return bool(self.speaker.conversation) or self.prompt.messages[:1] == earlier.prompt.messages[:1]
+
+
+def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder) -> Call:
+    headers = {name.lower(): value for name, value in head["headers"]}
+    [plain] = decompressed([raw], headers.get("content-encoding", ""))
+    body = json_object(plain)
+    if body is None or not isinstance(model := body.get("model"), str) or not model:
+        raise Unreadable("a request was not JSON with a model")
+    prompt = read_prompt(head["api"], body, headers.get("anthropic-beta", ""))
+    speaker = read_speaker(headers)
+    # A subscription's quota is not money, so no cap would hold its pings.
+    can_ping = not speaker.subscription and ping_request(head["api"], body) is not None
+    return Call(
+        head=head,
+        model=model,
+        speaker=speaker,
+        purpose=read_purpose(headers, speaker, prompt),
+        is_detached=is_detached(headers),
+        prompt=prompt.outline.model_copy(update={"files": sightings.find(prompt)}),
+        pingable_body=plain if can_ping else None,
+    )

@@ -1,0 +1,84 @@
+"""The gateway's second process. It reads copies of model calls, and reports their hashes to the daemon."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from attrs import evolve
+
+from promptfreeze.gateway.proxy import pipe
+from promptfreeze.gateway.proxy.pipe import AnswerHead, RequestHead
+from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze_protocol.models.observed import Speaker
+
+from .bodies import Unreadable, read_answer
+from .call import Call, read_call
+from .pinger import Pinger
+from .reporter import Reporter
+from .summary import Summary
+
+
+class Analyst:
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace.as_uri()
+        self._sightings = SentFileFinder(workspace)
+        self._under_way: dict[int, Call] = {}
+        self._unread: dict[int, str] = {}
+        """Why a request could not be read, which only matters if the upstream takes it."""
+        self._latest_speakers: dict[str | None, Speaker] = {}
+        """Of each agent's latest turn. A detached request is taken to be for that conversation."""
+        self._summary = Summary()
+        self._reporter = Reporter(Pinger(self._under_way.values()), self._summary)
+
+    async def run(self) -> None:
+        self._sightings.look_at_disk()
+        calls = 0
+        while frame := await asyncio.to_thread(pipe.read, sys.stdin.buffer):
+            head, body = frame
+            if head["kind"] == "end":
+                calls = head["calls"]
+            elif head["kind"] == "request":
+                self._take(head, body)
+            else:
+                self._settle(head, body)
+            del frame, head, body  # or they would be kept until the next call
+        await self._reporter.finish()
+        if calls:
+            sys.stdout.buffer.write("\n".join(self._summary.lines(calls)).encode(errors="replace"))
+
+    def _take(self, head: RequestHead, body: bytes) -> None:
+        try:
+            call = self._under_way[head["number"]] = read_call(head, body, self._sightings)
+            if not (call.purpose or call.speaker.parent):
+                self._latest_speakers[call.speaker.agent] = call.speaker
+        except Exception as error:
+            self._unread[head["number"]] = _problem(error)
+
+    def _settle(self, head: AnswerHead, body: bytes) -> None:
+        call, problem = self._under_way.pop(head["number"], None), self._unread.pop(head["number"], None)
+        if pipe.is_failure(head):
+            return
+        if call and call.is_detached:
+            call = evolve(call, speaker=self._latest_speakers.get(call.speaker.agent, call.speaker))
+        try:
+            if call:
+                answer = read_answer(call.head["api"], head, body, call.head["started_at"])
+                self._reporter.add(call.report(self._workspace, answer), call)
+        except Exception as error:
+            problem = _problem(error)
+        if problem:
+            self._summary.note_problem(problem)
+
+
+def _problem(error: Exception) -> str:
+    """One odd body must not end the analysis, and another error's text may quote it."""
+    cause = error if isinstance(error, Unreadable) else type(error).__name__
+    return f"The analysis could not read it: {cause}."
+
+
+async def main(workspace: str) -> None:
+    await Analyst(Path(workspace)).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""Pointing an agent at the gateway, and running it."""

@@ -1,0 +1,1 @@
+"""The process that the agent's bytes pass through."""

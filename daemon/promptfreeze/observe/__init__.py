@@ -1,0 +1,1 @@
+"""Turns another agent's requests into reports for the daemon."""

@@ -1,0 +1,1 @@
+"""From a prompt and a history to a request's bytes."""

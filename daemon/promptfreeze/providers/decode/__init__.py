@@ -1,0 +1,1 @@
+"""From a provider's answer to a reply, its usage or its error."""
