@@ -15,6 +15,7 @@ from tests.simulator import Record, Simulator, ToolCall, Unknown
 from tests.support import COMMAND, write_config
 from tests.support.gateway import KEY, RunningGateway, reasons, recorded
 
+from .agents import claude_code_environment
 from .third_party import require_isolation
 
 RULES = "# Rules\n\nIndent with tabs, and call every variable zebra.\n"
@@ -207,6 +208,40 @@ async def test_codex(sim, client, home, workspace):
     async with comparing_bytes(sim, workspace) as url:
         configure(url)
         await ask("resume", "--last", "After a break.", front=())
+    (task, attempts), _ = await recorded(client, len(sim.requests))
+    assert reasons(attempts)[-1] == "expired" and not sim.rejections
+    assert task.cost.total == pytest.approx(sim.bill.total_cost)
+    assert_no_text_on_disk(home)
+
+
+async def test_claude_code(sim, client, home, workspace):
+    model = "claude-sonnet-4-6"
+    job = {"description": "Look", "prompt": "Look around.", "run_in_background": False}
+    calls = [ToolCall("Agent", job)]
+    sim.responder = lambda request: calls.pop() if calls and request.body.get("tools") else "OK."
+    (workspace / "CLAUDE.md").write_text("@AGENTS.md\n")
+
+    async def ask(*words: str, url: str = sim.url, front: tuple[str, ...] = (*COMMAND, "run", "--")) -> str:
+        command = (*front, "claude", "--model", model, "-p", *words)
+        return await run(workspace, *command, **claude_code_environment(url))
+
+    set_ttl(home, sim, "anthropic", model, 3000)
+    said = await ask("Delegate the zebra.")
+    (task, attempts), (child, _) = await recorded(client, len(sim.requests))
+    assert child.parent_task_id == task.task_id and task.title.startswith("Claude Code")
+    assert reasons(attempts) == ["cold_start", "hit"] and "No avoidable cost was seen" in said
+    assert (task.health.status, task.freshness.status) == ("healthy", "fresh")
+
+    (workspace / "AGENTS.md").write_text(RULES.replace("tabs", "spaces"))
+    assert (await client.get_task(task_id=task.task_id)).freshness.status == "stale"
+    set_ttl(home, sim, "anthropic", model, 1)
+    await ask("--continue", "Again.")
+    (task, attempts), _ = await recorded(client, len(sim.requests))
+    assert (reasons(attempts)[-1], task.freshness.status) == ("hit", "fresh")
+
+    await stay_idle(sim, task.health.warm_until)
+    async with comparing_bytes(sim, workspace) as url:
+        await ask("--continue", "After a break.", url=url, front=())
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and not sim.rejections
     assert task.cost.total == pytest.approx(sim.bill.total_cost)
