@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from promptfreeze.adapters.store.database import STORE_VERSION
+from promptfreeze.adapters.store.migrations import STORE_VERSION
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.errors import Refusal
 from tests.simulator import ANTHROPIC

@@ -46,30 +46,30 @@ class AttemptStore:
     ) -> None:
         usage, why = attempt.usage, attempt.explanation
         read_though_expired = (usage.read_tokens or 0) if usage and why.warmth == "expired" else 0
-        self._db.write(
-            f"INSERT INTO attempts VALUES (NULL{', ?' * 22})",
-            attempt.id,
-            attempt.task_id,
-            attempt.thread_id,
-            self._route_id(sending.route) if sending.route else None,
-            attempt.started_at,
-            attempt.purpose,
-            why.reason,
-            usage.prompt_tokens if usage else None,
-            usage.read_tokens if usage else None,
-            attempt.cost,
-            why.lost_tokens,
-            why.lost_cost,
-            saved,
-            footprint.tokens if footprint else None,
-            repeated_tokens,
-            0 if why.warmth == "cold" else max(0, repeated_tokens - read_though_expired),
-            source_age,
-            bool(footprint and footprint.in_fork),
-            sending.shape is not None and not sending.sent_by_host,
-            sending.shape is not None and sending.request_id is not None,
-            records.dump(footprint) if footprint else None,
-            records.dump(attempt),
+        self._db.insert(
+            "attempts",
+            id=attempt.id,
+            task_id=attempt.task_id,
+            thread_id=attempt.thread_id,
+            route_id=self._route_id(sending.route) if sending.route else None,
+            started_at=attempt.started_at,
+            purpose=attempt.purpose,
+            reason=why.reason,
+            prompt_tokens=usage.prompt_tokens if usage else None,
+            read_tokens=usage.read_tokens if usage else None,
+            cost=attempt.cost,
+            lost_tokens=why.lost_tokens,
+            lost_cost=why.lost_cost,
+            saved=saved,
+            cached_tokens=footprint.tokens if footprint else None,
+            repeated_tokens=repeated_tokens,
+            at_risk_tokens=0 if why.warmth == "cold" else max(0, repeated_tokens - read_though_expired),
+            source_age=source_age,
+            in_fork=bool(footprint and footprint.in_fork),
+            can_ping=sending.shape is not None and not sending.sent_by_host,
+            can_choose_ttl=sending.shape is not None and sending.request_id is not None,
+            footprint=records.dump(footprint) if footprint else None,
+            record=records.dump(attempt),
         )
 
     def latest(self, task_id: str, thread_id: str | None, limit: int) -> list[Attempt]:
@@ -110,7 +110,7 @@ class AttemptStore:
         return self._accounts[task_id]
 
     def save_account(self, task_id: str, account: Totals) -> None:
-        self._db.write("INSERT OR REPLACE INTO accounts VALUES (?, ?)", task_id, records.dump(account))
+        self._db.put("accounts", task_id=task_id, record=records.dump(account))
         self._accounts[task_id] = account
 
     def family(self, task_id: str) -> list[str]:
@@ -133,10 +133,11 @@ class AttemptStore:
         ]
 
     def _route_id(self, route: Route) -> int:
+        """Found by value, since the same route has other bytes once its class has gained a field."""
+        if not self._route_ids:
+            rows = self._db.query("SELECT id, record FROM attempt_routes")
+            self._route_ids.update(records.readable(lambda row: (records.load(row[1], Route), row[0]), rows))
         if route not in self._route_ids:
-            record = records.dump(route)
-            self._db.write("INSERT OR IGNORE INTO attempt_routes (record) VALUES (?)", record)
-            [(self._route_ids[route],)] = self._db.query(
-                "SELECT id FROM attempt_routes WHERE record = ?", record
-            )
+            self._db.insert("attempt_routes", record=records.dump(route))
+            [(self._route_ids[route],)] = self._db.query("SELECT last_insert_rowid()")
         return self._route_ids[route]

@@ -33,7 +33,8 @@ class CommandStore:
     ) -> None:
         self._db.write("DELETE FROM commands WHERE at < ?", now - _KEPT_SECONDS)
         self._db.write(
-            "INSERT INTO commands VALUES (?, (SELECT id FROM tasks WHERE id = ?), ?, ?, ?)",
+            "INSERT INTO commands (key, task_id, at, fingerprint, result) "
+            "VALUES (?, (SELECT id FROM tasks WHERE id = ?), ?, ?, ?)",
             *(key_of(command), task_id, now, _fingerprint(method, command), orjson.dumps(result)),
         )
 

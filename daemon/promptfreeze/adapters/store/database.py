@@ -3,15 +3,14 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from promptfreeze_protocol.errors import Reason, Refusal
 
+from .migrations import STORE_VERSION, upgrade
 from .write_log import WriteLog
 
-STORE_VERSION = 1
 # The daemon is the only writer, so a lock is held only by a reader that a checkpoint waits for.
 _LOCK_SECONDS = 0.05
 
@@ -39,6 +38,18 @@ class Database:
     def write(self, sql: str, *values: object) -> None:
         assert self._connection.in_transaction
         self._connection.execute(sql, values)
+
+    def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> None:
+        conflict = on_conflict and f"ON CONFLICT {on_conflict}"
+        marks = ", ".join("?" * len(columns))
+        self.write(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) {conflict}", *columns.values()
+        )
+
+    def put(self, table: str, /, **columns: object) -> None:
+        """Insert the row, or update the one that has its key, which is the first column given."""
+        changes = ", ".join(f"{name} = excluded.{name}" for name in list(columns)[1:])
+        self.insert(table, f"DO UPDATE SET {changes}", **columns)
 
     def write_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         assert self._connection.in_transaction
@@ -100,10 +111,8 @@ class Database:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
             "PRAGMA secure_delete = ON;"
         )
-        if version == 0:
-            scripts = sorted((files(__package__) / "schema").iterdir(), key=lambda script: script.name)
-            schema = "".join(script.read_text(encoding="utf-8") for script in scripts)
-            self._connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {STORE_VERSION}; COMMIT;")
+        if version < STORE_VERSION:
+            upgrade(self._connection, version)
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

@@ -41,9 +41,12 @@ class ConversationStore:
         )
 
     def put(self, conversation: Conversation, key: str | None) -> None:
-        self._db.write(
-            "INSERT INTO conversations VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
-            *(conversation.task_id, key, records.dump(conversation)),
+        self._db.insert(
+            "conversations",
+            "DO UPDATE SET record = excluded.record",
+            task_id=conversation.task_id,
+            key=key,
+            record=records.dump(conversation),
         )
         self._loaded[conversation.task_id] = conversation
 

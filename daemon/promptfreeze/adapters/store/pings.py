@@ -24,8 +24,8 @@ class PingStore:
             return None
         [(last_id, latest)] = self._db.query("SELECT max(id), max(latest) FROM ping_spending")
         payment = int(last_id or 0) + 1
-        self._db.write(
-            "INSERT INTO ping_spending VALUES (?, ?, ?, ?)", payment, amount, now, max(now, latest or now)
+        self._db.insert(
+            "ping_spending", id=payment, amount=amount, earliest=now, latest=max(now, latest or now)
         )
         self._db.write(
             "DELETE FROM ping_spending WHERE id < ? AND earliest < ?", payment - _ROWS_KEPT, now - DAY_SECONDS
@@ -52,6 +52,6 @@ class PingStore:
 
     def set_paused(self, task_id: str, paused: bool) -> None:
         if paused:
-            self._db.write("INSERT OR IGNORE INTO paused_tasks VALUES (?)", task_id)
+            self._db.insert("paused_tasks", "DO NOTHING", task_id=task_id)
         else:
             self._db.write("DELETE FROM paused_tasks WHERE task_id = ?", task_id)

@@ -14,7 +14,7 @@ from promptfreeze_protocol.models.base import Model
 T = TypeVar("T")
 K = TypeVar("K")
 
-_converter = make_converter(omit_if_default=True)
+_converter = make_converter()
 _converter.register_unstructure_hook(Model, Model.to_wire)
 _converter.register_structure_hook(Model, lambda value, model: model.model_validate(value))
 

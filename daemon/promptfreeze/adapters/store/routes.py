@@ -12,12 +12,7 @@ class ProbeStore:
 
     def note_start(self, endpoint: str, now: float) -> None:
         """Fails on a store that could not take the result either, before anything is paid for."""
-        self._db.write(
-            "INSERT INTO probes (endpoint, last_started_at) VALUES (?, ?) "
-            "ON CONFLICT DO UPDATE SET last_started_at = excluded.last_started_at",
-            endpoint,
-            now,
-        )
+        self._db.put("probes", endpoint=endpoint, last_started_at=now)
 
     def put(self, endpoint: str, evidence: ProbeEvidence) -> None:
         sql = "UPDATE probes SET version = ?, record = ? WHERE endpoint = ?"

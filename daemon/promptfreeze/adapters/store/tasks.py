@@ -74,11 +74,14 @@ class TaskStore:
         return [child for (child,) in self._db.query("SELECT id FROM tasks WHERE parent_id = ?", task_id)]
 
     def put(self, task: TaskRecord, now: float) -> TaskRecord:
-        self._db.write(
-            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-            "closed = excluded.closed, "
-            "parent_id = excluded.parent_id, updated_at = excluded.updated_at, record = excluded.record",
-            *(task.id, task.workspace, task.parent_id, task.closed, now, records.dump(task)),
+        self._db.put(
+            "tasks",
+            id=task.id,
+            workspace=task.workspace,
+            parent_id=task.parent_id,
+            closed=task.closed,
+            updated_at=now,
+            record=records.dump(task),
         )
         return self._remember(task)
 
@@ -103,11 +106,8 @@ class TaskStore:
             stored = self._db.query("SELECT 1 FROM sections WHERE digest = ?", section.digest)
             # A stored copy that has not been read may be damaged, and a new task must not inherit that.
             if not stored or section.digest not in self._sections:
-                self._db.write(
-                    "INSERT INTO sections VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
-                    *(section.digest, records.dump(section)),
-                )
-            self._db.write("INSERT INTO section_uses VALUES (?, ?)", task_id, section.digest)
+                self._db.put("sections", digest=section.digest, record=records.dump(section))
+            self._db.insert("section_uses", task_id=task_id, digest=section.digest)
             self._sections.setdefault(section.digest, section)
             used.add(section.digest)
         for digest in used - needed:

@@ -64,10 +64,12 @@ class ThreadStore:
         return records.readable(self.get, (thread_id for (thread_id,) in rows))
 
     def put(self, thread: ThreadRecord) -> ThreadRecord:
-        self._db.write(
-            "INSERT INTO threads VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-            "has_request = excluded.has_request, record = excluded.record",
-            *(thread.id, thread.task_id, thread.request is not None, records.dump(thread)),
+        self._db.put(
+            "threads",
+            id=thread.id,
+            task_id=thread.task_id,
+            has_request=thread.request is not None,
+            record=records.dump(thread),
         )
         self._threads[thread.id] = thread
         return thread
@@ -101,10 +103,11 @@ class ThreadStore:
         return [message_id for (message_id,) in self._db.query(_CHAIN, head_id)]
 
     def discard(self, entries: Iterable[Entry]) -> None:
-        self._db.write_many("INSERT OR IGNORE INTO discarded VALUES (?)", [(e.id,) for e in entries])
+        sql = "INSERT OR IGNORE INTO discarded (message_id) VALUES (?)"
+        self._db.write_many(sql, [(entry.id,) for entry in entries])
 
     def begin_import(self, head_id: str | None, base_id: str | None) -> None:
-        self._db.write("INSERT INTO imports VALUES (?, ?)", head_id, base_id)
+        self._db.insert("imports", head_id=head_id, base_id=base_id)
 
     def end_import(self, head_id: str | None) -> None:
         self._db.write("DELETE FROM imports WHERE head_id = ?", head_id)
@@ -132,16 +135,14 @@ class ThreadStore:
         return [records.load(record, Artifact) for (record,) in rows]
 
     def add_artifact(self, thread_id: str, artifact: Artifact) -> None:
-        self._db.write(
-            "INSERT INTO artifacts VALUES (?, ?, ?)", artifact.id, thread_id, records.dump(artifact)
-        )
+        self._db.insert("artifacts", id=artifact.id, thread_id=thread_id, record=records.dump(artifact))
 
     def draft(self, thread_id: str) -> DraftRecord:
         rows = self._db.query("SELECT record FROM drafts WHERE thread_id = ?", thread_id)
         return records.load(rows[0][0], DraftRecord) if rows else DraftRecord()
 
     def put_draft(self, thread_id: str, draft: DraftRecord) -> None:
-        self._db.write("INSERT OR REPLACE INTO drafts VALUES (?, ?)", thread_id, records.dump(draft))
+        self._db.put("drafts", thread_id=thread_id, record=records.dump(draft))
 
     def _remember(self, entry: Entry) -> Entry:
         self._entries[entry.id] = self._latest[entry.id] = entry
