@@ -52,15 +52,15 @@ async def main() -> None:
         workspace = Path(folder, "workspace").resolve()
         workspace.mkdir()
         async with running_rig(Home.at(Path(folder, "home")), workspace) as rig:
-            state = rig.app.state
-            await state.ledger.ready()
+            app = rig.app
+            await app.ledger.ready()
             for _ in range(TASKS):
                 name = chance.choice(["claude", "claude", "older-claude", "gpt"])
                 task = await rig.open(name, kernel="Be brief.")
-                with state.db.transaction():
-                    for sending in sendings(task.task_id, state.routes.resolve(name), rig.clock.now, chance):
+                with app.db.transaction():
+                    for sending in sendings(task.task_id, app.routes.resolve(name), rig.clock.now, chance):
                         began = time.perf_counter()
-                        state.ledger.record(sending)
+                        app.ledger.record(sending)
                         recording.append(time.perf_counter() - began)
                 rig.clock.advance(chance.expovariate(1 / SECONDS_BETWEEN_TASKS))
             for _ in range(5):

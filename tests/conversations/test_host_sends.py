@@ -153,8 +153,8 @@ async def test_a_profile_switch_discards_a_prepared_request(claude, home):
 
 
 async def test_the_daemon_knows_that_it_has_no_key_for_what_a_host_sent(claude, daemon, monkeypatch):
-    recorded, record = [], daemon.state.ledger.record
-    monkeypatch.setattr(daemon.state.ledger, "record", lambda s: recorded.append(s) or record(s))
+    recorded, record = [], daemon.ledger.record
+    monkeypatch.setattr(daemon.ledger, "record", lambda s: recorded.append(s) or record(s))
     await claude.turn()
     await claude.say()
     await claude.send(await claude.prepare())

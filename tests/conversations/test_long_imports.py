@@ -75,7 +75,7 @@ async def test_threads_that_do_not_fit_in_memory_together_are_all_prepared(
     claude, connect, sim, workspace, monkeypatch, daemon
 ):
     # Room for one thread at a time.
-    monkeypatch.setattr(daemon.state.histories, "_ready", LRUCache(1))
+    monkeypatch.setattr(daemon.histories, "_loaded", LRUCache(1))
     chats = [claude, await Chat.open(await connect(), sim, workspace, ANTHROPIC)]
     for chat in chats:
         await chat.call("importMessages", messages=LONG)

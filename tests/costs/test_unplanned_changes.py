@@ -49,13 +49,13 @@ async def test_the_first_difference_is_named(
     lost: int | None,
 ) -> None:
     task = await rig.open()
-    await rig.app.state.ledger.ready()
+    await rig.app.ledger.ready()
     later = evolve(SHAPE, previous_attempt_id="first", **seen)
     for name, body, shape in (("first", request(), SHAPE), ("second", request(**edit), later)):
         response: Any = rig.sim.send(ANTHROPIC, body).response
         usage = read_usage(response["usage"])
-        with rig.app.state.db.transaction():
-            rig.app.state.ledger.record(
+        with rig.app.db.transaction():
+            rig.app.ledger.record(
                 SentRequest(
                     name, task.task_id, rig.clock.now, ROUTE, shape=shape, usage=usage, diagnosis=diagnosis
                 )

@@ -25,7 +25,7 @@ async def daemon(home, workspace):
         async def pause(attempt) -> None:
             nonlocal ahead
             ahead = attempt.started_at + 280 - time.time()
-            await app.state.keep_warm.tick()
+            await app.keep_warm.tick()
 
         yield client, pause
 

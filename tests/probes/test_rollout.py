@@ -80,8 +80,8 @@ async def test_evidence_holds_only_for_what_was_probed(client, home, start, edit
 async def test_evidence_of_another_version_is_ignored(app, client, home, start, clock):
     configure(home, shop=route_to(await start()))
     await client.probe_route(route="shop", api_key=KEY)
-    with app.state.db.transaction():
-        app.state.db.write("UPDATE probes SET version = 99, record = 'unreadable'")
+    with app.db.transaction():
+        app.db.write("UPDATE probes SET version = 99, record = 'unreadable'")
     clock.advance(DAY)
     assert not (await first_route(client)).verified
 
@@ -147,7 +147,7 @@ async def test_a_probe_that_cannot_work_sends_nothing(client, home, start, param
 
 async def test_a_store_that_cannot_be_written_refuses_before_sending(app, client, home, start):
     configure(home, shop=route_to(sim := await start()))
-    app.state.db.query("PRAGMA query_only = ON")
+    app.db.query("PRAGMA query_only = ON")
     with pytest.raises(Refusal) as refused:
         await client.probe_route(route="shop", api_key=KEY)
     assert refused.value.reason == "storage_failed" and not sim.requests
@@ -177,7 +177,7 @@ async def test_a_running_probe_holds_up_nothing_and_ends_with_its_client(app, cl
 async def test_resolved_routes_follow_rollbacks_and_the_clock(app, client, home, start, clock):
     configure(home, shop=route_to(await start()))
     await client.list_routes()
-    routes, db = app.state.routes, app.state.db
+    routes, db = app.routes, app.db
     route = routes.resolve("shop")
     assert routes.resolve("shop") is route
     with suppress(ZeroDivisionError), db.transaction():

@@ -82,7 +82,7 @@ class Rig:
 
     async def jump(self, seconds: float) -> None:
         self.clock.advance(seconds)
-        await self.app.state.keep_warm.tick()
+        await self.app.keep_warm.tick()
 
     @property
     def pings(self) -> list[Any]:

@@ -1,158 +1,216 @@
-"""The daemon's use cases, wired to the method table."""
+"""Builds the daemon's parts, lowest first, and gives each method its handler."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 from typing import Any
 
+from promptfreeze.adapters.http import Sender
+from promptfreeze.adapters.store.commands import CommandStore
+from promptfreeze.adapters.store.context_file import ContextFiles
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.observed import ConversationStore
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.config import Config
-from promptfreeze_protocol import PROTOCOL_VERSION, VERSION
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.methods import Method, Methods
-from promptfreeze_protocol.models.base import Empty, JsonObject, Params
-from promptfreeze_protocol.models.daemon import DaemonStatus, WorkspaceStatus
-from promptfreeze_protocol.models.tasks import Problem, Routes
+from promptfreeze_protocol.models.base import JsonObject
 
-from .cache.handlers import SpendingCases
-from .observed.handlers import ObservedCases
-from .probes.handlers import ProbeCases
+from .background import Background
+from .cache.keep_warm import KeepWarm
+from .cache.ledger import Ledger
+from .calls import Commands
+from .clients import Client
+from .config import UserConfig
+from .daemon_handlers import DaemonHandlers
+from .history_cache import HistoryCache
+from .needs import Needs
+from .observed.handlers import ObservedHandlers
+from .observed.status import ObservedStatus
+from .probes.handlers import ProbeHandlers
 from .requests.generate import Generation
 from .requests.outcome import Outcomes
 from .requests.prepare import Requests
-from .sessions import Call, Handler, Session
-from .state import State
-from .tasks.handlers import TaskCases
-from .tasks.prompt_handlers import PromptCases
+from .routes import RouteBook
+from .runs import Runs
+from .sessions import Row, Session
+from .spending import SpendingHandlers
+from .tasks.freshness import FreshnessChecker
+from .tasks.handlers import TaskHandlers
+from .tasks.prompt_handlers import PromptHandlers
+from .tasks.publisher import Publisher
 from .tasks.snapshots import Snapshots
-from .threads.forks import BranchCases
-from .threads.handlers import ConversationCases
+from .threads.forks import ForkHandlers
+from .threads.handlers import ThreadHandlers
 from .threads.import_messages import Imports
-from .threads.rewrites import RewriteCases
+from .threads.rewrites import RewriteHandlers
 from .threads.turns import Turns
+from .threads.writer import Writers
+from .workspaces import Workspaces
 
 
 class App:
     def __init__(self, home: Home, clock: Callable[[], float] = time.time) -> None:
-        self.state = state = State(home, clock)
         self.stop_requested = asyncio.Event()
-        self._started_at = clock()
-        self._running_commands: dict[str, Call] = {}
-        snapshots, settlements = Snapshots(state), Outcomes(state)
-        turns, requests = Turns(state, snapshots), Requests(state, snapshots)
-        tasks, prompts, spending = (
-            TaskCases(state, snapshots),
-            PromptCases(state, snapshots),
-            SpendingCases(state),
+        self.db = db = Database(home.state_dir / "promptfreeze.db")
+        tasks, threads, conversations = TaskStore(db), ThreadStore(db), ConversationStore(db)
+        context_files = ContextFiles(home.state_dir / "tasks")
+        self._commands = Commands(db, CommandStore(db), clock)
+        self._sender = sender = Sender()
+        self._background = background = Background()
+        self._runs = runs = Runs()
+        self._clients: set[Client] = set()
+
+        self._config = config = UserConfig(home.config_path, db)
+        self.ledger = ledger = Ledger(db, clock, lambda: config.current)
+        self.keep_warm = keep_warm = KeepWarm(db, ledger, clock, lambda: config.current)
+        self.routes = routes = RouteBook(db, config, ledger, clock)
+        self._workspaces = workspaces = Workspaces(config, background)
+        self.histories = histories = HistoryCache(db, threads)
+        freshness = FreshnessChecker(tasks, config, routes, workspaces)
+        observed_status = ObservedStatus(conversations, config, routes, workspaces)
+        status_by_kind = {"managed": freshness.status, "observed": observed_status.of}
+        self._publisher = publisher = Publisher(
+            db,
+            tasks,
+            config,
+            ledger,
+            workspaces,
+            keep_warm,
+            freshness,
+            background,
+            status_by_kind,
+            self._clients,
         )
-        conversations, branches = ConversationCases(state, turns), BranchCases(state, turns)
-        rewrites, observed = RewriteCases(state, turns), ObservedCases(state)
-        self._settlements, idle = settlements, settlements.taking_over
-        self._probes, imports = ProbeCases(state), Imports(state)
-        self._handlers: dict[Method[..., Any], Handler] = {
-            Methods.open_task: tasks.open,
-            Methods.update_task: tasks.update,
-            Methods.get_task: tasks.get,
-            Methods.close_task: tasks.close,
-            Methods.delete_task: tasks.delete,
-            Methods.list_tasks: tasks.list,
-            Methods.purge_tasks: tasks.purge,
-            Methods.get_prompt: prompts.get,
-            Methods.inspect_prompt: prompts.inspect,
-            Methods.preview_refresh: prompts.preview,
-            Methods.refresh_prompt: prompts.refresh,
-            Methods.check_tool_call: prompts.check_tool_call,
-            Methods.add_message: idle(conversations.add_message),
-            Methods.add_tool_results: idle(conversations.add_tool_results),
-            Methods.import_messages: idle(imports.import_messages),
-            Methods.rewind_thread: idle(rewrites.rewind),
-            Methods.edit_latest_turn: idle(rewrites.edit_latest_turn),
-            Methods.retry_turn: idle(rewrites.retry_turn),
-            Methods.commit_compaction: idle(rewrites.commit_compaction),
-            Methods.get_thread: conversations.get,
-            Methods.list_threads: conversations.list,
-            Methods.prepare_request: idle(requests.prepare),
-            Methods.acknowledge_request: settlements.acknowledge_request,
-            Methods.abandon_request: settlements.abandon_request,
-            Methods.settle_request: settlements.settle_request,
-            Methods.stop: settlements.stop,
-            Methods.generate: idle(Generation(state, requests, settlements).generate),
-            Methods.fork_thread: branches.fork,
-            Methods.add_artifact: branches.add_artifact,
-            Methods.get_draft: branches.get_draft,
-            Methods.update_draft: branches.update_draft,
-            Methods.comment_on_artifact: branches.comment_on_artifact,
-            Methods.submit_draft: idle(branches.submit_draft),
-            Methods.report_usage: spending.report_usage,
-            Methods.list_attempts: spending.list_attempts,
-            Methods.get_report: spending.report,
-            Methods.pause_keep_warm: spending.pause_keep_warm,
-            Methods.list_routes: self._list_routes,
-            Methods.observe_request: observed.observe,
-            Methods.settle_ping: observed.settle_ping,
-            Methods.plan_probe: self._probes.plan,
-            Methods.probe_route: self._probes.probe,
-            Methods.daemon_status: self._status,
-            Methods.stop_daemon: self._stop,
+        snapshots = Snapshots(
+            clock,
+            db,
+            tasks,
+            threads,
+            context_files,
+            ledger,
+            workspaces,
+            keep_warm,
+            runs,
+            freshness,
+            publisher,
+        )
+        writers = Writers(clock, tasks, threads, histories, freshness)
+        turns = Turns(tasks, threads, workspaces, histories, freshness, snapshots)
+
+        task = TaskHandlers(
+            clock,
+            db,
+            tasks,
+            threads,
+            context_files,
+            config,
+            ledger,
+            routes,
+            workspaces,
+            keep_warm,
+            runs,
+            histories,
+            freshness,
+            publisher,
+            snapshots,
+        )
+        prompt = PromptHandlers(tasks, ledger, workspaces, freshness, publisher, snapshots)
+        thread = ThreadHandlers(tasks, threads, histories, writers, turns)
+        fork = ForkHandlers(clock, tasks, threads, writers, turns)
+        imports = Imports(db, threads, writers)
+        rewrite = RewriteHandlers(
+            clock, tasks, threads, ledger, keep_warm, runs, histories, freshness, publisher, writers, turns
+        )
+        requests = Requests(
+            clock, db, tasks, threads, config, keep_warm, runs, histories, freshness, snapshots, writers
+        )
+        self._outcomes = outcomes = Outcomes(clock, db, threads, ledger, routes, runs, publisher, writers)
+        generation = Generation(
+            clock, db, tasks, threads, sender, config, keep_warm, runs, requests, outcomes
+        )
+        spending = SpendingHandlers(
+            clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
+        )
+        observed = ObservedHandlers(
+            clock, db, tasks, threads, conversations, config, ledger, routes, workspaces, keep_warm, publisher
+        )
+        self._probes = probe = ProbeHandlers(clock, db, sender, config, ledger, routes, publisher)
+        daemon = DaemonHandlers(
+            home, clock(), self.stop_requested, db, tasks, config, routes, workspaces, self._clients
+        )
+
+        needs = Needs(config, ledger)
+        self._table: dict[Method[..., Any], Row] = {
+            Methods.open_task: Row(task.open, needs.config),
+            Methods.update_task: Row(task.update, needs.config),
+            Methods.get_task: Row(task.get),
+            Methods.close_task: Row(task.close),
+            Methods.delete_task: Row(task.delete),
+            Methods.list_tasks: Row(task.list),
+            Methods.purge_tasks: Row(task.purge),
+            Methods.get_prompt: Row(prompt.get),
+            Methods.inspect_prompt: Row(prompt.inspect),
+            Methods.preview_refresh: Row(prompt.preview, needs.prices),
+            Methods.refresh_prompt: Row(prompt.refresh),
+            Methods.check_tool_call: Row(prompt.check_tool_call, needs.config),
+            Methods.add_message: Row(thread.add_message, outcomes.take_over),
+            Methods.add_tool_results: Row(thread.add_tool_results, outcomes.take_over),
+            Methods.import_messages: Row(imports.import_messages, outcomes.take_over),
+            Methods.rewind_thread: Row(rewrite.rewind, outcomes.take_over),
+            Methods.edit_latest_turn: Row(rewrite.edit_latest_turn, outcomes.take_over),
+            Methods.retry_turn: Row(rewrite.retry_turn, outcomes.take_over),
+            Methods.commit_compaction: Row(rewrite.commit_compaction, outcomes.take_over),
+            Methods.get_thread: Row(thread.get),
+            Methods.list_threads: Row(thread.list),
+            Methods.prepare_request: Row(requests.prepare, needs.prices_to_choose_ttl, outcomes.take_over),
+            Methods.acknowledge_request: Row(outcomes.acknowledge_request),
+            Methods.abandon_request: Row(outcomes.abandon_request, needs.prices),
+            Methods.settle_request: Row(outcomes.settle_request, needs.prices),
+            Methods.stop: Row(outcomes.stop, needs.prices),
+            Methods.generate: Row(generation.generate, needs.prices, outcomes.take_over),
+            Methods.fork_thread: Row(fork.fork),
+            Methods.add_artifact: Row(fork.add_artifact),
+            Methods.get_draft: Row(fork.get_draft),
+            Methods.update_draft: Row(fork.update_draft),
+            Methods.comment_on_artifact: Row(fork.comment_on_artifact),
+            Methods.submit_draft: Row(fork.submit_draft, outcomes.take_over),
+            Methods.report_usage: Row(spending.report_usage, needs.prices),
+            Methods.list_attempts: Row(spending.list_attempts),
+            Methods.get_report: Row(spending.report, needs.prices, needs.config),
+            Methods.pause_keep_warm: Row(spending.pause_keep_warm),
+            Methods.observe_request: Row(observed.observe, needs.prices, needs.config),
+            Methods.settle_ping: Row(observed.settle_ping),
+            Methods.plan_probe: Row(probe.plan, needs.prices, needs.config),
+            Methods.probe_route: Row(probe.probe, needs.prices, needs.config),
+            Methods.list_routes: Row(daemon.list_routes, needs.config),
+            Methods.daemon_status: Row(daemon.status, needs.config),
+            Methods.stop_daemon: Row(daemon.stop),
         }
-        settlements.fail_interrupted()
+        outcomes.fail_interrupted()
         imports.take_back_interrupted()
-        state.config.on_change(self._config_changed)
 
     @property
     def config(self) -> Config:
-        return self.state.config.current
+        return self._config.current
 
     @property
     def busy(self) -> bool:
-        return bool(self.state.runs or self._probes.running or self._settlements.awaits_host)
+        return bool(self._runs or self._probes.running or self._outcomes.awaits_host)
 
     def on_config_change(self, listener: Callable[[], None]) -> None:
-        self.state.config.on_change(listener)
+        self._config.changed.connect(listener)
 
     def connect(self, notify: Callable[[str, JsonObject], None]) -> Session:
-        return Session(self.state, self._handlers, self._running_commands, notify)
+        self._clients.add(client := Client(self._workspaces, notify))
+        return Session(client, self._table, self._commands, self._publisher, self.keep_warm)
 
     async def close(self) -> None:
-        await self.state.close()
-
-    def _config_changed(self) -> None:
-        for root in self.state.workspaces.watched:
-            self.state.background.start(self._reassess(root))
-
-    async def _reassess(self, root: str) -> None:
-        state = self.state
-        await state.assessor.check_workspace(root)
-        state.board.workspace_changed(root)
-
-    async def _list_routes(self, call: Call, params: Params) -> Routes:
-        self.state.config.reload()
-        return self.state.routes.listed()
-
-    async def _status(self, call: Call, params: Params) -> DaemonStatus:
-        state = self.state
-        state.config.reload()
-        watched = state.workspaces.watched.values()
-        damage = [
-            Problem(uri=state.db.path.as_uri(), message=f"Task {task_id} is left out of lists. {cause}")
-            for task_id, cause in state.tasks.unreadable.items()
-        ]
-        return DaemonStatus(
-            pid=os.getpid(),
-            version=VERSION,
-            protocol_version=PROTOCOL_VERSION,
-            started_at=self._started_at,
-            clients=len(state.board.listeners),
-            tasks=state.tasks.count(),
-            workspaces=[
-                WorkspaceStatus(workspace=w.uri, watches=w.watch_count, scans=w.scans) for w in watched
-            ],
-            config_path=str(state.config.path),
-            state_path=str(state.home.state_dir),
-            log_path=str(state.home.log_path),
-            problems=[*state.config.problems, *(problem for w in watched for problem in w.problems), *damage],
-        )
-
-    async def _stop(self, call: Call, params: Params) -> Empty:
-        self.stop_requested.set()
-        return Empty()
+        await self._runs.stop_all()
+        await self.keep_warm.close()
+        await self._background.close()
+        await self._sender.close()
+        self._workspaces.close()
+        self._config.close()
+        self.db.close()

@@ -71,7 +71,7 @@ class Pacer:
     def is_due(self) -> bool:
         return self._loop.time() - self._since > self._SLICE_SECONDS
 
-    async def breathe(self) -> None:
+    async def let_others_run(self) -> None:
         if self.is_due():
             for _ in range(self._TURNS):
                 await asyncio.sleep(0)

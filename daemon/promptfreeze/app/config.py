@@ -1,6 +1,6 @@
 """The user's config as it is now. While the file is broken, the last good one stays in force."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Problem
 
 from .background import Debouncer
+from .signals import Signal
 
 
 class UserConfig:
@@ -22,13 +23,10 @@ class UserConfig:
         self.problems: list[Problem] = []
         self._db = db
         self._seen: tuple[str, str] | None = None
-        self._listeners: list[Callable[[], None]] = []
+        self.changed: Signal[[]] = Signal()
         self._debouncer = Debouncer(self._follow)
         self._watcher = Watcher(self._debouncer.hint)
         self._follow()
-
-    def on_change(self, listener: Callable[[], None]) -> None:
-        self._listeners.append(listener)
 
     @property
     def allowed_folders(self) -> tuple[Path, ...]:
@@ -49,8 +47,7 @@ class UserConfig:
             failure = refusal.message
         if failure:
             self._fall_back(failure)
-        for listener in self._listeners:
-            listener()
+        self.changed.emit()
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ import posixpath
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
@@ -23,6 +23,7 @@ from promptfreeze_protocol.models.tasks import Problem
 
 from .background import Background, Debouncer
 from .config import UserConfig
+from .signals import Signal
 
 logger = logging.getLogger(__name__)
 
@@ -30,18 +31,16 @@ Conventions = frozenset[str]
 
 
 class Workspace:
-    def __init__(
-        self, root: str, config: UserConfig, background: Background, on_change: Callable[[str], None]
-    ) -> None:
+    def __init__(self, root: str, config: UserConfig, background: Background, changed: Signal[str]) -> None:
         self.root = root
         self.uri = Path(root).as_uri()
         self.scans = 0
         self._config = config
         self._background = background
-        self._on_change = on_change
+        self._changed = changed
         self._scanner = Scanner(Path(root))
         self._scanning = threading.Lock()
-        self._libraries: dict[Conventions, WorkspaceInputs] = {}
+        self._inputs: dict[Conventions, WorkspaceInputs] = {}
         self._wanted: set[Conventions] = set()
         self._debouncer = Debouncer(self.check_soon)
         self._watcher: Watcher | None = None
@@ -71,15 +70,15 @@ class Workspace:
                 Reason.WORKSPACE_NOT_FOUND, f"The workspace {self.root[:500]} is not an existing folder."
             )
 
-    def library(self, conventions: Conventions) -> WorkspaceInputs:
+    def inputs(self, conventions: Conventions) -> WorkspaceInputs:
         """The latest scan. Callers `check` or `load` first, so that scanning here is rare."""
-        if conventions not in self._libraries:
+        if conventions not in self._inputs:
             self._wanted.add(conventions)
             with self._scanning:
                 scan = self._scanner.scan(conventions, self._config.allowed_folders).scan
-            self._libraries[conventions] = WorkspaceInputs(scan)
+            self._inputs[conventions] = WorkspaceInputs(scan)
             self.check_soon()
-        return self._libraries[conventions]
+        return self._inputs[conventions]
 
     async def check(self, *conventions: Conventions) -> None:
         """Wait for a scan that starts after this call. All who wait together share one."""
@@ -88,7 +87,7 @@ class Workspace:
 
     async def load(self, conventions: Conventions) -> None:
         """Make sure of a scan, and trust the watcher to have kept it current."""
-        if conventions not in self._libraries or self._watcher is None:
+        if conventions not in self._inputs or self._watcher is None:
             await self.check(conventions)
 
     def check_soon(self) -> asyncio.Future[None]:
@@ -107,12 +106,12 @@ class Workspace:
         skipped = tuple(dict.fromkeys([*elsewhere, *scan.skipped]))
         if skipped != self._nested_skipped:
             self._nested_skipped = skipped
-            self._on_change(self.root)
+            self._changed.emit(self.root)
         return scan
 
     def watch(self) -> None:
         self._watcher = Watcher(self._debouncer.hint)
-        self._libraries = {}
+        self._inputs = {}
 
     def unwatch(self) -> None:
         watcher, self._watcher = self._watcher, None
@@ -145,13 +144,13 @@ class Workspace:
             self.check_soon()
         changed = self.problems != problems
         for conventions, result in results.items():
-            known = self._libraries.get(conventions)
+            known = self._inputs.get(conventions)
             if known is None or known.scan != result.scan:
-                self._libraries[conventions], changed = WorkspaceInputs(result.scan), True
+                self._inputs[conventions], changed = WorkspaceInputs(result.scan), True
         elapsed = (time.perf_counter() - started) * 1000
         logger.debug("[PromptInputWatcherPerf] scan %.1f ms, %d watches", elapsed, self.watch_count)
         if changed:
-            self._on_change(self.root)
+            self._changed.emit(self.root)
 
     def _scan_and_follow(
         self, wanted: Sequence[Conventions], watcher: Watcher | None
@@ -173,8 +172,11 @@ def _revisited(skipped: Skipped, paths: Sequence[str]) -> bool:
 class Workspaces:
     """A workspace is watched while something holds it."""
 
-    def __init__(self, config: UserConfig, background: Background, on_change: Callable[[str], None]) -> None:
-        self._create = partial(Workspace, config=config, background=background, on_change=on_change)
+    def __init__(self, config: UserConfig, background: Background) -> None:
+        self.changed: Signal[str] = Signal()
+        """With the root of a workspace whose inputs or problems changed."""
+        self.unwatched: Signal[str] = Signal()
+        self._create = partial(Workspace, config=config, background=background, changed=self.changed)
         self._holds: Counter[str] = Counter()
         self._resting: LRUCache[str, Workspace] = LRUCache(8)
         self.watched: dict[str, Workspace] = {}
@@ -199,3 +201,8 @@ class Workspaces:
             del self._holds[root]
             self._resting[root] = self.watched.pop(root)
             self._resting[root].unwatch()
+            self.unwatched.emit(root)
+
+    def close(self) -> None:
+        for workspace in self.watched.values():
+            workspace.unwatch()

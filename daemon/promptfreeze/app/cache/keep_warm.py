@@ -8,6 +8,7 @@ from attrs import define, evolve
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.pings import PingStore
+from promptfreeze.app.signals import Signal
 from promptfreeze.core.cache import keep_warm
 from promptfreeze.core.cache.pricing import Tariff, bill
 from promptfreeze.core.cache.sent_request import SentRequest
@@ -59,10 +60,11 @@ class KeepWarm:
         ledger: Ledger,
         clock: Callable[[], float],
         config: Callable[[], Config],
-        on_change: Callable[[str], None],
     ) -> None:
         self._db, self._ledger, self._store = db, ledger, PingStore(db)
-        self._clock, self._config, self._on_change = clock, config, on_change
+        self._clock, self._config = clock, config
+        self.pinged: Signal[str] = Signal()
+        """With the id of a task that has paid for a ping."""
         self._pauses: dict[str, _Pause] = {}
         self._pinging: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
@@ -75,29 +77,29 @@ class KeepWarm:
         consent = self._config().keep_warm
         if not (consent.long_ttl and route and route.rollout == "enabled" and route.facts.long_ttl_seconds):
             return False
-        account = self._ledger.store.account(task_id)
-        if account.warm_until and self._clock() < account.warm_until:
-            return account.long_ttl
+        totals = self._ledger.store.account(task_id)
+        if totals.warm_until and self._clock() < totals.warm_until:
+            return totals.long_ttl
         return self._choice(route).long_ttl
 
-    def arm(self, sending: SentRequest, ping: Ping) -> None:
+    def arm(self, sent_request: SentRequest, ping: Ping) -> None:
         """Call this once a completed turn is in the ledger."""
-        thread_id, route = sending.thread_id or sending.task_id, sending.route
+        thread_id, route = sent_request.thread_id or sent_request.task_id, sent_request.route
         self._turns += 1
         self.disarm(thread_id)
         if not (self._config().keep_warm.pings and route):
             return
-        turn = self._ledger.store.turn(sending.attempt_id)
-        if not turn or turn.footprint.warm_until is None or not _reports_cache(sending):
+        turn = self._ledger.store.turn(sent_request.attempt_id)
+        if not turn or turn.footprint.warm_until is None or not _reports_cache(sent_request):
             return
         left = turn.footprint
-        rates = self._ledger.tariff(route, sending.started_at, sending.usage).at(left.prompt_tokens)
+        rates = self._ledger.tariff(route, sent_request.started_at, sent_request.usage).at(left.prompt_tokens)
         cost = bill((left.tokens, rates.read), (left.prompt_tokens - left.tokens, rates.input))
         pings = self._choice(route).by_ttl[left.long_ttl].pings(left.in_fork)
         if pings and cost is not None and left.ttl_seconds:
             self._now()
             self._pauses[thread_id] = _Pause(
-                sending.task_id, thread_id, ping, left.ttl_seconds, left.touched_at, pings, cost
+                sent_request.task_id, thread_id, ping, left.ttl_seconds, left.touched_at, pings, cost
             )
             self._set_timer()
 
@@ -105,18 +107,23 @@ class KeepWarm:
         if self._pauses.pop(thread_id, None):
             self._set_timer()
 
+    def disarm_task(self, task_id: str) -> None:
+        for pause in list(self._pauses.values()):
+            if pause.task_id == task_id:
+                self.disarm(pause.thread_id)
+
     def set_paused(self, task_id: str, paused: bool) -> None:
         self._store.set_paused(task_id, paused)
 
     def status(self, task_id: str) -> usage.KeepWarm | None:
         if not self._config().keep_warm.pings:
             return None
-        account = self._ledger.store.account(task_id)
+        totals = self._ledger.store.account(task_id)
         return usage.KeepWarm(
             paused=self._store.is_paused(task_id),
-            pings=account.pings,
-            spent=account.ping_cost,
-            saved=account.saved_by_pings - account.ping_cost,
+            pings=totals.pings,
+            spent=totals.ping_cost,
+            saved=totals.saved_by_pings - totals.ping_cost,
         )
 
     async def tick(self) -> None:
@@ -168,22 +175,22 @@ class KeepWarm:
             payment = self._store.reserve(pause.ping_cost, caps.daily_cap_usd, self._clock())
         if payment is None:
             return False
-        sending = await pause.ping()
+        sent_request = await pause.ping()
         with self._db.transaction():
-            if sending is None:
+            if sent_request is None:
                 self._store.settle(payment, 0.0)
                 return False
-            cost = self._ledger.price(sending)
+            cost = self._ledger.price(sent_request)
             if cost is not None:
                 self._store.settle(payment, cost)
             if not self._store.has_task(pause.task_id):
                 return False
-            self._ledger.record(evolve(sending, purpose="ping"))
-        self._on_change(pause.task_id)
-        used = sending.usage
+            self._ledger.record(evolve(sent_request, purpose="ping"))
+        self.pinged.emit(pause.task_id)
+        used = sent_request.usage
         if cost is None or used is None or 2 * (used.read_tokens or 0) <= used.prompt_tokens:
             return False
-        pause.touched_at, pause.ping_cost = sending.started_at, max(cost, pause.ping_cost)
+        pause.touched_at, pause.ping_cost = sent_request.started_at, max(cost, pause.ping_cost)
         pause.spent += cost
         pause.pings_left -= 1
         return pause.pings_left > 0
@@ -227,5 +234,5 @@ class KeepWarm:
         return self._choices[key]
 
 
-def _reports_cache(sending: SentRequest) -> bool:
-    return sending.usage is not None and sending.usage.read_tokens is not None
+def _reports_cache(sent_request: SentRequest) -> bool:
+    return sent_request.usage is not None and sent_request.usage.read_tokens is not None

@@ -57,56 +57,60 @@ class Ledger:
             return Tariff()
         return prices.tariff(route, self.config().routes.get(route.name or ""), at, usage)
 
-    def price(self, sending: SentRequest) -> float | None:
-        return _price(sending, self.tariff(sending.route, sending.started_at, sending.usage))
+    def price(self, sent_request: SentRequest) -> float | None:
+        return _price(
+            sent_request, self.tariff(sent_request.route, sent_request.started_at, sent_request.usage)
+        )
 
-    def record(self, sending: SentRequest) -> Attempt:
-        usage, route = sending.usage, sending.route
-        last = self._previous_turn(sending)
+    def record(self, sent_request: SentRequest) -> Attempt:
+        usage, route = sent_request.usage, sent_request.route
+        last = self._previous_turn(sent_request)
         previous = last.footprint if last else None
-        resumed = self._resumed(sending)
-        tariff = self.tariff(route, sending.started_at, usage)
-        why = explain(sending, previous, resumed, tariff)
+        resumed = self._resumed(sent_request)
+        tariff = self.tariff(route, sent_request.started_at, usage)
+        why = explain(sent_request, previous, resumed, tariff)
         attempt = Attempt(
-            id=sending.attempt_id,
-            task_id=sending.task_id,
-            thread_id=sending.thread_id,
-            request_id=sending.request_id,
-            started_at=sending.started_at,
-            purpose=sending.purpose,
-            outcome=sending.outcome,
+            id=sent_request.attempt_id,
+            task_id=sent_request.task_id,
+            thread_id=sent_request.thread_id,
+            request_id=sent_request.request_id,
+            started_at=sent_request.started_at,
+            purpose=sent_request.purpose,
+            outcome=sent_request.outcome,
             route=route.label if route else None,
             model=route.model if route else None,
             usage=usage,
-            raw_usage=sending.raw_usage,
-            cost=_price(sending, tariff),
-            first_token_ms=sending.first_token_ms,
+            raw_usage=sent_request.raw_usage,
+            cost=_price(sent_request, tariff),
+            first_token_ms=sent_request.first_token_ms,
             explanation=why,
         )
 
-        repeated = repeated_tokens(sending, previous, resumed)
+        repeated = repeated_tokens(sent_request, previous, resumed)
         left = warm = None
-        if sending.purpose == "turn":
+        if sent_request.purpose == "turn":
             is_unexplained = why.reason in ("provider_miss", "route_drift", "partly_warm") and why.lost_tokens
-            left = warm = cache_entry.left_by(sending, previous, repeated, repeated if is_unexplained else 0)
-        elif last and _renews(sending, why, repeated):
-            warm = cache_entry.renewed(last.footprint, sending)
+            left = warm = cache_entry.left_by(
+                sent_request, previous, repeated, repeated if is_unexplained else 0
+            )
+        elif last and _renews(sent_request, why, repeated):
+            warm = cache_entry.renewed(last.footprint, sent_request)
             self.store.replace_footprint(last.attempt_id, warm)
-        saved = _saved_by_pings(sending, why, previous, tariff)
-        is_fork = last is not None and last.thread_id != sending.thread_id
+        saved = _saved_by_pings(sent_request, why, previous, tariff)
+        is_fork = last is not None and last.thread_id != sent_request.thread_id
         self.store.add(
             attempt,
-            sending,
+            sent_request,
             left,
             saved=saved,
             repeated_tokens=repeated,
             source_age=why.idle_seconds if is_fork else None,
         )
 
-        before = self.store.account(sending.task_id)
-        after = before.after(sending, attempt, warm, saved)
-        self.store.save_account(sending.task_id, after)
-        if health.is_counted(sending):
+        before = self.store.account(sent_request.task_id)
+        after = before.after(sent_request, attempt, warm, saved)
+        self.store.save_account(sent_request.task_id, after)
+        if health.is_counted(sent_request):
             _log_health(attempt, before.evidence, after.evidence)
         return attempt
 
@@ -114,9 +118,9 @@ class Ledger:
         return self.store.account(task_id).health(route)
 
     def reset_health(self, task_id: str) -> None:
-        account = self.store.account(task_id)
-        if account.attempts:
-            self.store.save_account(task_id, evolve(account, evidence=health.Evidence(), warm_until=None))
+        totals = self.store.account(task_id)
+        if totals.attempts:
+            self.store.save_account(task_id, evolve(totals, evidence=health.Evidence(), warm_until=None))
 
     def cost(self, task_id: str) -> Cost:
         return cost_of([self.store.account(member) for member in self.store.family(task_id)])
@@ -172,46 +176,48 @@ class Ledger:
             if turn.footprint.is_probably_warm(now) and turn.footprint.snapshot_hash == task.snapshot.hash
         ]
 
-    def _previous_turn(self, sending: SentRequest) -> StoredTurn | None:
-        shape = sending.shape
+    def _previous_turn(self, sent_request: SentRequest) -> StoredTurn | None:
+        shape = sent_request.shape
         if shape and shape.previous_attempt_id and (turn := self.store.turn(shape.previous_attempt_id)):
             return turn
-        if sending.purpose == "ping" or (shape.previous_attempt_id if shape else sending.purpose != "side"):
-            return self.store.last_turn(sending.task_id, sending.thread_id)
+        if sent_request.purpose == "ping" or (
+            shape.previous_attempt_id if shape else sent_request.purpose != "side"
+        ):
+            return self.store.last_turn(sent_request.task_id, sent_request.thread_id)
         return None
 
-    def _resumed(self, sending: SentRequest) -> CacheEntry | None:
-        shape = sending.shape
+    def _resumed(self, sent_request: SentRequest) -> CacheEntry | None:
+        shape = sent_request.shape
         if not shape or not shape.resumes_attempt_id or shape.history_differs_at is None:
             return None
         turn = self.store.turn(shape.resumes_attempt_id)
         return turn.footprint if turn else None
 
 
-def _price(sending: SentRequest, tariff: Tariff) -> float | None:
-    long_ttl = bool(sending.shape and sending.shape.long_ttl)
-    return price(sending.usage, tariff, long_ttl=long_ttl) if sending.usage else None
+def _price(sent_request: SentRequest, tariff: Tariff) -> float | None:
+    long_ttl = bool(sent_request.shape and sent_request.shape.long_ttl)
+    return price(sent_request.usage, tariff, long_ttl=long_ttl) if sent_request.usage else None
 
 
 def _read_all(why: Explanation) -> bool:
     return why.reason in ("hit", "partly_warm") and not why.lost_tokens
 
 
-def _renews(sending: SentRequest, why: Explanation, repeated: int) -> bool:
-    usage = sending.usage
+def _renews(sent_request: SentRequest, why: Explanation, repeated: int) -> bool:
+    usage = sent_request.usage
     if usage is None or not repeated:
         return False
-    return _read_all(why) or (sending.purpose == "ping" and bool(usage.written_tokens))
+    return _read_all(why) or (sent_request.purpose == "ping" and bool(usage.written_tokens))
 
 
 def _saved_by_pings(
-    sending: SentRequest, why: Explanation, previous: CacheEntry | None, tariff: Tariff
+    sent_request: SentRequest, why: Explanation, previous: CacheEntry | None, tariff: Tariff
 ) -> float:
     """The write that this turn would have paid for, had no ping kept its prefix."""
-    usage = sending.usage
-    if not (previous and previous.pinged and usage and _read_all(why) and sending.purpose == "turn"):
+    usage = sent_request.usage
+    if not (previous and previous.pinged and usage and _read_all(why) and sent_request.purpose == "turn"):
         return 0.0
-    if sending.started_at - previous.started_at < (previous.ttl_seconds or 0):
+    if sent_request.started_at - previous.started_at < (previous.ttl_seconds or 0):
         return 0.0
     kept = min(previous.tokens, usage.read_tokens or 0)
     return tariff.at(usage.prompt_tokens).rewriting(kept, previous.long_ttl) or 0.0

@@ -31,7 +31,6 @@ async def build_report(
 ) -> Report:
     if params.workspace is not None:
         params = params.model_copy(update={"workspace": workspace_root(params.workspace)})
-    await ledger.ready()
     report = await asyncio.to_thread(lambda: _build(read_recorded(db, params, now), ledger, now))
     task_ids = [task.key for task in report.by_task]
     details, has_subscription = describe_tasks(db, task_ids)

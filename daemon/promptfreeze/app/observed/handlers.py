@@ -1,23 +1,31 @@
 """Turns what a gateway saw into observed tasks, with their health, explanations and cost."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from secrets import token_hex
 
-from attrs import evolve
+from attrs import define, evolve, field
 
+from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.observed import ConversationStore
-from promptfreeze.app.sessions import Call, Session
-from promptfreeze.app.state import State, new_id
-from promptfreeze.app.tasks.publisher import TaskStatus
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.calls import Call
+from promptfreeze.app.clients import Client
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.routes import RouteBook
+from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.app.uris import workspace_root
+from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
 from promptfreeze.core.observed import matching
-from promptfreeze.core.observed.freshness import compare_sent
 from promptfreeze.core.observed.matching import Conversation
-from promptfreeze.core.prompt.freshness import FRESH
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.request import CONTRACT_VERSION
 from promptfreeze.core.routes import Route
@@ -44,27 +52,33 @@ _PING_SECONDS = 180
 _OVER_AFTER_SECONDS = 12 * 3600
 
 
-class ObservedCases:
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._store = ConversationStore(state.db)
-        self._pings: dict[str, asyncio.Future[ObservedAnswer | None]] = {}
-        state.board.standing["observed"] = self._standing
+@define
+class ObservedHandlers:
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _conversations: ConversationStore
+    _config: UserConfig
+    _ledger: Ledger
+    _routes: RouteBook
+    _workspaces: Workspaces
+    _keep_warm: KeepWarm
+    _publisher: Publisher
+    _pings: dict[str, asyncio.Future[ObservedAnswer | None]] = field(init=False, factory=dict)
 
     async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
-        state, root = self._state, workspace_root(seen.workspace)
-        state.config.reload()
-        route = observed_route(state, seen.api, seen.base_url, seen.model)
-        await state.ledger.ready()
-        if root in state.workspaces.watched:
+        root = workspace_root(seen.workspace)
+        route = observed_route(self._routes, self._config.current, seen.api, seen.base_url, seen.model)
+        if root in self._workspaces.watched:
             # The agent may have read an edit that the watcher has yet to report.
-            await state.workspaces.get(root).check(DEFAULT_CONVENTIONS)
-        if earlier := self._store.recorded(seen.attempt_id):
+            await self._workspaces.get(root).check(DEFAULT_CONVENTIONS)
+        if earlier := self._conversations.recorded(seen.attempt_id):
             return Observed(task_id=earlier.task_id, attempt=earlier)
-        with state.db.transaction():
+        with self._db.transaction():
             conversation, purpose = self._place(root, seen)
-            sending, attempt = self._record(conversation, seen, purpose, route)
-        may_ping = self._keep_warm(call.session, sending, seen.can_ping and not conversation.is_subagent)
+            sent_request, attempt = self._record(conversation, seen, purpose, route)
+        may_ping = self._arm_pings(call.client, sent_request, seen.can_ping and not conversation.is_subagent)
         return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
 
     async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
@@ -72,24 +86,14 @@ class ObservedCases:
             waiting.set_result(params.answer)
         return Empty()
 
-    def _standing(self, task: TaskRecord) -> TaskStatus:
-        conversation = self._store.get(task.id)
-        route = observed_route(self._state, conversation.api, conversation.base_url, conversation.model)
-        # A subagent ends within its parent's turn, and nobody can act on its prompt afterwards.
-        if conversation.last is None or conversation.is_subagent:
-            return route, FRESH, None, []
-        workspace = self._state.workspaces.get(task.workspace)
-        scan = workspace.library(DEFAULT_CONVENTIONS).scan
-        return route, compare_sent(conversation.last.files, scan, workspace.uri_of), None, []
-
     def _place(self, root: str, seen: ObserveRequestParams) -> tuple[Conversation, Purpose]:
         """The conversation that the request belongs to, which may be new, and its part in it."""
-        speaker = seen.speaker
-        known = self._store.with_key(root, speaker.conversation)
+        identity = seen.speaker
+        known = self._conversations.with_key(root, identity.conversation)
         parent: Conversation | None = None
-        if speaker.conversation:
+        if identity.conversation:
             found = next(iter(known), None)
-            if speaker.parent and not found:
+            if identity.parent and not found:
                 parent = self._parent(root, seen)
         elif not (found := matching.continued(known, seen.prompt)):
             parent = matching.served(known, seen)
@@ -101,15 +105,15 @@ class ObservedCases:
     def _parent(self, root: str, seen: ObserveRequestParams) -> Conversation:
         """A subagent may have its answer while the one that started it is still streaming."""
         key = seen.speaker.parent
-        if known := self._store.with_key(root, key):
+        if known := self._conversations.with_key(root, key):
             return known[0]
         parent = self._start(root, seen, None)
-        self._store.put(parent, key)
-        self._state.announce(parent.task_id)
+        self._conversations.put(parent, key)
+        self._publisher.announce(parent.task_id)
         return parent
 
     def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
-        state, now = self._state, self._state.clock()
+        now = self._clock()
         self._close_finished(root)
         is_subagent = parent is not None
         task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
@@ -126,21 +130,20 @@ class ObservedCases:
             title=f"{agent} {'subagent' if is_subagent else 'session'} {task_id[:4]}",
             parent_id=parent.task_id if parent else None,
         )
-        state.tasks.put(task, now)
-        state.threads.put(ThreadRecord(task.root_thread_id, task.id, now))
+        self._tasks.put(task, now)
+        self._threads.put(ThreadRecord(task.root_thread_id, task.id, now))
         return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
 
     def _close_finished(self, root: str) -> None:
         """No agent says that a session is over, and each would be stale for good. A request reopens it."""
-        state = self._state
-        for task_id, used_at in self._store.idle_since(root, state.clock() - _OVER_AFTER_SECONDS):
-            if (task := state.tasks.readable(task_id)) and state.board.try_describe(task):
-                state.published(state.tasks.put(evolve(task, closed=True), used_at))
+        for task_id, used_at in self._conversations.idle_since(root, self._clock() - _OVER_AFTER_SECONDS):
+            if (task := self._tasks.readable(task_id)) and self._publisher.try_describe(task):
+                self._publisher.published(self._tasks.put(evolve(task, closed=True), used_at))
 
     def _record(
         self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route
     ) -> tuple[SentRequest, Attempt]:
-        state, task = self._state, evolve(self._state.tasks.get(conversation.task_id), closed=False)
+        task = evolve(self._tasks.get(conversation.task_id), closed=False)
         prompt = matching.whole_prompt(conversation, seen.prompt)
         eligibility = eligibility_of(route.facts, matching.estimated_tokens(prompt), prompt.marked)
         shape = matching.shape_of(conversation, prompt, purpose, eligibility)
@@ -154,39 +157,41 @@ class ObservedCases:
             shape=shape,
             subscription=seen.speaker.subscription,
         )
-        sending = _answered(blank, seen.answer)
+        sent_request = _answered(blank, seen.answer)
         if purpose == "turn" and "compaction" in shape.breaks and not conversation.compacted:
-            state.ledger.reset_health(task.id)
-        attempt = state.ledger.record(sending)
-        if purpose == "compaction" and sending.outcome == "completed":
-            state.ledger.reset_health(task.id)
+            self._ledger.reset_health(task.id)
+        attempt = self._ledger.record(sent_request)
+        if purpose == "compaction" and sent_request.outcome == "completed":
+            self._ledger.reset_health(task.id)
             conversation = evolve(conversation, compacted=True)
-        elif purpose == "turn" and state.ledger.store.turn(attempt.id):
+        elif purpose == "turn" and self._ledger.store.turn(attempt.id):
             conversation = matching.after_turn(conversation, seen, prompt)
             if task.snapshot.hash != (sent := _kernel_hash(seen)):
-                task = evolve(task, snapshot=evolve(task.snapshot, hash=sent, built_at=sending.started_at))
-        state.tasks.put(task, state.clock())
-        self._store.put(conversation, seen.speaker.conversation)
-        state.announce(task.id)
-        return sending, attempt
+                task = evolve(
+                    task, snapshot=evolve(task.snapshot, hash=sent, built_at=sent_request.started_at)
+                )
+        self._tasks.put(task, self._clock())
+        self._conversations.put(conversation, seen.speaker.conversation)
+        self._publisher.announce(task.id)
+        return sent_request, attempt
 
-    def _keep_warm(self, session: Session, sending: SentRequest, can_ping: bool) -> bool:
-        keep_warm, thread_id = self._state.keep_warm, sending.thread_id or sending.task_id
-        if sending.purpose == "side":
+    def _arm_pings(self, client: Client, sent_request: SentRequest, can_ping: bool) -> bool:
+        keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id
+        if sent_request.purpose == "side":
             return False
         keep_warm.disarm(thread_id)
-        is_possible = can_ping and sending.route is not None and sending.route.facts.can_prewarm
-        if not (is_possible and sending.purpose == "turn" and sending.outcome == "completed"):
+        is_possible = can_ping and sent_request.route is not None and sent_request.route.facts.can_prewarm
+        if not (is_possible and sent_request.purpose == "turn" and sent_request.outcome == "completed"):
             return False
-        session.pinged_threads.add(thread_id)
-        keep_warm.arm(sending, partial(self._ping, session, sending))
-        return self._state.config.current.keep_warm.pings
+        client.pinged_threads.add(thread_id)
+        keep_warm.arm(sent_request, partial(self._ping, client, sent_request))
+        return self._config.current.keep_warm.pings
 
-    async def _ping(self, session: Session, turn: SentRequest) -> SentRequest | None:
+    async def _ping(self, client: Client, turn: SentRequest) -> SentRequest | None:
         """Only the gateway has the request and its key."""
         ping_id = new_id("att")
         self._pings[ping_id] = asyncio.get_running_loop().create_future()
-        session.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())
+        client.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())
         try:
             answer = await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
         finally:
@@ -198,9 +203,9 @@ class ObservedCases:
         return _answered(ping, answer.model_copy(update={"first_token_ms": None}))
 
 
-def _answered(sending: SentRequest, answer: ObservedAnswer) -> SentRequest:
+def _answered(sent_request: SentRequest, answer: ObservedAnswer) -> SentRequest:
     return evolve(
-        sending,
+        sent_request,
         outcome=answer.outcome,
         usage=answer.usage,
         raw_usage=answer.raw_usage,

@@ -1,6 +1,7 @@
 """The route that an observed request took."""
 
-from promptfreeze.app.state import State
+from promptfreeze.app.routes import RouteBook
+from promptfreeze.core.config import Config
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.catalog.facts import provider_entry
 from promptfreeze.providers.catalog.routes import origin
@@ -9,17 +10,17 @@ from promptfreeze_protocol.models.inputs import ApiFormat, RouteSpec
 _OTHERS_WITH_OWN_ENDPOINTS = ("deepseek", "gemini", "openrouter")
 
 
-def observed_route(state: State, api: ApiFormat, base_url: str, model: str) -> Route:
+def observed_route(routes: RouteBook, config: Config, api: ApiFormat, base_url: str, model: str) -> Route:
     """A configured route to the same place comes first, for the user's prices and facts."""
     maker = "anthropic" if api == "anthropic-messages" else "openai"
     spec = RouteSpec(provider=maker, model=model, api=api, base_url=base_url)
-    route = state.routes.resolve(spec)
-    for name, configured in state.config.current.routes.items():
-        if configured.model == model and _place(named := state.routes.resolve(name)) == _place(route):
+    route = routes.resolve(spec)
+    for name, configured in config.routes.items():
+        if configured.model == model and _place(named := routes.resolve(name)) == _place(route):
             return named
     for name in _OTHERS_WITH_OWN_ENDPOINTS:
         if origin(route.base_url or "") in map(origin, provider_entry(name)["base_urls"].values()):
-            return state.routes.resolve(spec.model_copy(update={"provider": name}))
+            return routes.resolve(spec.model_copy(update={"provider": name}))
     return route
 
 

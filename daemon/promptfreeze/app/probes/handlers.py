@@ -1,12 +1,17 @@
 """`planProbe` and `probeRoute`."""
 
+from collections.abc import Callable
 from math import ceil
 
-from attrs import evolve
+from attrs import define, evolve, field
 
-from promptfreeze.adapters.http import key_failure
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State
+from promptfreeze.adapters.http import Sender, key_failure
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.calls import Call
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.routes import RouteBook
+from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.core.cache.pricing import bill
 from promptfreeze.core.hashing import digest_json
 from promptfreeze.core.probes.verdicts import Inconclusive
@@ -28,17 +33,22 @@ from .run import ProbeRun, Setup
 _TTL_SHARE = 0.9
 
 
-class ProbeCases:
-    def __init__(self, state: State) -> None:
-        self.running = 0
-        self._state = state
+@define
+class ProbeHandlers:
+    _clock: Callable[[], float]
+    _db: Database
+    _sender: Sender
+    _config: UserConfig
+    _ledger: Ledger
+    _routes: RouteBook
+    _publisher: Publisher
+    running: int = field(init=False, default=0)
 
     async def plan(self, call: Call, params: PlanProbeParams) -> ProbePlan:
-        return self._plan(params, await self._set_up(params))
+        return self._plan(params, self._set_up(params))
 
     async def probe(self, call: Call, params: ProbeRouteParams) -> ProbeResult:
-        state = self._state
-        setup = await self._set_up(params, params.api_key, params.compare_api_key)
+        setup = self._set_up(params, params.api_key, params.compare_api_key)
         plan, route = self._plan(params, setup), setup.candidate.route
         if params.plan_id not in (None, plan.plan_id):
             message = "The route changed after the probe was planned, so nothing was sent. Plan it again."
@@ -46,18 +56,16 @@ class ProbeCases:
         for target in (setup.candidate, setup.standard):
             if failure := key_failure(target.route, target.key):
                 raise Refusal(failure.reason, failure.detail)
-        with state.db.transaction():
-            state.routes.probes.note_start(route.endpoint, state.clock())
+        with self._db.transaction():
+            self._routes.probes.note_start(route.endpoint, self._clock())
 
         def tell(check: ProbeCheck) -> None:
             if params.partial_result_token is not None:
-                call.session.notify(
-                    PROGRESS, {"token": params.partial_result_token, "value": check.to_wire()}
-                )
+                call.client.notify(PROGRESS, {"token": params.partial_result_token, "value": check.to_wire()})
 
-        spec = state.config.current.routes[params.route]
-        requester = Requester(state.sender, state.config.current.stall_seconds, plan.max_cost)
-        run = ProbeRun(setup, requester, state.clock, tell)
+        spec = self._config.current.routes[params.route]
+        requester = Requester(self._sender, self._config.current.stall_seconds, plan.max_cost)
+        run = ProbeRun(setup, requester, self._clock, tell)
 
         def result(verdict: ProbeVerdict, reason: str | None, summary: str) -> ProbeResult:
             return ProbeResult(
@@ -65,7 +73,7 @@ class ProbeCases:
                 reason=reason,
                 summary=summary,
                 # The config may have changed meanwhile: the result is about the endpoint that was probed.
-                route=state.routes.resolve_spec(spec, params.route).info(),
+                route=self._routes.resolve_spec(spec, params.route).info(),
                 checks=run.checks,
                 requests=requester.requests,
                 cost=requester.cost,
@@ -81,23 +89,18 @@ class ProbeCases:
             self.running -= 1
 
         def change() -> ProbeResult:
-            state.routes.learn(setup.candidate.route, evidence)
-            state.db.after_commit(self._publish_tasks)
+            self._routes.learn(setup.candidate.route, evidence)
+            self._db.after_commit(self._publisher.publish_all)
             return result(
                 "refused" if evidence.refusal else "passed", evidence.refusal, evidence.info().summary
             )
 
         return call.commit(None, change)
 
-    async def _set_up(
-        self, params: PlanProbeParams, key: str | None = None, maker_key: str | None = None
-    ) -> Setup:
-        state = self._state
-        await state.ledger.ready()
-        state.config.reload()
+    def _set_up(self, params: PlanProbeParams, key: str | None = None, maker_key: str | None = None) -> Setup:
 
         def target(route: Route, key: str | None) -> Target:
-            return Target(route, state.ledger.tariff(route, state.clock()), key)
+            return Target(route, self._ledger.tariff(route, self._clock()), key)
 
         route = self._named(params.route)
         maker = None if params.compare_with is None else self._named(params.compare_with)
@@ -120,12 +123,12 @@ class ProbeCases:
         )
 
     def _named(self, name: str) -> Route:
-        if members := self._state.config.current.route_groups.get(name):
+        if members := self._config.current.route_groups.get(name):
             raise Refusal(Reason.INVALID_ROUTE, f"{name!r} is a group. Name one of: {', '.join(members)}.")
-        return self._state.routes.resolve(name)
+        return self._routes.resolve(name)
 
     def _plan(self, params: PlanProbeParams, setup: Setup) -> ProbePlan:
-        routes, (usual, most) = self._state.routes, setup.sends()
+        routes, (usual, most) = self._routes, setup.sends()
         route, cost = routes.resolve(params.route), bill(*((1, to.most_cost(prompt)) for to, prompt in most))
         max_cost = None if cost is None else ceil(cost * 100) / 100
         evidence = routes.evidence(route)
@@ -140,7 +143,3 @@ class ProbeCases:
             wait_seconds=setup.wait_seconds,
             last_probe=evidence.info() if evidence else None,
         )
-
-    def _publish_tasks(self) -> None:
-        for root in self._state.workspaces.watched:
-            self._state.board.workspace_changed(root)

@@ -1,14 +1,22 @@
 """`generate`: prepare, send and settle, until there is an answer or a reason why not."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from attrs import evolve
+from attrs import define, evolve, field
 
-from promptfreeze.adapters.http import key_failure
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State, new_id
+from promptfreeze.adapters.http import Sender, key_failure
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.calls import Call
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.runs import Runs
+from promptfreeze.app.tasks.access import open_task
 from promptfreeze.app.threads.writer import busy
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.request import Reply
@@ -25,25 +33,43 @@ from .outcome import Outcomes
 from .prepare import Frozen, Requests
 
 
+@define
 class Generation:
-    def __init__(self, state: State, requests: Requests, settlements: Outcomes) -> None:
-        self._state = state
-        self._requests = requests
-        self._settlements = settlements
-        self._unsettled: set[str] = set()
-        """Requests whose answer came, but could not be stored."""
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _sender: Sender
+    _config: UserConfig
+    _keep_warm: KeepWarm
+    _runs: Runs
+    _requests: Requests
+    _outcomes: Outcomes
+    _unsettled: set[str] = field(init=False, factory=set)
+    """Requests whose answer came, but could not be stored."""
 
     async def generate(self, call: Call, params: GenerateParams) -> Message:
-        state = self._state
-        await state.ledger.ready()
         self._clear_the_way(params)
         await self._requests.load(call, params)
         # Another client may have used the thread meanwhile.
         task_id = self._clear_the_way(params)
-        run = _Run(state, self._requests, self._settlements, call, params, task_id)
+        run = _Run(
+            self._clock,
+            self._db,
+            self._tasks,
+            self._sender,
+            self._config,
+            self._keep_warm,
+            self._requests,
+            self._outcomes,
+            call,
+            params,
+            task_id,
+            self._requests.freeze(params),
+        )
         call.step_aside()
         try:
-            async with state.runs.running(task_id, params.thread_id):
+            async with self._runs.running(task_id, params.thread_id):
                 return await run.until_settled()
         except TimeoutError:
             return run.stopped()
@@ -60,15 +86,14 @@ class Generation:
                 run.stopped()
             raise
         finally:
-            thread = state.threads.find(params.thread_id)
+            thread = self._threads.find(params.thread_id)
             if thread and thread.request and thread.request.acknowledged:
                 self._unsettled.add(thread.request.id)
 
     def _clear_the_way(self, params: GenerateParams) -> str:
-        state = self._state
-        thread = state.threads.get(params.thread_id)
-        task, request = state.open_task(thread.task_id), thread.request
-        if thread.id in state.runs:
+        thread = self._threads.get(params.thread_id)
+        task, request = open_task(self._tasks, thread.task_id), thread.request
+        if thread.id in self._runs:
             raise busy(thread)
         route = self._requests.route(task)
         if failure := key_failure(route, params.api_key):
@@ -78,34 +103,31 @@ class Generation:
             request and not request.acknowledged and _origin(request.spec.route) != _origin(route)
         )
         if request and (is_misdirected or request.id in self._unsettled):
-            with state.db.transaction():
-                self._settlements.give_up(thread.id, "failed")
+            with self._db.transaction():
+                self._outcomes.give_up(thread.id, "failed")
             self._unsettled.discard(request.id)
         return task.id
 
 
+@define
 class _Run:
     """One call of `generate`."""
 
-    def __init__(
-        self,
-        state: State,
-        requests: Requests,
-        settlements: Outcomes,
-        call: Call,
-        params: GenerateParams,
-        task_id: str,
-    ) -> None:
-        self._state = state
-        self._requests = requests
-        self._settlements = settlements
-        self._call = call
-        self._params = params
-        self._task_id = task_id
-        self._frozen = requests.freeze(params)
-        self._decoder: Decoder | None = None
-        self._first_content_at: float | None = None
-        self._last_events: list[GenerateEvent] = []
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _sender: Sender
+    _config: UserConfig
+    _keep_warm: KeepWarm
+    _requests: Requests
+    _outcomes: Outcomes
+    _call: Call
+    _params: GenerateParams
+    _task_id: str
+    _frozen: Frozen
+    _decoder: Decoder | None = None
+    _first_content_at: float | None = None
+    _last_events: list[GenerateEvent] = field(factory=list)
 
     async def until_settled(self) -> Message:
         request = self._frozen.request
@@ -134,7 +156,7 @@ class _Run:
     def stopped(self) -> Message:
         if self._decoder is None:
             thread_id = self._params.thread_id
-            return self._call.commit(self._task_id, lambda: self._settlements.stop_unsent(thread_id))
+            return self._call.commit(self._task_id, lambda: self._outcomes.stop_unsent(thread_id))
         # These would announce calls, which a stopped answer does not keep.
         self._last_events = [event for event in self._last_events if event.type != "toolCall"]
         message = self._settle(self._decoder.reply(), stopped=True).message
@@ -144,13 +166,13 @@ class _Run:
     async def _send(self) -> Reply:
         compiled, route = self._frozen.compiled, self._frozen.request.spec.route
         self._decoder = Decoder(route.api)
-        return await self._state.sender.send(
+        return await self._sender.send(
             route,
             compiled.url,
             compiled.headers,
             compiled.body,
             key=self._params.api_key,
-            stall_seconds=self._state.config.current.stall_seconds,
+            stall_seconds=self._config.current.stall_seconds,
             on_events=self._on_events,
             decoder=self._decoder,
         )
@@ -160,36 +182,35 @@ class _Run:
             events or (self._decoder and self._decoder.has_content)
         )
         if is_first:
-            self._first_content_at = self._state.clock()
+            self._first_content_at = self._clock()
         # Content is shown only once the store says that it came. The settlement says so for the last piece.
         if finished:
             self._last_events = events
             return
         if is_first:
-            with self._state.db.transaction():
-                self._settlements.acknowledge(self._params.thread_id)
+            with self._db.transaction():
+                self._outcomes.acknowledge(self._params.thread_id)
         self._emit(*events)
 
     def _settle(self, reply: Reply, stopped: bool) -> Settlement:
-        state, thread_id = self._state, self._params.thread_id
-        with state.db.transaction():
+        thread_id = self._params.thread_id
+        with self._db.transaction():
             began_at = self._first_content_at
-            settlement, sending = self._settlements.settle(
+            settlement, sent_request = self._outcomes.settle(
                 thread_id, reply, began_at is not None, stopped, began_at, by_host=False
             )
             if settlement.action == "done" and settlement.message:
                 self._call.remember(self._task_id, settlement.message)
         self._emit(*self._last_events)
         self._decoder, self._last_events = None, []
-        if sending.outcome == "completed" and sending.purpose == "turn":
-            self._call.session.pinged_threads.add(thread_id)
-            state.keep_warm.arm(sending, _pinger(state, self._frozen, sending, self._params.api_key))
+        if sent_request.outcome == "completed" and sent_request.purpose == "turn":
+            self._call.client.pinged_threads.add(thread_id)
+            self._keep_warm.arm(sent_request, partial(self._ping, self._frozen, sent_request))
         return settlement
 
     def _freeze_again(self) -> None:
         """A recovery's new request takes the task's route of now, which the key may not be for."""
-        state = self._state
-        if _origin(self._requests.route(state.tasks.get(self._task_id))) != _origin(
+        if _origin(self._requests.route(self._tasks.get(self._task_id))) != _origin(
             self._frozen.request.spec.route
         ):
             message = (
@@ -201,19 +222,20 @@ class _Run:
     def _emit(self, *events: GenerateEvent) -> None:
         token = self._params.partial_result_token
         for event in events if token is not None else ():
-            self._call.session.notify(PROGRESS, {"token": token, "value": event.to_wire()})
+            self._call.client.notify(PROGRESS, {"token": token, "value": event.to_wire()})
 
-
-def _pinger(
-    state: State, frozen: Frozen, turn: SentRequest, key: str | None
-) -> Callable[[], Awaitable[SentRequest | None]]:
-    async def ping() -> SentRequest | None:
+    async def _ping(self, frozen: Frozen, turn: SentRequest) -> SentRequest | None:
         compiled, request = frozen.compiled, frozen.request
         if (body := compiled.ping_body()) is None:
             return None
-        started_at, stall_seconds = state.clock(), state.config.current.stall_seconds
-        reply = await state.sender.send(
-            request.spec.route, compiled.url, compiled.headers, body, key=key, stall_seconds=stall_seconds
+        started_at, stall_seconds = self._clock(), self._config.current.stall_seconds
+        reply = await self._sender.send(
+            request.spec.route,
+            compiled.url,
+            compiled.headers,
+            body,
+            key=self._params.api_key,
+            stall_seconds=stall_seconds,
         )
         return evolve(
             turn,
@@ -228,8 +250,6 @@ def _pinger(
             diagnosis=None,
             first_token_ms=None,
         )
-
-    return ping
 
 
 def _origin(route: Route) -> object:

@@ -1,16 +1,25 @@
 """Freezing a thread's next request, and making its bytes again."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from secrets import token_hex
 
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State, new_id
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.calls import Call
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.history_cache import HistoryCache, LoadedThread
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.runs import Runs
+from promptfreeze.app.tasks.access import open_task
+from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.app.tasks.snapshots import Snapshots
-from promptfreeze.app.threads.history_cache import LoadedThread
-from promptfreeze.app.threads.writer import ThreadWriter, busy, idle_log
+from promptfreeze.app.threads.writer import ThreadWriter, Writers, busy
 from promptfreeze.core.prompt.effective_inputs import merged_params
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.request import CONTRACT_VERSION, ModelMessage, RequestSpec
@@ -45,15 +54,24 @@ class Frozen:
         return self.compiled.manifest.model_copy(update={"breaks": list(self.request.shape.breaks)})
 
 
+@define
 class Requests:
-    def __init__(self, state: State, snapshots: Snapshots) -> None:
-        self._state = state
-        self._snapshots = snapshots
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _config: UserConfig
+    _keep_warm: KeepWarm
+    _runs: Runs
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
+    _snapshots: Snapshots
+    _writers: Writers
 
     async def prepare(self, call: Call, params: PrepareRequestParams) -> PreparedRequest:
         await self.load(call, params)
-        if params.thread_id in self._state.runs:
-            raise busy(self._state.threads.get(params.thread_id))
+        if params.thread_id in self._runs:
+            raise busy(self._threads.get(params.thread_id))
         frozen = self.freeze(params)
         return PreparedRequest(
             request_id=frozen.request.id,
@@ -65,86 +83,82 @@ class Requests:
 
     async def load(self, call: Call, params: PrepareRequestParams) -> None:
         """Do the slow part of `freeze` without holding up other clients."""
-        state = self._state
-        thread = state.threads.get(params.thread_id)
-        task = state.open_task(thread.task_id)
-        call.session.use(task)
-        if state.config.current.keep_warm.long_ttl:
-            await state.ledger.ready()
-        await state.histories.load(thread.id, thread.head_id, task.snapshot)
+        thread = self._threads.get(params.thread_id)
+        task = open_task(self._tasks, thread.task_id)
+        call.client.use(task)
+        await self._histories.load(thread.id, thread.head_id, task.snapshot)
         if _is_replayable(thread.request):
             return
-        await state.assessor.load(task)
+        await self._freshness.load(task)
         # The files are checked again only for a rebuild.
-        if is_due := state.assessor.assess(state.tasks.get(task.id)).due is not None:
-            await state.assessor.check_task(task)
+        if is_due := self._freshness.assess(self._tasks.get(task.id)).due is not None:
+            await self._freshness.check_task(task)
         # Whatever stands in the way, `freeze` meets it again and says so.
         with suppress(Refusal):
             if is_due:
-                log = idle_log(state, thread.id)
-                _check_sendable(log, params.purpose)
-                self._rebuilt(log.task, params.purpose)
+                writer = self._writers.idle(thread.id)
+                _check_sendable(writer, params.purpose)
+                self._rebuilt(writer.task, params.purpose)
             await self._encode_ahead(thread.id)
 
     async def _encode_ahead(self, thread_id: str) -> None:
         """It works on what it began with, since other long threads may push that out of memory."""
-        state, pacer = self._state, Pacer()
-        log = idle_log(state, thread_id)
-        task, route = log.task, self.route(log.task)
-        ready = state.histories.at(thread_id, log.thread.head_id, task.snapshot)
+        pacer = Pacer()
+        writer = self._writers.idle(thread_id)
+        task, route = writer.task, self.route(writer.task)
+        loaded = self._histories.at(thread_id, writer.thread.head_id, task.snapshot)
         kernel, epoch = self._snapshots.rendered(task.snapshot).kernel, task.snapshot.epoch
-        async with ready.encoding:
-            while not ready.compiler.encode_ahead(kernel, ready.history.shown, route, epoch, pacer.is_due):
-                await pacer.breathe()
-        state.histories.keep(thread_id, ready)
+        async with loaded.encoding:
+            while not loaded.compiler.encode_ahead(kernel, loaded.history.shown, route, epoch, pacer.is_due):
+                await pacer.let_others_run()
+        self._histories.keep(thread_id, loaded)
 
     def freeze(self, params: PrepareRequestParams) -> Frozen:
         """The thread's open request if it has one, whatever has changed since; otherwise a new one."""
-        state = self._state
-        thread = state.threads.get(params.thread_id)
-        task, request = state.open_task(thread.task_id), thread.request
+        thread = self._threads.get(params.thread_id)
+        task, request = open_task(self._tasks, thread.task_id), thread.request
         if request and (request.acknowledged or request.purpose != params.purpose):
             raise busy(thread)
         if request and _is_replayable(request):
-            request = evolve(request, started_at=state.clock())
-            ready = state.histories.at(thread.id, request.head_id, request.snapshot)
-            compiled = self._compile(ready, request.snapshot, request.spec, request.purpose)
-            with state.db.transaction():
-                state.threads.put(evolve(thread, request=request))
+            request = evolve(request, started_at=self._clock())
+            loaded = self._histories.at(thread.id, request.head_id, request.snapshot)
+            compiled = self._compile(loaded, request.snapshot, request.spec, request.purpose)
+            with self._db.transaction():
+                self._threads.put(evolve(thread, request=request))
             return Frozen(request, compiled)
-        log, route = ThreadWriter(state, evolve(thread, request=None)), self.route(task)
-        continues_answer = _check_sendable(log, params.purpose)
+        writer, route = self._writers.of(evolve(thread, request=None)), self.route(task)
+        continues_answer = _check_sendable(writer, params.purpose)
         task = self._rebuilt(task, params.purpose)
-        state.keep_warm.disarm(thread.id)
-        with state.db.transaction():
+        self._keep_warm.disarm(thread.id)
+        with self._db.transaction():
             if params.purpose == "turn" and not continues_answer:
-                _add_amendments(log, task.snapshot)
-            frozen = self._new_request(log.thread, task, route, params)
-            state.threads.put(evolve(log.thread, request=frozen.request))
+                _add_amendments(writer, task.snapshot)
+            frozen = self._new_request(writer.thread, task, route, params)
+            self._threads.put(evolve(writer.thread, request=frozen.request))
         return frozen
 
     def route(self, task: TaskRecord) -> Route:
-        route = self._state.assessor.route(task)
+        route = self._freshness.route(task)
         if route is None:
             raise Refusal(
                 Reason.NO_ROUTE,
                 f"Task {task.id} has no route. Give it inputs.route, or set route under [defaults] in "
-                f"{self._state.config.path}.",
+                f"{self._config.path}.",
             )
         return route
 
     def _rebuilt(self, task: TaskRecord, purpose: Purpose) -> TaskRecord:
         """A compaction is there to read the cache, so any rebuild that can wait for the next turn does."""
-        if purpose == "compaction" and self._state.assessor.assess(task).due != "capability_change":
+        if purpose == "compaction" and self._freshness.assess(task).due != "capability_change":
             return task
         return self._snapshots.rebuild_if_due(task)
 
     def _new_request(
         self, thread: ThreadRecord, task: TaskRecord, route: Route, params: PrepareRequestParams
     ) -> Frozen:
-        state, snapshot, last = self._state, task.snapshot, thread.last_sent
+        snapshot, last = task.snapshot, thread.last_sent
         assert thread.head_id is not None
-        inputs, ready = state.assessor.inputs(task), state.histories.at(thread.id, thread.head_id, snapshot)
+        inputs, loaded = self._freshness.inputs(task), self._histories.at(thread.id, thread.head_id, snapshot)
         limit = inputs.params.max_output_tokens if inputs.params else None
         own = snapshot.params.model_copy(update={"max_output_tokens": limit})
         spec = RequestSpec(
@@ -152,14 +166,14 @@ class Requests:
             params=merged_params(own, params.params),
             epoch=snapshot.epoch,
             cache_key=self._snapshots.cache_key(task, route),
-            inherited=ready.history.inherited,
-            turn_start=ready.history.turn_start,
+            inherited=loaded.history.inherited,
+            turn_start=loaded.history.turn_start,
             throwaway=int(params.purpose == "compaction"),
-            long_ttl=state.keep_warm.long_ttl(task.id, route),
+            long_ttl=self._keep_warm.long_ttl(task.id, route),
             previous_response_id=last.response_id if last and last.endpoint == route.endpoint else None,
         )
-        compiled = self._compile(ready, snapshot, spec, params.purpose)
-        length = len(ready.history.shown)
+        compiled = self._compile(loaded, snapshot, spec, params.purpose)
+        length = len(loaded.history.shown)
         sent = Sent(
             attempt_id="",
             thread_id=thread.id,
@@ -177,8 +191,8 @@ class Requests:
             thread,
             sent,
             snapshot,
-            ready.history,
-            lambda head_id: state.histories.build(thread.id, head_id, snapshot),
+            loaded.history,
+            lambda head_id: self._histories.build(thread.id, head_id, snapshot),
             compiled.manifest,
             compiled.prefix_hashes,
             spec.long_ttl,
@@ -192,16 +206,16 @@ class Requests:
             spec=spec,
             shape=shape,
             sent=sent,
-            started_at=state.clock(),
+            started_at=self._clock(),
             compact_at_tokens=inputs.compact_at_tokens,
         )
         return Frozen(request, compiled)
 
     def _compile(
-        self, ready: LoadedThread, snapshot: Snapshot, spec: RequestSpec, purpose: Purpose
+        self, loaded: LoadedThread, snapshot: Snapshot, spec: RequestSpec, purpose: Purpose
     ) -> Compiled:
-        shown = [*ready.history.shown, _SUMMARY_REQUEST] if purpose == "compaction" else ready.history.shown
-        return ready.compiler.compile(self._snapshots.rendered(snapshot).kernel, shown, spec)
+        shown = [*loaded.history.shown, _SUMMARY_REQUEST] if purpose == "compaction" else loaded.history.shown
+        return loaded.compiler.compile(self._snapshots.rendered(snapshot).kernel, shown, spec)
 
 
 def _is_replayable(request: OpenRequest | None) -> bool:
@@ -209,10 +223,10 @@ def _is_replayable(request: OpenRequest | None) -> bool:
     return request is not None and request.snapshot.contract_version == CONTRACT_VERSION
 
 
-def _check_sendable(log: ThreadWriter, purpose: Purpose) -> bool:
+def _check_sendable(writer: ThreadWriter, purpose: Purpose) -> bool:
     """True if the request resumes an answer that the provider paused."""
-    log.require_results()
-    for entry in reversed(log.history().entries):
+    writer.require_results()
+    for entry in reversed(writer.history().entries):
         message = entry.message
         if message.role == "context" or not is_seen(message):
             continue
@@ -226,8 +240,8 @@ def _check_sendable(log: ThreadWriter, purpose: Purpose) -> bool:
     )
 
 
-def _add_amendments(log: ThreadWriter, snapshot: Snapshot) -> None:
+def _add_amendments(writer: ThreadWriter, snapshot: Snapshot) -> None:
     """Each builds on the one before. So where a compaction dropped one, all that follow it come again."""
     notes = [(Note("amendment", each.id, str(snapshot.epoch)), each.text) for each in snapshot.amendments]
-    for note, text in notes[log.history().seen_in_order([note for note, _ in notes]) :]:
-        log.note(note, text)
+    for note, text in notes[writer.history().seen_in_order([note for note, _ in notes]) :]:
+        writer.note(note, text)

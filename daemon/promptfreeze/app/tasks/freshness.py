@@ -24,6 +24,9 @@ from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.inputs import Inputs
 from promptfreeze_protocol.models.tasks import BuildReason, Freshness, Problem
 
+TaskStatus = tuple[Route | None, Freshness, BuildReason | None, list[Problem]]
+"""A task's route, freshness, due rebuild and problems."""
+
 
 @frozen(eq=False)
 class Assessment:
@@ -63,19 +66,19 @@ class FreshnessChecker:
 
     def for_new_task(self, root: str, own: Inputs) -> Current:
         inputs = self.effective(own)
-        library = self._workspaces.get(root).library(chosen_conventions(inputs))
-        return Current(inputs, self._route(inputs, None), library)
+        files = self._workspaces.get(root).inputs(chosen_conventions(inputs))
+        return Current(inputs, self._route(inputs, None), files)
 
     def assess(self, task: TaskRecord) -> Assessment:
         """From the latest scan. Refuses if the task names a profile or a route that is gone."""
         inputs, route, workspace = self.inputs(task), self.route(task), self._workspaces.get(task.workspace)
-        library = workspace.library(chosen_conventions(inputs))
+        files = workspace.inputs(chosen_conventions(inputs))
         known = self._assessments.get(task.id)
         if known and not (known.current.inputs is inputs and known.current.route == route):
             known = None
-        if known and known.task is task and known.current.library is library:
+        if known and known.task is task and known.current.library is files:
             return known
-        current = Current(inputs, route, library)
+        current = Current(inputs, route, files)
         sections = self._sharing_tools(read_sections(current, known.sections if known else None))
         comparable = task.snapshot.contract_version == CONTRACT_VERSION
         told = self._tasks.sections(task.snapshot.told)
@@ -88,9 +91,13 @@ class FreshnessChecker:
             if comparable
             else freshness.UNKNOWN,
             due=due_rebuild(task, digests_of(sections)),
-            skipped=workspace.skipped(library.scan),
+            skipped=workspace.skipped(files.scan),
         )
         return assessment
+
+    def status(self, task: TaskRecord) -> TaskStatus:
+        assessment = self.assess(task)
+        return assessment.current.route, assessment.freshness, assessment.due, assessment.skipped
 
     async def check(self, root: str, task_ids: Iterable[str], *also: Conventions) -> None:
         """Look at the config and the files again, since a watcher's event is only a hint."""
@@ -99,7 +106,7 @@ class FreshnessChecker:
         for task_id in task_ids:
             with suppress(Refusal):
                 wanted.add(chosen_conventions(self.inputs(self._tasks.get(task_id))))
-            await pacer.breathe()
+            await pacer.let_others_run()
         await self._workspaces.get(root).check(*wanted)
 
     async def check_task(self, task: TaskRecord) -> None:

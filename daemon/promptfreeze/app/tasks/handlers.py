@@ -1,17 +1,28 @@
 """Opening, changing, listing, closing and deleting tasks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from secrets import token_hex
 
-from attrs import evolve
+from attrs import define, evolve
 
-from promptfreeze.adapters.store.tasks import Listed
+from promptfreeze.adapters.store.context_file import ContextFiles
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.tasks import Listed, TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
-from promptfreeze.app.sessions import Call, Session
-from promptfreeze.app.state import State, new_id
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.calls import Call
+from promptfreeze.app.clients import Client
+from promptfreeze.app.config import UserConfig
+from promptfreeze.app.history_cache import HistoryCache
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.routes import RouteBook
+from promptfreeze.app.runs import Runs
 from promptfreeze.app.uris import workspace_root
+from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.cache.keep_warm import DAY_SECONDS
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions, updated_inputs
 from promptfreeze.core.prompt.snapshot import TaskRecord
@@ -30,140 +41,146 @@ from promptfreeze_protocol.models.tasks import (
     UpdateTaskParams,
 )
 
+from .access import managed_task, open_task
+from .freshness import FreshnessChecker
+from .publisher import Publisher
 from .snapshots import Snapshots
 
 # A task's id names its folder.
 _TASK_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
-class TaskCases:
-    def __init__(self, state: State, snapshots: Snapshots) -> None:
-        self._state = state
-        self._snapshots = snapshots
+@define
+class TaskHandlers:
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _context_files: ContextFiles
+    _config: UserConfig
+    _ledger: Ledger
+    _routes: RouteBook
+    _workspaces: Workspaces
+    _keep_warm: KeepWarm
+    _runs: Runs
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
+    _publisher: Publisher
+    _snapshots: Snapshots
 
     async def open(self, call: Call, params: OpenTaskParams) -> Task:
-        state, root = self._state, workspace_root(params.workspace)
+        root = workspace_root(params.workspace)
         task_id = token_hex(6) if params.task_id is None else _checked_id(params.task_id)
-        state.workspaces.get(root).require_folder()
+        self._workspaces.get(root).require_folder()
         existing = self._resumable(task_id, root)
         # Watching starts before the scan, so that no edit falls between the two.
-        state.workspaces.hold(root)
+        self._workspaces.hold(root)
         try:
             await self._check_with(root, existing.inputs if existing else Inputs(), params.inputs)
-            return call.commit(task_id, partial(self._open, call.session, task_id, root, params))
+            return call.commit(task_id, partial(self._open, call.client, task_id, root, params))
         finally:
-            state.workspaces.release(root)
+            self._workspaces.release(root)
 
     async def update(self, call: Call, params: UpdateTaskParams) -> Task:
-        state = self._state
-        task = state.open_task(params.task_id)
-        call.session.use(task)
+        task = open_task(self._tasks, params.task_id)
+        call.client.use(task)
         await self._check_with(task.workspace, task.inputs, params.inputs)
 
         def change() -> Task:
-            return self._saved(self._updated(state.open_task(task.id), params.inputs, params.title))
+            return self._saved(self._updated(open_task(self._tasks, task.id), params.inputs, params.title))
 
         return call.commit(task.id, change)
 
     async def get(self, call: Call, params: TaskParams) -> Task:
-        state = self._state
-        await state.assessor.check_task(state.tasks.get(params.task_id))
-        task = state.tasks.get(params.task_id)
-        state.board.publish(task, value := state.board.describe(task))
+        await self._freshness.check_task(self._tasks.get(params.task_id))
+        task = self._tasks.get(params.task_id)
+        self._publisher.publish(task, value := self._publisher.describe(task))
         return value
 
     async def list(self, call: Call, params: ListTasksParams) -> Tasks:
-        state, pacer = self._state, Pacer()
+        pacer = Pacer()
         listed = self._listed(params.workspace, params.include_closed)[: params.limit]
         described: dict[str, Task] = {}
         for root in {each.workspace for each in listed}:
             task_ids = [each.id for each in listed if each.workspace == root]
-            await state.assessor.check(root, task_ids)
-            for task in filter(None, map(state.tasks.readable, task_ids)):
-                if value := state.board.try_describe(task):
+            await self._freshness.check(root, task_ids)
+            for task in filter(None, map(self._tasks.readable, task_ids)):
+                if value := self._publisher.try_describe(task):
                     described[task.id] = value
-                await pacer.breathe()
+                await pacer.let_others_run()
         return Tasks(tasks=[described[each.id] for each in listed if each.id in described])
 
     async def close(self, call: Call, params: TaskCommand) -> Task:
-        state = self._state
         await self._wind_down(params.task_id)
 
         def change() -> Task:
-            task = evolve(state.tasks.get(params.task_id), closed=True)
+            task = evolve(self._tasks.get(params.task_id), closed=True)
             value = self._saved(task)
-            state.db.after_commit(partial(self._unload, task, state.threads.ids(task.id)))
+            self._db.after_commit(partial(self._unload, task, self._threads.ids(task.id)))
             return value
 
         return call.commit(params.task_id, change)
 
     async def delete(self, call: Call, params: TaskCommand) -> Task:
-        state = self._state
         await self._wind_down(params.task_id)
 
-        with state.db.transaction():
-            task = state.tasks.get(params.task_id)
-            deleted = state.board.describe(task)
+        with self._db.transaction():
+            task = self._tasks.get(params.task_id)
+            deleted = self._publisher.describe(task)
             self._delete(task)
             # What is kept for a repeat of the call outlives the task, so it holds nothing of the user's.
             call.remember(None, _without_names(deleted))
-        await state.db.log.empty()
+        await self._db.log.empty()
         return deleted
 
     async def purge(self, call: Call, params: PurgeParams) -> Purged:
-        state, pacer, purged = self._state, Pacer(), []
-        cutoff = state.clock() - params.older_than_days * DAY_SECONDS
+        pacer, purged = Pacer(), []
+        cutoff = self._clock() - params.older_than_days * DAY_SECONDS
         confirmed = None if params.task_ids is None else set(params.task_ids)
         for listed in self._listed(params.workspace, closed=True):
             if confirmed is not None and listed.id not in confirmed:
                 continue
-            task = state.tasks.readable(listed.id)
-            if task and state.tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
+            task = self._tasks.readable(listed.id)
+            if task and self._tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
                 purged.append(task.id)
                 if not params.dry_run:
-                    with state.db.transaction():
+                    with self._db.transaction():
                         self._delete(task)
-            await pacer.breathe()
-        await state.db.log.empty()
+            await pacer.let_others_run()
+        await self._db.log.empty()
         return call.commit(None, lambda: Purged(task_ids=purged))
 
     def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:
-        return self._state.tasks.listed(
-            None if workspace is None else workspace_root(workspace), closed=closed
-        )
+        return self._tasks.listed(None if workspace is None else workspace_root(workspace), closed=closed)
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
-        if self._state.tasks.find(task_id) is None:
+        if self._tasks.find(task_id) is None:
             return None
-        task = self._state.managed_task(task_id)
+        task = managed_task(self._tasks, task_id)
         if task.workspace != root:
             message = f"Task {task_id} belongs to {task.workspace}. Open it there, or use another id."
             raise Refusal(Reason.WORKSPACE_MISMATCH, message)
         return task
 
     async def _check_with(self, root: str, own: Inputs, update: Inputs | None) -> None:
-        state = self._state
-        state.config.reload()
-        inputs = state.assessor.effective(updated_inputs(own, update or Inputs()))
-        await state.routes.ready_for(inputs.route)
-        await state.assessor.check(root, (), chosen_conventions(inputs))
+        inputs = self._freshness.effective(updated_inputs(own, update or Inputs()))
+        await self._routes.ready_for(inputs.route)
+        await self._freshness.check(root, (), chosen_conventions(inputs))
 
-    def _open(self, session: Session, task_id: str, root: str, params: OpenTaskParams) -> Task:
-        state = self._state
+    def _open(self, client: Client, task_id: str, root: str, params: OpenTaskParams) -> Task:
         if existing := self._resumable(task_id, root):
             task = evolve(self._updated(existing, params.inputs or Inputs(), params.title), closed=False)
-            state.db.after_commit(partial(self._snapshots.restore_file, task))
+            self._db.after_commit(partial(self._snapshots.restore_file, task))
         else:
             task = self._create(task_id, root, params)
-        state.db.after_commit(lambda: session.opened.add(task_id))
-        state.db.after_commit(partial(session.use, task))
+        self._db.after_commit(partial(client.follow, task))
         return self._saved(task)
 
     def _create(self, task_id: str, root: str, params: OpenTaskParams) -> TaskRecord:
-        state, now = self._state, self._state.clock()
+        now = self._clock()
         own = updated_inputs(Inputs(), params.inputs or Inputs())
-        parent = state.tasks.get(params.parent_task_id) if params.parent_task_id else None
-        snapshot, sections = self._snapshots.first(state.assessor.for_new_task(root, own))
+        parent = self._tasks.get(params.parent_task_id) if params.parent_task_id else None
+        snapshot, sections = self._snapshots.first(self._freshness.for_new_task(root, own))
         task = TaskRecord(
             id=task_id,
             workspace=root,
@@ -175,14 +192,13 @@ class TaskCases:
             parent_id=parent.id if parent else None,
         )
         self._snapshots.save(task, sections)
-        state.threads.put(ThreadRecord(task.root_thread_id, task_id, now))
+        self._threads.put(ThreadRecord(task.root_thread_id, task_id, now))
         return task
 
     def _updated(self, task: TaskRecord, inputs: Inputs, title: str | None) -> TaskRecord:
-        state = self._state
         updated = evolve(task, inputs=updated_inputs(task.inputs, inputs), title=title or task.title)
-        current = state.assessor.assess(updated).current
-        if current.inputs.profile != (task.inputs.profile or state.config.current.defaults.profile):
+        current = self._freshness.assess(updated).current
+        if current.inputs.profile != (task.inputs.profile or self._config.current.defaults.profile):
             self._snapshots.leave_profile(task.id)
         # The member of a route group is kept from here on, whether or not a rebuild follows.
         if current.route and current.route.name != task.snapshot.route_name:
@@ -190,43 +206,39 @@ class TaskCases:
         return updated
 
     def _saved(self, task: TaskRecord) -> Task:
-        state = self._state
-        state.tasks.put(task, state.clock())
-        return state.published(task)
+        self._tasks.put(task, self._clock())
+        return self._publisher.published(task)
 
     async def _wind_down(self, task_id: str) -> None:
-        state = self._state
-        await state.assessor.check_task(state.tasks.get(task_id))
-        await state.runs.stop_all(task_id)
+        await self._freshness.check_task(self._tasks.get(task_id))
+        await self._runs.stop_all(task_id)
 
     def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
-        in_use = any(session.uses(task.id) for session in self._state.board.listeners)
+        in_use = any(client.uses(task.id) for client in self._publisher.clients)
         return task.closed or (params.include_open and not in_use)
 
     def _delete(self, task: TaskRecord) -> None:
-        state = self._state
-        for child in state.tasks.children(task.id):
-            state.tasks.put(evolve(state.tasks.get(child), parent_id=None), state.tasks.updated_at(child))
-            state.announce(child)
-        thread_ids = state.threads.ids(task.id)
-        state.tasks.delete(task.id)
-        state.db.log.note_deletion()
-        state.threads.forget_task(task.id)
-        state.ledger.forget(task.id)
-        state.db.after_commit(partial(state.context_files.remove, task.id))
-        state.db.after_commit(partial(state.board.removed, task))
-        state.db.after_commit(partial(self._unload, task, thread_ids))
+        for child in self._tasks.children(task.id):
+            self._tasks.put(evolve(self._tasks.get(child), parent_id=None), self._tasks.updated_at(child))
+            self._publisher.announce(child)
+        thread_ids = self._threads.ids(task.id)
+        self._tasks.delete(task.id)
+        self._db.log.note_deletion()
+        self._threads.forget_task(task.id)
+        self._ledger.forget(task.id)
+        self._db.after_commit(partial(self._context_files.remove, task.id))
+        self._db.after_commit(partial(self._publisher.removed, task))
+        self._db.after_commit(partial(self._unload, task, thread_ids))
         if task.parent_id:
-            state.announce(task.parent_id)
+            self._publisher.announce(task.parent_id)
 
     def _unload(self, task: TaskRecord, thread_ids: Sequence[str]) -> None:
-        state = self._state
         for thread_id in thread_ids:
-            state.keep_warm.disarm(thread_id)
-            state.histories.forget(thread_id)
-        for session in state.board.listeners:
-            session.let_go(task.id)
-        state.assessor.forget(task.id)
+            self._keep_warm.disarm(thread_id)
+            self._histories.forget(thread_id)
+        for client in self._publisher.clients:
+            client.let_go(task.id)
+        self._freshness.forget(task.id)
 
 
 def _without_names(task: Task) -> Task:

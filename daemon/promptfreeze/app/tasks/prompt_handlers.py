@@ -2,8 +2,12 @@
 
 import asyncio
 
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State
+from attrs import define
+
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.calls import Call
+from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.prompt import freshness
@@ -26,20 +30,25 @@ from promptfreeze_protocol.models.tasks import (
     ToolVerdict,
 )
 
-from .freshness import Assessment
+from .access import managed_task, open_task
+from .freshness import Assessment, FreshnessChecker
+from .publisher import Publisher
 from .snapshots import Snapshots
 
 
-class PromptCases:
-    def __init__(self, state: State, snapshots: Snapshots) -> None:
-        self._state = state
-        self._snapshots = snapshots
+@define
+class PromptHandlers:
+    _tasks: TaskStore
+    _ledger: Ledger
+    _workspaces: Workspaces
+    _freshness: FreshnessChecker
+    _publisher: Publisher
+    _snapshots: Snapshots
 
     async def get(self, call: Call, params: TaskCommand) -> Prompt:
-        state = self._state
-        call.session.use(state.open_task(params.task_id))
+        call.client.use(open_task(self._tasks, params.task_id))
         route = (await self._assess(params.task_id)).current.route
-        task = self._snapshots.rebuild_if_due(state.open_task(params.task_id))
+        task = self._snapshots.rebuild_if_due(open_task(self._tasks, params.task_id))
         self._snapshots.restore_file(task)
         snapshot, kernel = task.snapshot, self._snapshots.rendered(task.snapshot).kernel
         return Prompt(
@@ -53,11 +62,10 @@ class PromptCases:
         )
 
     async def inspect(self, call: Call, params: TaskParams) -> PromptContents:
-        state = self._state
-        task = state.managed_task(params.task_id)
+        task = managed_task(self._tasks, params.task_id)
         sections, uri_of = (
-            state.tasks.sections(task.snapshot.built),
-            state.workspaces.get(task.workspace).uri_of,
+            self._tasks.sections(task.snapshot.built),
+            self._workspaces.get(task.workspace).uri_of,
         )
         amendments = [amendment.text for amendment in task.snapshot.amendments]
         entries = [
@@ -82,7 +90,6 @@ class PromptCases:
         )
 
     async def preview(self, call: Call, params: PreviewRefreshParams) -> RefreshPreview:
-        await self._state.ledger.ready()
         assessment = await self._assess(params.task_id)
         frozen, current = document(assessment.told), document(assessment.sections)
         diff = await asyncio.to_thread(freshness.diff, frozen, current)
@@ -97,37 +104,33 @@ class PromptCases:
         )
 
     async def refresh(self, call: Call, params: RefreshParams) -> Task:
-        state = self._state
-        call.session.use(state.open_task(params.task_id))
+        call.client.use(open_task(self._tasks, params.task_id))
         assessment, amendment = await self._assess(params.task_id), None
         while params.strategy == "append" and assessment.freshness.status != "unknown" and amendment is None:
             amendment = await _amendment(assessment)
             # Another client may have changed the task meanwhile.
-            if (latest := state.assessor.assess(state.tasks.get(params.task_id))) is not assessment:
+            if (latest := self._freshness.assess(self._tasks.get(params.task_id))) is not assessment:
                 assessment, amendment = latest, None
 
         def change() -> Task:
-            state.open_task(params.task_id)
+            open_task(self._tasks, params.task_id)
             if amendment is not None:
-                return state.published(self._snapshots.amend(assessment, amendment))
+                return self._publisher.published(self._snapshots.amend(assessment, amendment))
             reason = assessment.due if assessment.due == "capability_change" else "manual"
-            return state.published(self._snapshots.rebuild(assessment, reason))
+            return self._publisher.published(self._snapshots.rebuild(assessment, reason))
 
         return call.commit(params.task_id, change)
 
     async def check_tool_call(self, call: Call, params: CheckToolCallParams) -> ToolVerdict:
-        state = self._state
-        task = state.managed_task(params.task_id)
-        state.config.reload()
-        toggles = state.assessor.inputs(task).toggles or Toggles()
+        task = managed_task(self._tasks, params.task_id)
+        toggles = self._freshness.inputs(task).toggles or Toggles()
         return ToolVerdict(
             verdict=verdict(params.name, self._snapshots.rendered(task.snapshot).tool_profile, toggles)
         )
 
     async def _assess(self, task_id: str) -> Assessment:
-        state = self._state
-        await state.assessor.check_task(state.managed_task(task_id))
-        return state.assessor.assess(state.tasks.get(task_id))
+        await self._freshness.check_task(managed_task(self._tasks, task_id))
+        return self._freshness.assess(self._tasks.get(task_id))
 
     def _strategies(self, assessment: Assessment, amendment: str) -> tuple[list[StrategyPreview], bool]:
         task, current = assessment.task, assessment.current
@@ -135,7 +138,7 @@ class PromptCases:
             self._snapshots.rendered(task.snapshot),
             self._snapshots.render(assessment.sections, current.runtime),
         )
-        prices = self._state.ledger.price_refresh(
+        prices = self._ledger.price_refresh(
             task,
             current.route,
             kept_tokens=old.tool_tokens if old.kernel.tools == new.kernel.tools else 0,

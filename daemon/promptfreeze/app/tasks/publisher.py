@@ -2,26 +2,27 @@
 
 import logging
 import time
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
+from attrs import define, field
+
+from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.background import Background, Pacer
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.clients import Client
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
 from promptfreeze.core.prompt.freshness import UNKNOWN
 from promptfreeze.core.prompt.snapshot import TaskRecord
-from promptfreeze.core.routes import Route
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, FRESHNESS_CHANGED, TASKS_CHANGED
-from promptfreeze_protocol.models.base import JsonObject, Model
+from promptfreeze_protocol.models.base import Model
 from promptfreeze_protocol.models.tasks import (
-    BuildReason,
     CacheHealthChanged,
-    Freshness,
     FreshnessChanged,
     Problem,
     SnapshotInfo,
@@ -29,7 +30,7 @@ from promptfreeze_protocol.models.tasks import (
     TasksChanged,
 )
 
-from .freshness import FreshnessChecker
+from .freshness import FreshnessChecker, TaskStatus
 
 logger = logging.getLogger(__name__)
 
@@ -37,46 +38,32 @@ logger = logging.getLogger(__name__)
 _ANNOUNCED = ("title", "closed", "parent_task_id", "route", "snapshot", "problems", "cost", "keep_warm")
 
 
-class Listener(Protocol):
-    def hears(self, task: TaskRecord) -> bool: ...
-    def uses(self, task_id: str) -> bool: ...
-    def let_go(self, task_id: str) -> None: ...
-    def notify(self, method: str, params: JsonObject) -> None: ...
-
-
-TaskStatus = tuple[Route | None, Freshness, BuildReason | None, list[Problem]]
-"""A task's route, freshness, due rebuild and problems."""
-
-
+@define
 class Publisher:
-    def __init__(
-        self,
-        tasks: TaskStore,
-        assessor: FreshnessChecker,
-        workspaces: Workspaces,
-        config: UserConfig,
-        ledger: Ledger,
-        keep_warm: KeepWarm,
-        background: Background,
-    ) -> None:
-        self.listeners: set[Listener] = set()
-        self.standing: dict[str, Callable[[TaskRecord], TaskStatus]] = {"managed": self._managed_standing}
-        """How each kind of task is assessed."""
-        self._tasks = tasks
-        self._assessor = assessor
-        self._workspaces = workspaces
-        self._config = config
-        self._ledger = ledger
-        self._keep_warm = keep_warm
-        self._background = background
-        self._published: dict[str, dict[str, Task]] = {}
-        self._dirty: dict[str, None] = {}
-        self._publishing = False
+    _db: Database
+    _tasks: TaskStore
+    _config: UserConfig
+    _ledger: Ledger
+    _workspaces: Workspaces
+    _keep_warm: KeepWarm
+    _freshness: FreshnessChecker
+    _background: Background
+    _status_by_kind: Mapping[str, Callable[[TaskRecord], TaskStatus]]
+    clients: set[Client]
+    _published: dict[str, dict[str, Task]] = field(init=False, factory=dict)
+    _dirty: dict[str, None] = field(init=False, factory=dict)
+    _publishing: bool = field(init=False, default=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._config.changed.connect(self._config_changed)
+        self._workspaces.changed.connect(self._workspace_changed)
+        self._workspaces.unwatched.connect(self._forget_workspace)
+        self._keep_warm.pinged.connect(self._publish_soon)
 
     def describe(self, task: TaskRecord) -> Task:
         workspace = self._workspaces.get(task.workspace)
         try:
-            route, freshness, due, problems = self.standing[task.kind](task)
+            route, freshness, due, problems = self._status_by_kind[task.kind](task)
         except Refusal as refusal:
             route, freshness, due = None, UNKNOWN, None
             problems = [Problem(uri=self._config.path.as_uri(), message=refusal.message)]
@@ -111,8 +98,44 @@ class Publisher:
             return self.describe(task)
         return None
 
-    def changed(self, task_id: str) -> None:
-        """Publish the task soon. Its parents' cost includes its own."""
+    def announce(self, task_id: str) -> None:
+        """Tell the task's clients what is new, if the current transaction commits."""
+        self._db.after_commit(lambda: self._publish_soon(task_id))
+
+    def published(self, task: TaskRecord) -> Task:
+        """The task as a call's result. If the transaction commits, its clients hear before the caller."""
+        value = self.describe(task)
+        self._db.after_commit(lambda: self.publish(task, value))
+        if task.parent_id:
+            self.announce(task.parent_id)
+        return value
+
+    def subscribe(self, client: Client, task_id: str) -> None:
+        if task := self._tasks.find(task_id):
+            client.follow(task)
+            self._publish_soon(task_id)
+
+    async def introduce(self, client: Client, root: str) -> None:
+        """Tell a client of the tasks in a folder that it has just opened."""
+        with suppress(Refusal):
+            await self._freshness.check_workspace(root)
+        client.notify(TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(root).uri).to_wire())
+
+    def publish_all(self) -> None:
+        for root in self._workspaces.watched:
+            self._workspace_changed(root)
+
+    def publish(self, task: TaskRecord, value: Task) -> None:
+        """Tell the task's clients at once of whatever is new."""
+        if self._notify_changes(task, value):
+            self._send(task, TASKS_CHANGED, TasksChanged(workspace=value.workspace))
+
+    def removed(self, task: TaskRecord) -> None:
+        self._published.get(task.workspace, {}).pop(task.id, None)
+        self._send(task, TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(task.workspace).uri))
+
+    def _publish_soon(self, task_id: str) -> None:
+        """Its parents follow, since their cost includes its own."""
         while task_id not in self._dirty and (task := self._tasks.readable(task_id)):
             self._dirty[task_id] = None
             task_id = task.parent_id or task_id
@@ -120,52 +143,46 @@ class Publisher:
             self._publishing = True
             self._background.start(self._publish_dirty())
 
-    def workspace_changed(self, root: str) -> None:
+    def _workspace_changed(self, root: str) -> None:
         if root in self._workspaces.watched:
             for listed in self._tasks.listed(root):
-                self.changed(listed.id)
+                self._publish_soon(listed.id)
 
-    def publish(self, task: TaskRecord, value: Task) -> None:
-        """Tell the task's listeners at once of whatever is new."""
-        if self._announce(task, value):
-            self._send(task, TASKS_CHANGED, TasksChanged(workspace=value.workspace))
+    def _config_changed(self) -> None:
+        for root in self._workspaces.watched:
+            self._background.start(self._check_again(root))
 
-    def removed(self, task: TaskRecord) -> None:
-        self._published.get(task.workspace, {}).pop(task.id, None)
-        self._send(task, TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(task.workspace).uri))
+    async def _check_again(self, root: str) -> None:
+        await self._freshness.check_workspace(root)
+        self._workspace_changed(root)
 
-    def forget_unwatched(self) -> None:
-        for root in self._published.keys() - self._workspaces.watched.keys():
-            for task_id in self._published.pop(root):
-                self._assessor.forget(task_id)
-
-    def _managed_standing(self, task: TaskRecord) -> TaskStatus:
-        assessment = self._assessor.assess(task)
-        return assessment.current.route, assessment.freshness, assessment.due, assessment.skipped
+    def _forget_workspace(self, root: str) -> None:
+        for task_id in self._published.pop(root, ()):
+            self._freshness.forget(task_id)
 
     async def _publish_dirty(self) -> None:
         started, pacer, count = time.perf_counter(), Pacer(), 0
-        to_tell: dict[tuple[Listener, str], None] = {}
+        to_tell: dict[tuple[Client, str], None] = {}
         try:
             while self._dirty:
                 del self._dirty[task_id := next(iter(self._dirty))]
                 task = self._tasks.readable(task_id)
                 if task and not task.closed and task.workspace in self._workspaces.watched:
                     value, count = self.try_describe(task), count + 1
-                    if value and self._announce(task, value):
+                    if value and self._notify_changes(task, value):
                         to_tell |= {
-                            (each, value.workspace): None for each in self.listeners if each.hears(task)
+                            (each, value.workspace): None for each in self.clients if each.hears(task)
                         }
-                await pacer.breathe()
+                await pacer.let_others_run()
         finally:
             self._publishing = False
-        for listener, workspace in to_tell:
-            listener.notify(TASKS_CHANGED, TasksChanged(workspace=workspace).to_wire())
+        for client, workspace in to_tell:
+            client.notify(TASKS_CHANGED, TasksChanged(workspace=workspace).to_wire())
         logger.debug(
             "[PromptFreshnessPerf] %d tasks in %.1f ms", count, (time.perf_counter() - started) * 1000
         )
 
-    def _announce(self, task: TaskRecord, value: Task) -> bool:
+    def _notify_changes(self, task: TaskRecord, value: Task) -> bool:
         """Send the task's own notifications, and say whether `tasksChanged` is due as well."""
         if task.workspace not in self._workspaces.watched:
             return False
@@ -183,5 +200,5 @@ class Publisher:
 
     def _send(self, task: TaskRecord, method: str, params: Model) -> None:
         wire = params.to_wire()
-        for listener in [each for each in self.listeners if each.hears(task)]:
-            listener.notify(method, wire)
+        for client in [each for each in self.clients if each.hears(task)]:
+            client.notify(method, wire)

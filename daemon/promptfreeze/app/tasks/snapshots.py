@@ -1,11 +1,19 @@
 """Building, rebuilding and amending a task's snapshot."""
 
+from collections.abc import Callable
 from functools import partial
 
-from attrs import evolve
+from attrs import define, evolve, field
 from cachetools import LRUCache
 
-from promptfreeze.app.state import State
+from promptfreeze.adapters.store.context_file import ContextFiles
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.runs import Runs
+from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.prompt import snapshot as snapshots
 from promptfreeze.core.prompt.freshness import splits_cache
 from promptfreeze.core.prompt.input_table import Current, read_sections
@@ -17,24 +25,38 @@ from promptfreeze.providers.compile.compiler import cache_key
 from promptfreeze_protocol.models.inputs import Runtime
 from promptfreeze_protocol.models.tasks import BuildReason
 
-from .freshness import Assessment
+from .freshness import Assessment, FreshnessChecker
+from .publisher import Publisher
 
 _KEPT_TOKENS = 2_000_000
 
 
+@define
 class Snapshots:
     """The methods that write need the caller's transaction."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._rendered: LRUCache[tuple[tuple[str, str], ...], Rendered] = LRUCache(
-            _KEPT_TOKENS, lambda rendered: min(rendered.tokens + 1_000, _KEPT_TOKENS)
-        )
-        self._cache_keys: LRUCache[tuple[str, str, str | None, Route], str | None] = LRUCache(256)
+    _clock: Callable[[], float]
+    _db: Database
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _context_files: ContextFiles
+    _ledger: Ledger
+    _workspaces: Workspaces
+    _keep_warm: KeepWarm
+    _runs: Runs
+    _freshness: FreshnessChecker
+    _publisher: Publisher
+    _rendered: LRUCache[tuple[tuple[str, str], ...], Rendered] = field(
+        init=False,
+        factory=lambda: LRUCache(_KEPT_TOKENS, lambda rendered: min(rendered.tokens + 1_000, _KEPT_TOKENS)),
+    )
+    _cache_keys: LRUCache[tuple[str, str, str | None, Route], str | None] = field(
+        init=False, factory=lambda: LRUCache(256)
+    )
 
     def rendered(self, snapshot: Snapshot) -> Rendered:
         known = self._rendered.get(tuple(snapshot.built.items()))
-        return known or self.render(self._state.tasks.sections(snapshot.built), snapshot.runtime)
+        return known or self.render(self._tasks.sections(snapshot.built), snapshot.runtime)
 
     def render(self, sections: Sections, runtime: Runtime) -> Rendered:
         # The runtime is among the sections, so their digests say it all.
@@ -56,47 +78,46 @@ class Snapshots:
     def first(self, current: Current) -> tuple[Snapshot, Sections]:
         sections = read_sections(current)
         prompt_hash = self.render(sections, current.runtime).hash
-        return snapshots.build(current, sections, prompt_hash, "task_start", self._state.clock()), sections
+        return snapshots.build(current, sections, prompt_hash, "task_start", self._clock()), sections
 
     def rebuild(self, assessment: Assessment, reason: BuildReason) -> TaskRecord:
-        state, task, current = self._state, assessment.task, assessment.current
+        task, current = assessment.task, assessment.current
         # A missing folder would otherwise look like one without rules.
-        state.workspaces.get(task.workspace).require_folder()
+        self._workspaces.get(task.workspace).require_folder()
         prompt_hash = self.render(assessment.sections, current.runtime).hash
         snapshot = snapshots.build(
             current,
             assessment.sections,
             prompt_hash,
             reason,
-            state.clock(),
+            self._clock(),
             task.snapshot,
             assessment.freshness,
         )
         if snapshot.epoch != task.snapshot.epoch or splits_cache(assessment.freshness):
-            state.stop_pings(task.id)
+            self._keep_warm.disarm_task(task.id)
         if snapshot.built.get("profile") != task.snapshot.built.get("profile"):
             self.leave_profile(task.id)
         return self.save(evolve(task, snapshot=snapshot, compacted_thread_id=None), assessment.sections)
 
     def leave_profile(self, task_id: str) -> None:
         """Its evidence, and the requests prepared under it, say nothing of the next profile."""
-        state = self._state
-        state.ledger.reset_health(task_id)
-        for thread in state.threads.with_requests(task_id):
-            if thread.request and not thread.request.acknowledged and thread.id not in state.runs:
-                state.threads.put(evolve(thread, request=None))
+        self._ledger.reset_health(task_id)
+        for thread in self._threads.with_requests(task_id):
+            if thread.request and not thread.request.acknowledged and thread.id not in self._runs:
+                self._threads.put(evolve(thread, request=None))
 
     def amend(self, assessment: Assessment, text: str) -> TaskRecord:
         task = assessment.task
-        self._state.workspaces.get(task.workspace).require_folder()
+        self._workspaces.get(task.workspace).require_folder()
         snapshot = snapshots.amended(task.snapshot, assessment.sections, text)
         return self.save(evolve(task, snapshot=snapshot), assessment.sections)
 
     def rebuild_if_due(self, task: TaskRecord) -> TaskRecord:
-        assessment = self._state.assessor.assess(task)
+        assessment = self._freshness.assess(task)
         if assessment.due is None:
             return task
-        with self._state.db.transaction():
+        with self._db.transaction():
             if assessment.due == "post_compaction" and self._would_cost_another_thread(assessment):
                 return self.save(evolve(task, compacted_thread_id=None), {})
             return self.rebuild(assessment, assessment.due)
@@ -106,19 +127,18 @@ class Snapshots:
         return snapshots.changes_bytes(assessment.task.snapshot, prompt_hash)
 
     def save(self, task: TaskRecord, sections: Sections) -> TaskRecord:
-        state = self._state
-        state.tasks.put(task, state.clock())
+        self._tasks.put(task, self._clock())
         # An open request keeps the snapshot that it was frozen with.
-        frozen = [t.request.snapshot.digests for t in state.threads.with_requests(task.id) if t.request]
-        state.tasks.keep_sections(task.id, sections.values(), task.snapshot.digests.union(*frozen))
-        state.db.after_commit(partial(self.restore_file, task))
-        state.announce(task.id)
+        frozen = [t.request.snapshot.digests for t in self._threads.with_requests(task.id) if t.request]
+        self._tasks.keep_sections(task.id, sections.values(), task.snapshot.digests.union(*frozen))
+        self._db.after_commit(partial(self.restore_file, task))
+        self._publisher.announce(task.id)
         return task
 
     def restore_file(self, task: TaskRecord) -> None:
-        self._state.context_files.restore(task, self.rendered(task.snapshot))
+        self._context_files.restore(task, self.rendered(task.snapshot))
 
     def _would_cost_another_thread(self, assessment: Assessment) -> bool:
         task = assessment.task
-        others = self._state.ledger.warm_threads(task) - {task.compacted_thread_id}
+        others = self._ledger.warm_threads(task) - {task.compacted_thread_id}
         return bool(others) and self.changes_bytes(assessment)

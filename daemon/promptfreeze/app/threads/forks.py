@@ -1,9 +1,14 @@
 """Forks, artifacts and drafts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State, new_id
+from attrs import define
+
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.calls import Call
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.tasks.access import open_task
 from promptfreeze.core.threads import drafts, quotes
 from promptfreeze.core.threads.passages import Passages
 from promptfreeze.core.threads.records import DraftRecord, Entry, ThreadRecord, parts_of
@@ -27,16 +32,19 @@ from promptfreeze_protocol.models.threads import (
 
 from .quoting import Quoter, require_passage, require_source, search
 from .turns import Turns
-from .writer import ThreadWriter, change_thread
+from .writer import ThreadWriter, Writers
 
 
-class BranchCases:
-    def __init__(self, state: State, turns: Turns) -> None:
-        self._state = state
-        self._turns = turns
+@define
+class ForkHandlers:
+    _clock: Callable[[], float]
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _writers: Writers
+    _turns: Turns
 
     async def fork(self, call: Call, params: ForkThreadParams) -> Fork:
-        state, first_turn = self._state, params.first_turn
+        first_turn = params.first_turn
         named = self._source(params.message_id)
         context = await self._turns.context(call, named.thread_id, first_turn or TurnContext())
         passages = Passages(named.message.text)
@@ -50,7 +58,7 @@ class BranchCases:
             thread = ThreadRecord(
                 id=new_id("thr"),
                 task_id=source.task_id,
-                created_at=state.clock(),
+                created_at=self._clock(),
                 title=params.title,
                 parent_thread_id=source.thread_id,
                 fork_message_id=source.id,
@@ -58,12 +66,12 @@ class BranchCases:
                 head_id=source.id,
                 last_sent=source.sent,
             )
-            log, origin = ThreadWriter(state, thread), drafts.origin_quote(thread, ())
-            quotes.admit(origin, log.facts)
-            log.save()
+            writer, origin = self._writers.of(thread), drafts.origin_quote(thread, ())
+            quotes.admit(origin, writer.facts)
+            writer.save()
             if first_turn:
-                self._turns.speak(log, first_turn.content, origin, context)
-                log.save()
+                self._turns.add_user_turn(writer, first_turn.content, origin, context)
+                writer.save()
             return Fork(thread_id=thread.id)
 
         return call.commit(named.task_id, change)
@@ -75,19 +83,19 @@ class BranchCases:
         )
 
         def change() -> Artifact:
-            self._state.threads.add_artifact(source.thread_id, artifact)
+            self._threads.add_artifact(source.thread_id, artifact)
             return artifact
 
         return call.commit(source.task_id, change)
 
     async def get_draft(self, call: Call, params: ThreadParams) -> Draft:
-        return self._draft(self._state.threads.get(params.thread_id))
+        return self._draft(self._threads.get(params.thread_id))
 
     async def update_draft(self, call: Call, params: UpdateDraftParams) -> Draft:
         return await self._edit_draft(call, params.thread_id, params.edits)
 
     async def comment_on_artifact(self, call: Call, params: CommentOnArtifactParams) -> Draft:
-        threads = self._state.threads
+        threads = self._threads
         thread_id = threads.entry(threads.artifact(params.artifact_id).message_id).thread_id
         edits = [
             AddQuote(quote=Quote(artifact_id=params.artifact_id, anchor=each.anchor, comment=each.comment))
@@ -96,46 +104,44 @@ class BranchCases:
         return await self._edit_draft(call, thread_id, edits)
 
     async def submit_draft(self, call: Call, params: SubmitDraftParams) -> Message:
-        state = self._state
         context = await self._turns.context(call, params.thread_id, params)
 
-        def change(log: ThreadWriter) -> Message:
-            draft = self._draft(log.thread)
+        def change(writer: ThreadWriter) -> Message:
+            draft = self._draft(writer.thread)
             if not draft.text.strip() and not any(quote.comment for quote in draft.quotes):
                 raise Refusal(Reason.EMPTY_DRAFT, "The draft needs text, or a comment on at least one quote.")
-            message = self._turns.speak(log, draft.text, draft.quotes, context)
-            state.threads.put_draft(params.thread_id, DraftRecord())
+            message = self._turns.add_user_turn(writer, draft.text, draft.quotes, context)
+            self._threads.put_draft(params.thread_id, DraftRecord())
             return message
 
-        return change_thread(state, call, params.thread_id, change)
+        return self._writers.change(call, params.thread_id, change)
 
     def _source(self, message_id: str) -> Entry:
-        entry = self._state.threads.entry(message_id)
-        self._state.open_task(entry.task_id)
-        require_source(self._state, entry)
+        entry = self._threads.entry(message_id)
+        open_task(self._tasks, entry.task_id)
+        require_source(self._threads, entry)
         return entry
 
     def _draft(self, thread: ThreadRecord) -> Draft:
-        origin, record = ThreadWriter(self._state, thread).origin(), self._state.threads.draft(thread.id)
+        origin, record = self._writers.of(thread).origin(), self._threads.draft(thread.id)
         return Draft(thread_id=thread.id, text=record.text, quotes=[*origin, *record.quotes])
 
     async def _edit_draft(self, call: Call, thread_id: str, edits: Sequence[DraftEdit]) -> Draft:
         """A draft is no part of the history, so it can be edited while an answer is being written."""
-        state = self._state
-        quoter = Quoter(state, state.threads.get(thread_id))
+        quoter = Quoter(self._threads, self._threads.get(thread_id))
         await quoter.read_ahead([edit.quote for edit in edits if edit.op == "addQuote"])
-        thread = state.threads.get(thread_id)
-        task, before = state.open_task(thread.task_id), self._draft(thread)
+        thread = self._threads.get(thread_id)
+        task, before = open_task(self._tasks, thread.task_id), self._draft(thread)
         text, quoted = drafts.edited(before, edits, quoter.freeze)
         # A draft that a change of route has put over budget can still be cut down.
         if drafts.size(text, quoted) > drafts.size(before.text, before.quotes) or _adds(edits):
-            log = ThreadWriter(state, thread)
-            quoted = quotes.admit(quoted, log.facts)
-            self._turns.check_budget(log, [*quoted, *parts_of(text)])
+            writer = self._writers.of(thread)
+            quoted = quotes.admit(quoted, writer.facts)
+            self._turns.check_budget(writer, [*quoted, *parts_of(text)])
 
         def change() -> Draft:
-            state.threads.put_draft(thread_id, drafts.stored_draft(text, quoted))
-            state.tasks.touch(task.id, state.clock())
+            self._threads.put_draft(thread_id, drafts.stored_draft(text, quoted))
+            self._tasks.touch(task.id, self._clock())
             return self._draft(thread)
 
         return call.commit(task.id, change)

@@ -4,18 +4,19 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
-from attrs import evolve
+from attrs import define, evolve
 
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State
+from promptfreeze.app.calls import Call
 from promptfreeze.core.threads import quotes
 from promptfreeze.core.threads.records import parts_of
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
 
-from .writer import ThreadWriter, change_thread, idle_log, thread_info
+from .writer import ThreadWriter, Writers, thread_info
 
 _PARTS_OF_ROLE = {
     "user": {"text", "image", "file", "quote"},
@@ -24,15 +25,17 @@ _PARTS_OF_ROLE = {
 }
 
 
+@define
 class Imports:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    _db: Database
+    _threads: ThreadStore
+    _writers: Writers
 
     async def import_messages(self, call: Call, params: ImportMessagesParams) -> ThreadInfo:
         """Messages are stored in batches, but belong to the thread only once it points at the last."""
-        state, pacer = self._state, Pacer()
-        log = idle_log(state, params.thread_id)
-        before = stored = log.thread
+        pacer = Pacer()
+        writer = self._writers.idle(params.thread_id)
+        before = stored = writer.thread
         waiting = deque(enumerate(params.messages))
 
         def adopt(current: ThreadWriter) -> ThreadInfo:
@@ -42,51 +45,51 @@ class Imports:
             current.thread = evolve(
                 current.thread, head_id=stored.head_id, message_count=stored.message_count
             )
-            state.threads.end_import(stored.head_id)
+            self._threads.end_import(stored.head_id)
             return thread_info(current.thread)
 
         try:
             while waiting:
-                await pacer.breathe()
-                idle_log(state, before.id)  # Its task may have been deleted meanwhile.
-                with state.db.transaction():
-                    _import_batch(log, waiting, pacer)
-                    state.threads.end_import(stored.head_id)
-                    if log.thread.head_id != before.head_id:
-                        state.threads.begin_import(log.thread.head_id, before.head_id)
-                stored = log.thread
-            return change_thread(state, call, before.id, adopt)
+                await pacer.let_others_run()
+                self._writers.idle(before.id)  # Its task may have been deleted meanwhile.
+                with self._db.transaction():
+                    _import_batch(writer, waiting, pacer)
+                    self._threads.end_import(stored.head_id)
+                    if writer.thread.head_id != before.head_id:
+                        self._threads.begin_import(writer.thread.head_id, before.head_id)
+                stored = writer.thread
+            return self._writers.change(call, before.id, adopt)
         except BaseException:
             self._take_back(stored.head_id, before.head_id)
             raise
 
     def take_back_interrupted(self) -> None:
         """At start-up: what a crash or a full disk left of an import."""
-        for head_id, base_id in self._state.threads.unfinished_imports():
+        for head_id, base_id in self._threads.unfinished_imports():
             self._take_back(head_id, base_id)
 
     def _take_back(self, head_id: str | None, base_id: str | None) -> None:
         if head_id != base_id:
-            with suppress(Refusal), self._state.db.transaction():
-                self._state.threads.delete_chain(head_id, base_id)
+            with suppress(Refusal), self._db.transaction():
+                self._threads.delete_chain(head_id, base_id)
 
 
-def _import_batch(log: ThreadWriter, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:
+def _import_batch(writer: ThreadWriter, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:
     while waiting and not pacer.is_due():
         index, message = waiting.popleft()
         try:
-            _import(log, message)
+            _import(writer, message)
         except Refusal as refusal:
             raise Refusal(refusal.reason, f"messages.{index}: {refusal.message}") from None
 
 
-def _import(log: ThreadWriter, imported: ImportedMessage) -> None:
+def _import(writer: ThreadWriter, imported: ImportedMessage) -> None:
     parts: Sequence[Part] = [*imported.quotes, *parts_of(imported.content)]
     results = [part for part in parts if part.type == "toolResult"]
     # Anthropic's API puts results in a user's message.
     if results and imported.role != "assistant":
-        log.check_results(results)
-        log.say("tool", results)
+        writer.check_results(results)
+        writer.say("tool", results)
         parts = [part for part in parts if part.type != "toolResult"]
     if misplaced := {part.type for part in parts} - _PARTS_OF_ROLE[imported.role]:
         raise Refusal(
@@ -98,9 +101,9 @@ def _import(log: ThreadWriter, imported: ImportedMessage) -> None:
     if len({call.call_id for call in calls}) < len(calls):
         raise Refusal(Reason.DUPLICATE_CALL, "two of its tool calls have the same id.")
     if parts and imported.role == "user":
-        quoted = [*log.origin(), *(part for part in parts if part.type == "quote")]
+        quoted = [*writer.origin(), *(part for part in parts if part.type == "quote")]
         rest = [part for part in parts if part.type != "quote"]
-        parts = [*quotes.admit(quoted, log.facts), *rest] if quoted else rest
+        parts = [*quotes.admit(quoted, writer.facts), *rest] if quoted else rest
     if parts:
-        log.interrupt_calls()
-        log.say(imported.role, parts, imported.origin)
+        writer.interrupt_calls()
+        writer.say(imported.role, parts, imported.origin)

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from promptfreeze.app.state import State, new_id
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.ids import new_id
 from promptfreeze.core.threads.drafts import comment_of
 from promptfreeze.core.threads.passages import Passages
 from promptfreeze.core.threads.records import Entry, ThreadRecord
@@ -22,8 +23,8 @@ _UNFINISHED = {
 class Quoter:
     """For one call on one thread. A source is read once, however many passages are quoted from it."""
 
-    def __init__(self, state: State, thread: ThreadRecord) -> None:
-        self._state = state
+    def __init__(self, threads: ThreadStore, thread: ThreadRecord) -> None:
+        self._threads = threads
         self._thread = thread
         self._sources: dict[tuple[str | None, str | None], tuple[str, Passages]] = {}
 
@@ -53,24 +54,24 @@ class Quoter:
         if known := self._sources.get(key):
             self._checked(known[0])  # A rewind may have come since it was read.
         else:
-            artifact = self._state.threads.artifact(quote.artifact_id) if quote.artifact_id else None
+            artifact = self._threads.artifact(quote.artifact_id) if quote.artifact_id else None
             entry = self._checked(artifact.message_id if artifact else quote.source_message_id or "")
             self._sources[key] = entry.id, Passages(artifact.markdown if artifact else entry.message.text)
         return self._sources[key][1]
 
     def _checked(self, message_id: str) -> Entry:
-        entry = self._state.threads.entry(message_id)
+        entry = self._threads.entry(message_id)
         if entry.task_id != self._thread.task_id:
             message = "The quoted source belongs to another task. Quote only this thread's answers."
             raise Refusal(Reason.SOURCE_OTHER_TASK, message)
         if entry.thread_id != self._thread.id:
             message = "The quoted source belongs to another thread. Quote it there, or fork from it."
             raise Refusal(Reason.SOURCE_OTHER_THREAD, message)
-        require_source(self._state, entry)
+        require_source(self._threads, entry)
         return entry
 
 
-def require_source(state: State, entry: Entry) -> None:
+def require_source(threads: ThreadStore, entry: Entry) -> None:
     message = entry.message
     if message.role != "assistant":
         text = f"Message {entry.id} has the role {message.role}. Only an assistant's answer can be a source."
@@ -78,7 +79,7 @@ def require_source(state: State, entry: Entry) -> None:
     if message.status != "completed":
         reason, why = _UNFINISHED[message.status]
         raise Refusal(reason, f"Message {entry.id} {why}")
-    if state.threads.is_discarded(entry.id):
+    if threads.is_discarded(entry.id):
         text = f"Message {entry.id} was removed by an edit, retry or rewind. Get the thread again."
         raise Refusal(Reason.SOURCE_DISCARDED, text)
 

@@ -1,12 +1,20 @@
 """Rewriting what the model sees of a thread: rewind, edit, retry and compaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
-from attrs import evolve
+from attrs import define, evolve
 
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.ledger import Ledger
+from promptfreeze.app.calls import Call
+from promptfreeze.app.history_cache import HistoryCache
+from promptfreeze.app.runs import Runs
+from promptfreeze.app.tasks.access import open_task
+from promptfreeze.app.tasks.freshness import FreshnessChecker
+from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.core.threads.records import Entry
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.requests import PrefixBreak
@@ -21,82 +29,97 @@ from promptfreeze_protocol.models.threads import (
 )
 
 from .turns import Context, Turns
-from .writer import ThreadWriter, busy, change_thread, thread_info
+from .writer import ThreadWriter, Writers, busy, thread_info
 
 
-class RewriteCases:
-    def __init__(self, state: State, turns: Turns) -> None:
-        self._state = state
-        self._turns = turns
+@define
+class RewriteHandlers:
+    _clock: Callable[[], float]
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _ledger: Ledger
+    _keep_warm: KeepWarm
+    _runs: Runs
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
+    _publisher: Publisher
+    _writers: Writers
+    _turns: Turns
 
     async def rewind(self, call: Call, params: RewindThreadParams) -> ThreadInfo:
-        state, thread = self._state, self._state.threads.get(params.thread_id)
+        thread = self._threads.get(params.thread_id)
         kept = params.message_id or thread.fork_message_id
-        _in_memory = await state.histories.read(thread.head_id, after=kept)
+        _in_memory = await self._histories.read(thread.head_id, after=kept)
 
-        def change(log: ThreadWriter) -> ThreadInfo:
-            if kept != log.thread.fork_message_id and all(e.id != kept for e in log.own_newest_first()):
-                message = f"Thread {log.thread.id} has no message {kept!r} of its own. Get the thread again."
+        def change(writer: ThreadWriter) -> ThreadInfo:
+            if kept != writer.thread.fork_message_id and all(e.id != kept for e in writer.own_newest_first()):
+                message = (
+                    f"Thread {writer.thread.id} has no message {kept!r} of its own. Get the thread again."
+                )
                 raise Refusal(Reason.UNKNOWN_MESSAGE, message)
-            undoes_compaction = any(entry.message.role == "summary" for entry in log.rewind(kept, "rewind"))
-            if undoes_compaction and log.task.compacted_thread_id == thread.id:
-                state.published(state.tasks.put(evolve(log.task, compacted_thread_id=None), state.clock()))
-            return thread_info(log.thread)
+            undoes_compaction = any(
+                entry.message.role == "summary" for entry in writer.rewind(kept, "rewind")
+            )
+            if undoes_compaction and writer.task.compacted_thread_id == thread.id:
+                self._publisher.published(
+                    self._tasks.put(evolve(writer.task, compacted_thread_id=None), self._clock())
+                )
+            return thread_info(writer.thread)
 
-        return change_thread(state, call, params.thread_id, change)
+        return self._writers.change(call, params.thread_id, change)
 
     async def edit_latest_turn(self, call: Call, params: EditLatestTurnParams) -> Message:
-        def change(log: ThreadWriter) -> Message:
-            turn, summary = _latest_turn(log)
-            if summary and not _is_visible(log, turn):
+        def change(writer: ThreadWriter) -> Message:
+            turn, summary = _latest_turn(writer)
+            if summary and not _is_visible(writer, turn):
                 message = "A summary has replaced the latest user message. Add a new one, or rewind."
                 raise Refusal(Reason.UNKNOWN_MESSAGE, message)
-            _go_back(log, turn, summary, "edit")
+            _go_back(writer, turn, summary, "edit")
             quoted = [part for part in turn.message.parts if part.type == "quote"]
-            return self._turns.speak(log, params.content, quoted, Context())
+            return self._turns.add_user_turn(writer, params.content, quoted, Context())
 
-        return change_thread(self._state, call, params.thread_id, change)
+        return self._writers.change(call, params.thread_id, change)
 
     async def retry_turn(self, call: Call, params: ThreadCommand) -> Message:
-        def change(log: ThreadWriter) -> Message:
-            turn, summary = _latest_turn(log)
+        def change(writer: ThreadWriter) -> Message:
+            turn, summary = _latest_turn(writer)
             if summary and summary.keep_from_id is None:
-                log.rewind(summary.id, "rewind")
+                writer.rewind(summary.id, "rewind")
             else:
-                _go_back(log, turn, summary, "rewind")
+                _go_back(writer, turn, summary, "rewind")
             return turn.message
 
-        return change_thread(self._state, call, params.thread_id, change)
+        return self._writers.change(call, params.thread_id, change)
 
     async def commit_compaction(self, call: Call, params: CommitCompactionParams) -> Task:
-        state, before = self._state, self._state.threads.get(params.thread_id)
+        before = self._threads.get(params.thread_id)
         task_id = before.task_id
         if not params.summary.strip():
             raise Refusal(Reason.EMPTY_MESSAGE, "summary: it is empty, so the history would just be lost.")
-        await state.assessor.check_task(state.open_task(task_id))
-        await state.histories.load(before.id, before.head_id, state.open_task(task_id).snapshot)
+        await self._freshness.check_task(open_task(self._tasks, task_id))
+        await self._histories.load(before.id, before.head_id, open_task(self._tasks, task_id).snapshot)
 
         def change() -> Task:
-            thread = state.threads.get(params.thread_id)
-            if thread.id in state.runs or (thread.request and thread.request.acknowledged):
+            thread = self._threads.get(params.thread_id)
+            if thread.id in self._runs or (thread.request and thread.request.acknowledged):
                 raise busy(thread)
-            log = ThreadWriter(state, evolve(thread, request=None, recoveries=()))
-            log.require_results()
-            log.summarise(params.summary, _kept(log.history().entries, params.keep_from_message_id))
-            log.name_break("compaction")
-            log.save()
-            state.keep_warm.disarm(thread.id)
-            state.ledger.reset_health(task_id)
-            task = evolve(state.open_task(task_id), compacted_thread_id=thread.id)
-            return state.published(state.tasks.put(task, state.clock()))
+            writer = self._writers.of(evolve(thread, request=None, recoveries=()))
+            writer.require_results()
+            writer.summarise(params.summary, _kept(writer.history().entries, params.keep_from_message_id))
+            writer.name_break("compaction")
+            writer.save()
+            self._keep_warm.disarm(thread.id)
+            self._ledger.reset_health(task_id)
+            task = evolve(open_task(self._tasks, task_id), compacted_thread_id=thread.id)
+            return self._publisher.published(self._tasks.put(task, self._clock()))
 
         return call.commit(task_id, change)
 
 
-def _latest_turn(log: ThreadWriter) -> tuple[Entry, Entry | None]:
+def _latest_turn(writer: ThreadWriter) -> tuple[Entry, Entry | None]:
     """The last user message, and the last summary if one came after it."""
     summary = None
-    for entry in log.own_newest_first():
+    for entry in writer.own_newest_first():
         if entry.message.role == "user":
             return entry, summary
         if entry.message.role == "summary":
@@ -104,16 +127,16 @@ def _latest_turn(log: ThreadWriter) -> tuple[Entry, Entry | None]:
     raise Refusal(Reason.UNKNOWN_MESSAGE, "The thread has no user message of its own yet. Add one.")
 
 
-def _go_back(log: ThreadWriter, turn: Entry, summary: Entry | None, why: PrefixBreak) -> None:
+def _go_back(writer: ThreadWriter, turn: Entry, summary: Entry | None, why: PrefixBreak) -> None:
     """Drop what followed the turn, and for an edit the turn too. A compaction made since then stays."""
-    before = list(takewhile(lambda entry: entry.id != turn.id, log.history().entries)) if summary else []
-    dropped = {entry.id for entry in log.rewind(turn.parent_id if why == "edit" else turn.id, why)}
+    before = list(takewhile(lambda entry: entry.id != turn.id, writer.history().entries)) if summary else []
+    dropped = {entry.id for entry in writer.rewind(turn.parent_id if why == "edit" else turn.id, why)}
     if summaries := [e.message.text for e in before if e.id in dropped and e.message.role == "summary"]:
-        log.summarise("\n\n".join(summaries), [e for e in (*before, turn) if e.id not in dropped])
+        writer.summarise("\n\n".join(summaries), [e for e in (*before, turn) if e.id not in dropped])
 
 
-def _is_visible(log: ThreadWriter, turn: Entry) -> bool:
-    return any(entry.id == turn.id for entry in log.history().entries)
+def _is_visible(writer: ThreadWriter, turn: Entry) -> bool:
+    return any(entry.id == turn.id for entry in writer.history().entries)
 
 
 def _kept(visible: Sequence[Entry], first_id: str | None) -> Sequence[Entry]:

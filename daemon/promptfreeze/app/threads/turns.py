@@ -3,12 +3,17 @@
 import asyncio
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import define, frozen
 
-from promptfreeze.app.sessions import Call
-from promptfreeze.app.state import State
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.calls import Call
+from promptfreeze.app.history_cache import HistoryCache
+from promptfreeze.app.tasks.access import open_task
+from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.app.tasks.snapshots import Snapshots
 from promptfreeze.app.uris import within
+from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.hashing import digest, estimate_tokens
 from promptfreeze.core.inputs import globs
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions
@@ -31,47 +36,53 @@ class Context:
     notes: tuple[tuple[Note, str], ...] = ()
 
 
+@define
 class Turns:
-    def __init__(self, state: State, snapshots: Snapshots) -> None:
-        self._state = state
-        self._snapshots = snapshots
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _workspaces: Workspaces
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
+    _snapshots: Snapshots
 
     async def context(self, call: Call, thread_id: str, given: TurnContext) -> Context:
-        thread = self._state.threads.get(thread_id)
-        task = self._state.open_task(thread.task_id)
-        call.session.use(task)
+        thread = self._threads.get(thread_id)
+        task = open_task(self._tasks, thread.task_id)
+        call.client.use(task)
         touched = given.touched_paths
         paths = await asyncio.to_thread(within, task.workspace, touched) if touched else []
         notes = await self._rules_for(task, paths) if paths else []
         if notes:
-            await self._state.histories.load(thread.id, thread.head_id, task.snapshot)
+            await self._histories.load(thread.id, thread.head_id, task.snapshot)
         if control := (given.runtime_control or "").strip():
             notes.append((Note("runtime"), f"<runtime-context>\n{control}\n</runtime-context>"))
         return Context(tuple(notes))
 
-    def speak(
-        self, log: ThreadWriter, content: Content, quoted: Sequence[QuotePart], context: Context
+    def add_user_turn(
+        self, writer: ThreadWriter, content: Content, quoted: Sequence[QuotePart], context: Context
     ) -> Message:
-        parts: list[Part] = [*quotes.admit(quoted, log.facts), *parts_of(content)]
+        parts: list[Part] = [*quotes.admit(quoted, writer.facts), *parts_of(content)]
         if not any(part.type != "quote" or part.comment for part in parts):
             raise Refusal(
                 Reason.EMPTY_MESSAGE, "A message needs text, an attachment or a comment on a quote."
             )
-        notes = self.missing_notes(log, context)
-        self.check_budget(log, parts, notes)
-        log.interrupt_calls()
+        notes = self.missing_notes(writer, context)
+        self.check_budget(writer, parts, notes)
+        writer.interrupt_calls()
         for note, text in notes:
-            log.note(note, text)
-        return log.say("user", parts)
+            writer.note(note, text)
+        return writer.say("user", parts)
 
-    def missing_notes(self, log: ThreadWriter, context: Context) -> list[tuple[Note, str]]:
+    def missing_notes(self, writer: ThreadWriter, context: Context) -> list[tuple[Note, str]]:
         return [
-            (note, text) for note, text in context.notes if note.kind != "rule" or not log.history().has(note)
+            (note, text)
+            for note, text in context.notes
+            if note.kind != "rule" or not writer.history().has(note)
         ]
 
     def check_budget(
         self,
-        log: ThreadWriter,
+        writer: ThreadWriter,
         parts: Sequence[Part],
         notes: Sequence[tuple[Note, str]] = (),
         always_fits: int | None = None,
@@ -81,8 +92,8 @@ class Turns:
             return
         comments = [part.comment or "" for part in parts if part.type == "quote"]
         added = size + sum(map(estimate_tokens, [*comments, *(text for _, text in notes)]))
-        budget = log.facts.input_budget_tokens
-        total = self._snapshots.rendered(log.task.snapshot).tokens + log.total_tokens + added
+        budget = writer.facts.input_budget_tokens
+        total = self._snapshots.rendered(writer.task.snapshot).tokens + writer.total_tokens + added
         if budget is not None and total > budget:
             raise Refusal(
                 Reason.INPUT_OVER_BUDGET,
@@ -93,11 +104,11 @@ class Turns:
             )
 
     async def _rules_for(self, task: TaskRecord, paths: list[str]) -> list[tuple[Note, str]]:
-        assessor, workspace = self._state.assessor, self._state.workspaces.get(task.workspace)
-        await assessor.check_task(task)
-        inputs = assessor.inputs(task)
+        workspace = self._workspaces.get(task.workspace)
+        await self._freshness.check_task(task)
+        inputs = self._freshness.inputs(task)
         conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
-        sources = workspace.library(conventions).scan.sources
+        sources = workspace.inputs(conventions).scan.sources
         scoped = await asyncio.to_thread(
             lambda: [
                 each for each in sources if each.loading == "scoped" and globs.matches(each.globs, *paths)

@@ -3,10 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
-from attrs import evolve
+from attrs import define, evolve
 
-from promptfreeze.app.sessions import Call, R
-from promptfreeze.app.state import State, new_id
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.adapters.store.threads import ThreadStore
+from promptfreeze.app.calls import Call, R
+from promptfreeze.app.history_cache import HistoryCache
+from promptfreeze.app.ids import new_id
+from promptfreeze.app.tasks.access import open_task
+from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.core.cache.cache_entry import facts_of
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Facts
@@ -23,31 +28,35 @@ from promptfreeze_protocol.models.threads import Message, Origin, Role, ThreadIn
 _INTERRUPTED = "Interrupted: the user spoke before this call had a result."
 
 
+@define
 class ThreadWriter:
     """Changes reach the thread's record at `save`."""
 
-    def __init__(self, state: State, thread: ThreadRecord) -> None:
-        self.thread = thread
-        self._state = state
+    thread: ThreadRecord
+    _clock: Callable[[], float]
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
 
     @property
     def task(self) -> TaskRecord:
-        return self._state.tasks.get(self.thread.task_id)
+        return self._tasks.get(self.thread.task_id)
 
     @property
     def facts(self) -> Facts:
-        return facts_of(self._state.assessor.route(self.task))
+        return facts_of(self._freshness.route(self.task))
 
     @property
     def total_tokens(self) -> int:
         head_id = self.thread.head_id
-        return self._state.threads.entry(head_id).total_tokens if head_id else 0
+        return self._threads.entry(head_id).total_tokens if head_id else 0
 
     def history(self) -> History:
-        return self._state.histories.at(self.thread.id, self.thread.head_id, self.task.snapshot).history
+        return self._histories.at(self.thread.id, self.thread.head_id, self.task.snapshot).history
 
     def newest_first(self) -> Iterable[Entry]:
-        return self._state.threads.newest_first(self.thread.head_id)
+        return self._threads.newest_first(self.thread.head_id)
 
     def own_newest_first(self) -> Iterable[Entry]:
         return takewhile(lambda entry: entry.thread_id == self.thread.id, self.newest_first())
@@ -81,7 +90,7 @@ class ThreadWriter:
     def say(self, role: Role, parts: Sequence[Part], origin: Origin | None = None) -> Message:
         """Refuses a part that the route could not carry, before it is stored and blocks the thread."""
         parts = cleaned(parts)
-        require_carried(parts, lambda: self._state.assessor.route(self.task))
+        require_carried(parts, lambda: self._freshness.route(self.task))
         return self.append(Message(id=new_id("msg"), role=role, parts=parts, origin=origin))
 
     def note(self, note: Note, text: str = "") -> None:
@@ -109,7 +118,7 @@ class ThreadWriter:
         dropped = list(takewhile(lambda entry: entry.id != head_id, self.newest_first()))
         if not dropped:
             return []
-        self._state.threads.discard(dropped)
+        self._threads.discard(dropped)
         count = self.thread.message_count - sum(entry.message.role != "context" for entry in dropped)
         self.thread = evolve(self.thread, head_id=head_id, message_count=count)
         self.name_break(why)
@@ -121,7 +130,7 @@ class ThreadWriter:
     def origin(self) -> list[QuotePart]:
         """For a branch's first user message: its origin quote, with the comment that the draft gave it."""
         return [
-            quote.model_copy(update={"comment": self._state.threads.draft(self.thread.id).origin_comment})
+            quote.model_copy(update={"comment": self._threads.draft(self.thread.id).origin_comment})
             for quote in origin_quote(self.thread, self.newest_first())
         ]
 
@@ -135,8 +144,8 @@ class ThreadWriter:
             self.thread = evolve(self.thread, breaks=(*self.thread.breaks, why))
 
     def save(self) -> ThreadRecord:
-        self._state.tasks.touch(self.thread.task_id, self._state.clock())
-        return self._state.threads.put(self.thread)
+        self._tasks.touch(self.thread.task_id, self._clock())
+        return self._threads.put(self.thread)
 
     def _link(
         self,
@@ -147,7 +156,7 @@ class ThreadWriter:
         keep_from_id: str | None = None,
     ) -> Message:
         thread = self.thread
-        self._state.threads.put_entry(
+        self._threads.put_entry(
             Entry(message, thread.task_id, thread.id, thread.head_id, total_tokens, note, keep_from_id, sent)
         )
         count = thread.message_count + (message.role != "context")
@@ -155,24 +164,34 @@ class ThreadWriter:
         return message
 
 
-def idle_log(state: State, thread_id: str) -> ThreadWriter:
-    """Only a thread that has no open request can be changed."""
-    thread = state.threads.get(thread_id)
-    state.open_task(thread.task_id)
-    if thread.request:
-        raise busy(thread)
-    return ThreadWriter(state, evolve(thread, recoveries=()))
+@define
+class Writers:
+    _clock: Callable[[], float]
+    _tasks: TaskStore
+    _threads: ThreadStore
+    _histories: HistoryCache
+    _freshness: FreshnessChecker
 
+    def of(self, thread: ThreadRecord) -> ThreadWriter:
+        return ThreadWriter(thread, self._clock, self._tasks, self._threads, self._histories, self._freshness)
 
-def change_thread(state: State, call: Call, thread_id: str, change: Callable[[ThreadWriter], R]) -> R:
-    log = idle_log(state, thread_id)
+    def idle(self, thread_id: str) -> ThreadWriter:
+        """Only a thread that has no open request can be changed."""
+        thread = self._threads.get(thread_id)
+        open_task(self._tasks, thread.task_id)
+        if thread.request:
+            raise busy(thread)
+        return self.of(evolve(thread, recoveries=()))
 
-    def change_and_save() -> R:
-        result = change(log)
-        log.save()
-        return result
+    def change(self, call: Call, thread_id: str, change: Callable[[ThreadWriter], R]) -> R:
+        writer = self.idle(thread_id)
 
-    return call.commit(log.thread.task_id, change_and_save)
+        def change_and_save() -> R:
+            result = change(writer)
+            writer.save()
+            return result
+
+        return call.commit(writer.thread.task_id, change_and_save)
 
 
 def tokens_of(parts: Sequence[Part]) -> int:

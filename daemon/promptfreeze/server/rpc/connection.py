@@ -95,7 +95,7 @@ class Connection:
             if request_id is not None or refusal.reason == Reason.PARSE_ERROR:
                 self._peer.fail(request_id, refusal)
             return
-        await pacer.breathe()
+        await pacer.let_others_run()
         request_id = message.get("id") if isinstance(message, dict) else None
         if type(request_id) not in (int, str):
             request_id = None
