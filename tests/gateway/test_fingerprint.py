@@ -4,9 +4,9 @@ import orjson
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptfreeze.gateway.proxy.pipe import ENDPOINTS
 from promptfreeze.observe.fingerprint import read_prompt
 from promptfreeze.observe.identity import read_purpose, read_speaker
+from promptfreeze.providers.apis import PATH_ENDINGS, api_named
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.observed import ObservedAnswer, Speaker
 from tests.support import Clock, in_process_daemon
@@ -23,10 +23,14 @@ FIELDS = st.sampled_from(["system", "instructions", "messages", "input", "tools"
 seeded = settings(derandomize=True, deadline=None, database=None)
 
 
+def fingerprint(api, body):
+    return read_prompt(api_named(api).read_request(body, {}))
+
+
 @seeded
-@given(st.sampled_from(list(ENDPOINTS)), st.dictionaries(FIELDS, VALUES))
+@given(st.sampled_from(list(PATH_ENDINGS)), st.dictionaries(FIELDS, VALUES))
 def test_any_json_is_read_and_none_of_its_text_is_in_the_outline(api, body):
-    prompt = read_prompt(api, body, "")
+    prompt = fingerprint(api, body)
     assert read_purpose({}, read_speaker({}), prompt) is None
     assert b"zebra" not in orjson.dumps(prompt.outline.to_wire())
 
@@ -51,13 +55,13 @@ def test_what_the_model_never_sees_changes_no_hash(turns, noise):
             for text, marked in turns
         ],
     }
-    expected, found = (read_prompt("anthropic-messages", body, "").outline for body in (plain, noisy))
+    expected, found = (fingerprint("anthropic-messages", body).outline for body in (plain, noisy))
     assert found == expected.model_copy(update={"marked": any(marked for _, marked in turns)})
 
 
 def test_a_marker_like_name_inside_a_schema_counts():
     one, other = (
-        read_prompt("anthropic-messages", {"tools": [{"input_schema": {"cache_control": value}}]}, "").outline
+        fingerprint("anthropic-messages", {"tools": [{"input_schema": {"cache_control": value}}]}).outline
         for value in (1, 2)
     )
     assert one.tools != other.tools and not one.marked
@@ -69,7 +73,7 @@ def test_opencodes_compaction_is_not_taken_for_a_title():
         "You are a context summarization agent.": "compaction",
         "Titles.": "side",
     }.items():
-        prompt = read_prompt("anthropic-messages", {"system": system, "messages": ["Hi"]}, "")
+        prompt = fingerprint("anthropic-messages", {"system": system, "messages": ["Hi"]})
         assert read_purpose(headers, read_speaker(headers), prompt) == purpose
 
 
@@ -85,7 +89,7 @@ async def test_a_report_counts_once_and_an_old_session_closes_until_it_speaks(ho
                 base_url="http://127.0.0.1:1",
                 model=MODEL,
                 speaker=Speaker(conversation=session * 16),
-                prompt=read_prompt("anthropic-messages", {"messages": ["Hi"]}, "").outline,
+                prompt=fingerprint("anthropic-messages", {"messages": ["Hi"]}).outline,
                 answer=ObservedAnswer(started_at=clock()),
             )
             return observed.task_id

@@ -6,8 +6,8 @@ import pytest
 from attrs import evolve
 
 from promptfreeze.core.request import Kernel, RequestSpec
-from promptfreeze.providers.compile.compiler import Compiler, auth_headers, cache_key
-from promptfreeze.providers.ping import ping_request
+from promptfreeze.providers.apis import api_named
+from promptfreeze.providers.compile.compiler import Compiler, cache_key
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import (
@@ -219,9 +219,9 @@ def test_addresses_and_headers():
     assert compiled_once(route_for(ANTHROPIC, base_url="http://h/v1/")).url == "http://h/v1/messages"
     azure = route_for(RESPONSES, base_url="https://h/v1?api-version=1", facts={"key_header": "api-key"})
     assert compiled_once(azure).url == "https://h/v1/responses?api-version=1"
-    assert auth_headers(azure, "k") == {"api-key": "k"}
-    assert auth_headers(route_for(CHAT), "k") == {"authorization": "Bearer k"}
-    assert auth_headers(route_for(CHAT), None) == {}
+    assert api_named(ANTHROPIC).auth_headers(azure, "k") == {"api-key": "k"}
+    assert api_named(ANTHROPIC).auth_headers(route_for(CHAT), "k") == {"authorization": "Bearer k"}
+    assert api_named(ANTHROPIC).auth_headers(route_for(CHAT), None) == {}
 
 
 def test_the_cache_key_is_per_workspace_only_where_it_partitions():
@@ -245,10 +245,10 @@ def test_what_cannot_be_pinged():
     assert compiled_once(route_for(RESPONSES, model="gpt-5.5")).ping_body() is None
     for params in ({"thinking": 2000}, {"tool_choice": "required"}):
         assert compiled_once(route_for(ANTHROPIC), params=params).ping_body() is None
-    assert ping_request(RESPONSES, {"conversation": "conv_1"}) is None
+    assert api_named(RESPONSES).ping({"conversation": "conv_1"}) is None
 
 
 def test_an_agents_request_becomes_a_ping_and_is_left_as_it_was():
     body = {"messages": [1], "stream": True, "max_tokens": 9}
-    assert ping_request(ANTHROPIC, body) == {"messages": [1], "max_tokens": 0}
+    assert api_named(ANTHROPIC).ping(body) == {"messages": [1], "max_tokens": 0}
     assert body == {"messages": [1], "stream": True, "max_tokens": 9}

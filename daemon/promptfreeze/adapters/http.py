@@ -12,7 +12,7 @@ from attrs import evolve
 
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.routes import Route
-from promptfreeze.providers.addressing import auth_headers
+from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.catalog.routes import origin
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.decode.decoder import Decoder, read_error, read_response, reply_events
@@ -68,7 +68,7 @@ class Sender:
         try:
             _check(route, url, key)
             response = await self._post(
-                route, url, {**headers, **auth_headers(route, key)}, body, stall_seconds
+                route, url, {**headers, **api_named(route.api).auth_headers(route, key)}, body, stall_seconds
             )
             may_retry = response.headers.get("x-should-retry") != "false"
             try:

@@ -43,7 +43,8 @@ class Facts:
     """Every earlier answer needs a `reasoning_content`, even one that another model wrote."""
     signs_calls: bool = False
     """Every earlier answer's first call needs Gemini's thought signature."""
-    anthropic_version: str = "2026-10-21"
+    anthropic_version: str | None = None
+    """For an endpoint that needs another than the current one."""
     key_header: Literal["authorization", "x-api-key", "api-key"] = "authorization"
     system_role: Literal["system", "developer"] = "system"
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"

@@ -8,33 +8,14 @@ from attrs import frozen
 
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
+from promptfreeze.providers import raw_request
+from promptfreeze.providers.raw_request import BETAS, CACHE_SETTINGS, MARKER_FIELDS, RawRequest
 from promptfreeze_protocol.models.base import JsonObject
-from promptfreeze_protocol.models.inputs import ApiFormat
 from promptfreeze_protocol.models.observed import ObservedPrompt, Piece
 
-_MARKERS = ("cache_control", "prompt_cache_breakpoint")
-_LONG_TTLS = ("1h", "12h")
 _TEXT_TYPES = ("text", "input_text", "output_text")
-_IMAGE_TYPES = ("image", "image_url", "input_image")
 _HOLDERS_OF_BLOCKS = ("content", "output")
 _UNSEEN_IN_ITEMS = ("id", "internal_chat_message_metadata_passthrough")
-_SYSTEM_ROLES = ("system", "developer")
-# Claude Code opens its system prompt with a line for the provider's billing, which the model never sees.
-_BILLING_LINE = "x-anthropic-billing-header:"
-_PARAMS_THAT_COST_A_MISS = [
-    "output_config",
-    "parallel_tool_calls",
-    "prompt_cache_key",
-    "reasoning",
-    "reasoning_effort",
-    "response_format",
-    "service_tier",
-    "speed",
-    "text",
-    "thinking",
-    "tool_choice",
-    "verbosity",
-]
 
 
 @frozen
@@ -45,37 +26,35 @@ class Prompt:
     """Each piece's hash and plain form: tools, system prompt, then messages."""
 
 
-def read_prompt(api: ApiFormat, body: JsonObject, betas: str) -> Prompt:
+def read_prompt(request: RawRequest) -> Prompt:
     plain = _Plainer()
-    plain.note_marker(body)
-    tools = [plain.block(tool) for tool in _items(body.get("tools")) if not _field(tool, "defer_loading")]
-    system = plain.blocks(body.get("system" if api == "anthropic-messages" else "instructions"))
-    system = [block for block in system if not (isinstance(block, str) and block.startswith(_BILLING_LINE))]
-    messages: list[object] = []
-    for item in _items(body.get("input" if api == "openai-responses" else "messages")):
-        if not messages and _field(item, "type") == "additional_tools":
-            tools += map(plain.block, _items(item.get("tools")))
-        elif not messages and _field(item, "role") in _SYSTEM_ROLES:
-            system += plain.blocks(item.get("content"))
-        else:
-            messages.append(plain.message(item))
-    contents = [tools, system, *messages]
-    pieces = [_piece(content) for content in contents]
-    params = [body.get(name) for name in _PARAMS_THAT_COST_A_MISS]
-    params.append(sorted(beta.strip() for beta in betas.split(",")))
-    stored = body.get("previous_response_id")
+    contents: list[object] = [[plain.block(tool.value) for tool in request.tools]]
+    pieces = [plain.piece(contents[-1])]
+    contents.append([plain.block(block.value) for block in request.system])
+    pieces.append(plain.piece(contents[-1]))
+    for message in request.messages:
+        contents.append(plain.message(message.value))
+        pieces.append(plain.piece(contents[-1]))
     outline = ObservedPrompt(
         tools=pieces[0],
         system=pieces[1],
         messages=pieces[2:],
-        tool_count=len(tools),
-        params_hash=short_hash(orjson.dumps(params, option=orjson.OPT_SORT_KEYS)),
-        marked=plain.marked,
-        long_ttl=plain.long_ttl or _field(body.get("prompt_cache_options"), "ttl") in _LONG_TTLS,
+        tool_count=len(request.tools),
+        params_hash=_settings_hash(request.settings),
+        marked=plain.marked or request.marked,
+        long_ttl=plain.long_ttl or request.long_ttl,
         has_images=plain.has_images,
-        continues=short_hash(stored) if isinstance(stored, str) else None,
+        continues=None if request.continues is None else short_hash(request.continues),
     )
     return Prompt(outline, [(piece.hash, content) for piece, content in zip(pieces, contents, strict=True)])
+
+
+def _settings_hash(settings: JsonObject) -> str:
+    """Stored conversations hold these hashes, so the same request must always give the same one."""
+    values = [*map(settings.get, CACHE_SETTINGS), settings.get(BETAS, [""])]
+    if others := raw_request.without(settings, *CACHE_SETTINGS, BETAS):
+        values.append(others)
+    return short_hash(orjson.dumps(values, option=orjson.OPT_SORT_KEYS))
 
 
 def strings(content: object) -> Iterator[str]:
@@ -93,12 +72,14 @@ class _Plainer:
         self.marked = False
         self.long_ttl = False
         self.has_images = False
+        self._overcount = 0
+        """Tokens that the bytes of the current piece's attachments suggest, and that they do not cost."""
 
-    def note_marker(self, holder: JsonObject) -> None:
-        for name in _MARKERS:
-            if marker := holder.get(name):
-                self.marked = True
-                self.long_ttl |= _field(marker, "ttl") in _LONG_TTLS
+    def piece(self, content: object) -> Piece:
+        """Of what was made plain since the last piece."""
+        encoded = orjson.dumps(content)
+        overcount, self._overcount = self._overcount, 0
+        return Piece(hash=short_hash(encoded), tokens=max(estimate_tokens(encoded) - overcount, 0))
 
     def message(self, item: object) -> object:
         if not isinstance(item, dict):
@@ -113,26 +94,22 @@ class _Plainer:
     def block(self, block: object) -> object:
         if not isinstance(block, dict):
             return block
-        self.note_marker(block)
-        self.has_images |= block.get("type") in _IMAGE_TYPES
+        if marker := raw_request.marker_of(block):
+            self.marked = True
+            self.long_ttl |= raw_request.has_long_ttl(marker)
         if block.get("type") in _TEXT_TYPES and isinstance(block.get("text"), str):
             return block["text"]
-        return {
+        plain = {
             name: self.blocks(value) if name in _HOLDERS_OF_BLOCKS else value
             for name, value in sorted(block.items())
-            if name not in _MARKERS and value is not None and (name, value) != ("type", "message")
+            if name not in MARKER_FIELDS and value is not None and (name, value) != ("type", "message")
         }
+        if (tokens := raw_request.attachment_tokens(block)) is not None:
+            self.has_images |= raw_request.is_image(block)
+            self._overcount += estimate_tokens(orjson.dumps(plain)) - tokens
+        return plain
 
 
 def _items(value: object) -> list[Any]:
     """A string stands for one block of text."""
     return value if isinstance(value, list) else [value] if value else []
-
-
-def _field(holder: object, name: str) -> object:
-    return holder.get(name) if isinstance(holder, dict) else None
-
-
-def _piece(content: object) -> Piece:
-    encoded = orjson.dumps(content)
-    return Piece(hash=short_hash(encoded), tokens=estimate_tokens(encoded))

@@ -36,8 +36,9 @@ class Opening(NamedTuple):
 
 
 class Encoder(Protocol):
-    PATH: str
     LONGEST_CALL_ID: int
+    KEEPS_OWN_CALL_IDS: bool
+    """A model gets the ids that it made back, however they are spelt."""
 
     def opening(self, kernel: Kernel, route: Route) -> Opening: ...
 

@@ -9,9 +9,10 @@ from itertools import accumulate
 import brotli  # type: ignore[import-untyped]
 
 from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.gateway.proxy.pipe import LONGEST_BODY, AnswerHead, Api
+from promptfreeze.gateway.proxy.pipe import LONGEST_BODY, AnswerHead
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.decode.decoder import Decoder, read_response
+from promptfreeze_protocol.models.inputs import ApiFormat
 from promptfreeze_protocol.models.observed import ObservedAnswer
 
 if sys.version_info >= (3, 14):
@@ -65,7 +66,7 @@ def _decompressor(encoding: str) -> Callable[[bytes, int], bytes]:
     return across_frames
 
 
-def read_answer(api: Api, head: AnswerHead, body: bytes, started_at: float) -> ObservedAnswer:
+def read_answer(api: ApiFormat, head: AnswerHead, body: bytes, started_at: float) -> ObservedAnswer:
     sizes = [size for size, _ in head["chunks"]]
     chunks = (body[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True))
     pieces: list[bytes] = []

@@ -4,12 +4,12 @@ import uuid
 
 from attrs import frozen
 
-from promptfreeze.gateway.proxy.pipe import ENDPOINTS, RequestHead
+from promptfreeze.gateway.proxy.pipe import RequestHead
 from promptfreeze.observe.fingerprint import read_prompt
 from promptfreeze.observe.identity import is_detached, read_purpose, read_speaker
 from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.compile.content import json_object
-from promptfreeze.providers.ping import ping_request
 from promptfreeze_protocol.models.observed import (
     ObservedAnswer,
     ObservedPrompt,
@@ -33,12 +33,11 @@ class Call:
 
     def report(self, workspace: str, answer: ObservedAnswer) -> ObserveRequestParams:
         api = self.head["api"]
-        base_url = self.head["url"].partition("?")[0].removesuffix(ENDPOINTS[api])
         return ObserveRequestParams(
             attempt_id=uuid.uuid4().hex,
             workspace=workspace,
             api=api,
-            base_url=base_url.removesuffix("/v1") if api == "anthropic-messages" else base_url,
+            base_url=api_named(api).base_url_of(self.head["url"]),
             model=self.model,
             speaker=self.speaker,
             purpose=self.purpose,
@@ -57,16 +56,17 @@ class Call:
 def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder) -> Call:
     headers = {name.lower(): value for name, value in head["headers"]}
     [plain] = decompressed([raw], headers.get("content-encoding", ""))
-    body = json_object(plain)
-    if body is None or not isinstance(model := body.get("model"), str) or not model:
+    api, body = api_named(head["api"]), json_object(plain) or {}
+    request = api.read_request(body, headers)
+    if request.model is None:
         raise Unreadable("a request was not JSON with a model")
-    prompt = read_prompt(head["api"], body, headers.get("anthropic-beta", ""))
+    prompt = read_prompt(request)
     speaker = read_speaker(headers)
     # A subscription's quota is not money, so no cap would hold its pings.
-    can_ping = not speaker.subscription and ping_request(head["api"], body) is not None
+    can_ping = not speaker.subscription and api.ping(body) is not None
     return Call(
         head=head,
-        model=model,
+        model=request.model,
         speaker=speaker,
         purpose=read_purpose(headers, speaker, prompt),
         is_detached=is_detached(headers),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from promptfreeze.gateway.proxy.pipe import LONGEST_BODY, AnswerHead
-from promptfreeze.providers.ping import ping_request
+from promptfreeze.providers.apis import api_named
 from promptfreeze_protocol.models.observed import Observed, ObservedAnswer
 
 from .bodies import read_answer
@@ -42,7 +42,7 @@ class Pinger:
         if not call or not call.pingable_body or any(other.follows(call) for other in self._under_way):
             return None
         api, started_at = call.head["api"], time.time()
-        body = orjson.dumps(ping_request(api, orjson.loads(call.pingable_body)))
+        body = orjson.dumps(api_named(api).ping(orjson.loads(call.pingable_body)))
         headers = [pair for pair in call.head["headers"] if pair[0].lower() not in _OF_THE_FIRST_SENDING]
         answer = await _send(call, headers, body)
         if answer is None:

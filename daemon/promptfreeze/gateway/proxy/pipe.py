@@ -1,23 +1,20 @@
 """What the forwarding process writes to the analyst's input: a line of JSON, then raw bytes."""
 
 from collections.abc import Sequence
-from typing import IO, Literal, TypedDict
+from typing import IO, TYPE_CHECKING, Literal, TypedDict
 
 import orjson
 
-Api = Literal["anthropic-messages", "openai-chat", "openai-responses"]
-ENDPOINTS: dict[Api, str] = {
-    "anthropic-messages": "/messages",
-    "openai-chat": "/chat/completions",
-    "openai-responses": "/responses",
-}
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.inputs import ApiFormat
+
 LONGEST_BODY = 64 * 2**20
 
 
 class RequestHead(TypedDict):
     kind: Literal["request"]
     number: int
-    api: Api
+    api: "ApiFormat"
     upstream: str
     url: str
     headers: list[tuple[str, str]]
@@ -43,11 +40,6 @@ class EndHead(TypedDict):
 
 
 Head = RequestHead | AnswerHead | EndHead
-
-
-def api_of(url: str) -> Api | None:
-    path = url.partition("?")[0]
-    return next((api for api, ending in ENDPOINTS.items() if path.endswith(ending)), None)
 
 
 def is_failure(answer: AnswerHead) -> bool:

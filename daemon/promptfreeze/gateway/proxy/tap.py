@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
+from promptfreeze.providers.apis import api_of
+
 from . import pipe
 from .pipe import LONGEST_BODY, AnswerHead, EndHead, Head, RequestHead
 from .upstream import Headers
@@ -46,7 +48,7 @@ class Tap:
         self._writer.start()
 
     def copy(self, method: str, upstream: str, url: str, headers: Headers) -> "Copy":
-        api = pipe.api_of(url) if method == "POST" else None
+        api = api_of(url) if method == "POST" else None
         if api is None:
             self.others += 1
             return Copy(self, None)

@@ -12,8 +12,8 @@ from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import NamedTool
 from promptfreeze_protocol.models.parts import Part
 
-PATH = "/v1/messages"
 LONGEST_CALL_ID = 64
+KEEPS_OWN_CALL_IDS = False
 # Fixed, not a share of the output limit: a change of budget costs a miss.
 _DEFAULT_BUDGET = 4_096
 

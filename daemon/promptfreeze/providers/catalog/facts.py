@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_snake
 
 from promptfreeze.core.routes import Facts
+from promptfreeze.providers.apis import api_named
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import ApiFormat
@@ -54,22 +55,7 @@ def known_facts(provider: JsonObject, model: str, api: ApiFormat | None, *, own_
         values |= rule.get("facts", {}) | (rule.get("maker_facts", {}) if is_maker else {})
     if "caching" not in values:
         values = _table()["apis"].get(api, {}).get("facts", {}) | values
-    return _within_api(Facts(**values), api)
-
-
-def _within_api(facts: Facts, api: ApiFormat | None) -> Facts:
-    """Withdraws what the model can do, but this API has no field for."""
-    if api == "anthropic-messages":
-        facts = evolve(facts, cache_key="none")
-        if facts.caching == "breakpoints":
-            facts = evolve(facts, caching="implicit")
-    if api is None or (api, facts.caching) in (
-        ("anthropic-messages", "markers"),
-        ("openai-responses", "breakpoints"),
-    ):
-        return facts
-    long_ttl = facts.long_ttl_seconds if (api, facts.caching) == ("openai-chat", "markers") else None
-    return evolve(facts, can_prewarm=False, diagnostics=False, long_ttl_seconds=long_ttl)
+    return api_named(api).usable_facts(Facts(**values)) if api else Facts(**values)
 
 
 def overridden(facts: Facts, overrides: JsonObject) -> Facts:

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 from attrs import evolve
 
 from promptfreeze.core.routes import Route
+from promptfreeze.providers.apis import MOST_IMITATED
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import ApiFormat, Rollout, RouteSpec
 
@@ -40,7 +41,7 @@ def _built_in(
     own_endpoint = base_url is None or origin(base_url) in map(origin, own_urls.values())
     if api is None and not own_endpoint and not makes_model(entry, model):
         api = entry.get("imitated_api")
-    api = api or entry.get("api") or ("openai-chat" if base_url else None)
+    api = api or entry.get("api") or (MOST_IMITATED if base_url else None)
     base_url = base_url or own_urls.get(api)
     documented = own_endpoint and entry.get("is_maker", False)
     facts = known_facts(entry, model, api, own_endpoint=own_endpoint)

@@ -10,12 +10,9 @@ from promptfreeze.core.hashing import digest, digest_json
 from promptfreeze.core.request import CONTRACT_VERSION, Kernel, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze.core.wording import tokens
-from promptfreeze.providers.addressing import auth_headers, request_headers, request_url
-from promptfreeze.providers.anthropic import request as messages_request
-from promptfreeze.providers.encoding import Encoder, sends, sent_cache_key
-from promptfreeze.providers.openai_chat import request as chat_request
-from promptfreeze.providers.openai_responses import request as responses_request
-from promptfreeze.providers.ping import ping_request
+from promptfreeze.providers.api import Api
+from promptfreeze.providers.apis import PATH_ENDINGS, api_named
+from promptfreeze.providers.encoding import sends, sent_cache_key
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.requests import Boundary, BoundaryName, Manifest
@@ -25,13 +22,6 @@ from .content import unsupported
 from .encoded_history import EncodedHistory, tools_json
 from .markers import Marking, choose_markers
 
-__all__ = ["Compiled", "Compiler", "auth_headers", "cache_key", "eligibility_of"]
-
-_ENCODERS: dict[str | None, Encoder] = {
-    "anthropic-messages": messages_request,
-    "openai-chat": chat_request,
-    "openai-responses": responses_request,
-}
 # These would change the prompt behind the manifest's back, or the form of the answer.
 _OWNED_FIELDS = {
     *("model", "system", "instructions", "messages", "input", "tools", "functions", "prompt"),
@@ -57,7 +47,7 @@ class Compiled:
     def ping_body(self) -> bytes | None:
         """The same prefix as an unstreamed request for no output, where the route and params allow it."""
         fields = orjson.loads(b"{" + self.body[self._fields_offset + 1 :])
-        ping = ping_request(self.manifest.route.api, fields) if self._can_ping else None
+        ping = api_named(self.manifest.route.api).ping(fields) if self._can_ping else None
         return self.body[: self._fields_offset] + _closing(ping) if ping else None
 
 
@@ -91,12 +81,13 @@ class Compiler:
 
     def _transcript_for(self, kernel: Kernel, route: Route, epoch: int) -> EncodedHistory:
         if self._transcript is None or not self._transcript.serves(kernel, route, epoch):
-            self._transcript = EncodedHistory(_destination(route)[0], kernel, route, epoch)
+            self._transcript = EncodedHistory(_destination(route)[0].encoder, kernel, route, epoch)
         return self._transcript
 
     def _compile(self, kernel: Kernel, history: Sequence[ModelMessage], spec: RequestSpec) -> Compiled:
         route = spec.route
-        encoder, base_url = _destination(route)
+        api, base_url = _destination(route)
+        encoder = api.encoder
         closing = _closing(_with_extras(encoder.fields(kernel, spec), spec.params.extra_body or {}))
         transcript = self._transcript_for(kernel, route, spec.epoch)
         transcript.follow(history)
@@ -121,8 +112,8 @@ class Compiler:
         body = b"".join([*pieces, encoder.joint(transcript.steps[-1].role, None), closing])
         renews = marking.markers if route.facts.caching == "markers" else sends(route, "prompt_cache_options")
         return Compiled(
-            url=request_url(base_url, encoder.PATH),
-            headers=request_headers(route, spec.params),
+            url=api.url(base_url),
+            headers=api.headers(route, spec.params),
             body=body,
             manifest=_manifest(transcript, kernel, spec, ends, marking),
             prefix_hashes=tuple(transcript.hashes),
@@ -142,16 +133,16 @@ def cache_key(route: Route, kernel: Kernel, *, task_namespace: str, workspace_na
     )
 
 
-def _destination(route: Route) -> tuple[Encoder, str]:
+def _destination(route: Route) -> tuple[Api, str]:
     if route.api is None:
         raise Refusal(
             Reason.INVALID_ROUTE,
             f"Route {route.label} has no api, so it can only report usage. "
-            f"To send, set api to one of {', '.join(map(str, _ENCODERS))}.",
+            f"To send, set api to one of {', '.join(PATH_ENDINGS)}.",
         )
     if route.base_url is None:
         raise Refusal(Reason.INVALID_ROUTE, f"Route {route.label} needs a baseUrl for {route.api}.")
-    return _ENCODERS[route.api], route.base_url
+    return api_named(route.api), route.base_url
 
 
 def _closing(fields: JsonObject) -> bytes:

@@ -31,7 +31,7 @@ HOSTED_CALLS = (
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 # Providers scale a large image down to about this, and read a PDF page as its text plus a picture.
-_IMAGE_TOKENS = 1_500
+IMAGE_TOKENS = 1_500
 _PAGE_TOKENS = 2_000
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _BYTES_PER_PAGE = 100_000
@@ -150,9 +150,9 @@ def estimated_tokens(part: Part) -> int:
         case "text" | "quote":
             return estimate_tokens(part.text)
         case "image":
-            return _IMAGE_TOKENS
+            return IMAGE_TOKENS
         case "file":
-            return _PAGE_TOKENS * _pages(part.data or "")
+            return pdf_tokens(part.data or "")
         case "toolCall":
             return estimate_tokens(part.name + call_arguments(part))
         case "toolResult":
@@ -162,10 +162,10 @@ def estimated_tokens(part: Part) -> int:
             return min(estimate_tokens(orjson.dumps(part.block)), _MOST_OPAQUE_TOKENS)
 
 
-def _pages(data: str) -> int:
+def pdf_tokens(data: str) -> int:
     try:
         pdf = b64decode(data)
     except ValueError:
         raise unsupported("A file's data must be base64.") from None
     # Page objects cannot be counted when they are compressed.
-    return len(_PAGE.findall(pdf)) or len(pdf) // _BYTES_PER_PAGE + 1
+    return _PAGE_TOKENS * (len(_PAGE.findall(pdf)) or len(pdf) // _BYTES_PER_PAGE + 1)

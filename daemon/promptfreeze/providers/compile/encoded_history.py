@@ -166,8 +166,7 @@ class EncodedHistory:
         return parts, tuple((stored, sent) for sent, stored in calls.items())
 
     def _legal_id(self, call_id: str, own: bool) -> str:
-        # Some open models behind Chat rely on reading their own odd ids back.
-        any_spelling = own and self._route.api == "openai-chat"
+        any_spelling = own and self._encoder.KEEPS_OWN_CALL_IDS
         fits = 0 < len(call_id) <= self._encoder.LONGEST_CALL_ID
         return (
             call_id

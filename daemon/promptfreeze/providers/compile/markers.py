@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from promptfreeze.core.request import RequestSpec
+from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.encoding import sends, uses_long_ttl
 from promptfreeze_protocol.models.requests import BoundaryName, Marker
 
@@ -24,7 +25,7 @@ def choose_markers(steps: Sequence[Step], ends: dict[BoundaryName, int], spec: R
     """`ends` gives the number of messages before each boundary."""
     route, long = spec.route, uses_long_ttl(spec)
     caching = route.facts.caching
-    if caching == "markers" and route.api != "openai-responses" and sends(route, "cache_control"):
+    if caching == "markers" and api_named(route.api).takes_cache_control and sends(route, "cache_control"):
         json = b',"cache_control":{"type":"ephemeral"' + (b',"ttl":"1h"}' if long else b"}")
         return _marking(json, _moving(steps, ends, spec), "1h" if long else "5m")
     if caching == "breakpoints" and sends(route, "prompt_cache_breakpoint"):

@@ -7,11 +7,8 @@ import orjson
 from attrs import evolve
 
 from promptfreeze.core.request import Failure, Reply
-from promptfreeze.providers.answers import Answer, Stream
-from promptfreeze.providers.anthropic import response as messages_response
+from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.compile.content import derived_call_id, json_object
-from promptfreeze.providers.openai_chat import response as chat_response
-from promptfreeze.providers.openai_responses import response as responses_response
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import Part
@@ -20,16 +17,11 @@ from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Usage
 
 from .errors import read_error
-from .sse import EventSplitter, TooLong
+from .sse import TooLong
 from .usage import read_usage
 
 __all__ = ["Decoder", "read_error", "read_response"]
 
-_READERS: dict[str | None, tuple[Callable[[], Stream], Callable[[JsonObject], Answer]]] = {
-    "anthropic-messages": (messages_response.MessagesStream, messages_response.read),
-    "openai-chat": (chat_response.ChatStream, chat_response.read),
-    "openai-responses": (responses_response.ResponsesStream, responses_response.read),
-}
 # What reading JSON of the wrong shape can raise.
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 _DONE = b"[DONE]"
@@ -43,8 +35,8 @@ class Decoder:
 
     def __init__(self, api: str | None) -> None:
         self._api = api
-        self._splitter = EventSplitter()
-        self._stream = _READERS[api][0]()
+        self._splitter = api_named(api).splitter()
+        self._stream = api_named(api).stream()
         self._failure: Failure | None = None
         self._announced_calls = False
 
@@ -140,7 +132,7 @@ def _read(api: str | None, build: Callable[[], JsonObject], *, ended: bool) -> R
         reply = _metadata(response)
         if _is_error(response):
             reply = evolve(reply, failure=read_error(api, 200, {}, response, 0))
-        answer = _READERS[api][1](response)
+        answer = api_named(api).read_answer(response)
         if _nests_too_deeply([*map(_kept_as_given, answer.parts)]):
             raise ValueError("nested too deeply")
     except _MISSHAPEN:

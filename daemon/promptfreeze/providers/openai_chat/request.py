@@ -11,8 +11,9 @@ from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import NamedTool
 from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolResultPart
 
-PATH = "/chat/completions"
 LONGEST_CALL_ID = 40
+# Some open models rely on reading their own odd ids back.
+KEEPS_OWN_CALL_IDS = True
 # What Gemini takes for a call that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 joint = encoding.list_joint

@@ -17,8 +17,8 @@ from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import NamedTool
 from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolResultPart
 
-PATH = "/responses"
 LONGEST_CALL_ID = 64
+KEEPS_OWN_CALL_IDS = False
 _LEAST_OUTPUT_TOKENS = 16
 joint = encoding.list_joint
 

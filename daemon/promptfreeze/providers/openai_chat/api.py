@@ -1,0 +1,34 @@
+"""OpenAI Chat Completions."""
+
+from collections.abc import Mapping
+
+from attrs import evolve
+
+from promptfreeze.core.routes import Facts
+from promptfreeze.providers.answers import Answer, Stream
+from promptfreeze.providers.api import Api
+from promptfreeze.providers.raw_request import RawRequest, read_parts
+from promptfreeze_protocol.models.base import JsonObject
+
+from . import request
+from .response import ChatStream, read
+
+
+class Chat(Api):
+    name = "openai-chat"
+    maker = "openai"
+    encoder = request
+
+    def stream(self) -> Stream:
+        return ChatStream()
+
+    def read_answer(self, response: JsonObject) -> Answer:
+        return read(response)
+
+    def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
+        return read_parts(body, headers, system="instructions", messages="messages", continues=None)
+
+    def usable_facts(self, facts: Facts) -> Facts:
+        # Resellers pass Anthropic's markers on, with their TTL.
+        long_ttl = facts.long_ttl_seconds if facts.caching == "markers" else None
+        return evolve(super().usable_facts(facts), long_ttl_seconds=long_ttl)

@@ -1,0 +1,40 @@
+"""OpenAI Responses."""
+
+from collections.abc import Mapping
+
+from promptfreeze.core.routes import Facts
+from promptfreeze.providers.answers import Answer, Stream
+from promptfreeze.providers.api import Api
+from promptfreeze.providers.raw_request import RawRequest, read_parts, without
+from promptfreeze_protocol.models.base import JsonObject
+
+from . import request
+from .response import ResponsesStream, read
+
+
+class Responses(Api):
+    name = "openai-responses"
+    maker = "openai"
+    encoder = request
+    takes_cache_control = False
+
+    def stream(self) -> Stream:
+        return ResponsesStream()
+
+    def read_answer(self, response: JsonObject) -> Answer:
+        return read(response)
+
+    def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
+        earlier = body.get("previous_response_id")
+        return read_parts(body, headers, system="instructions", messages="input", continues=earlier)
+
+    def ping(self, body: JsonObject) -> JsonObject | None:
+        if body.get("conversation") or body.get("background"):
+            return None
+        options = without(body.get("prompt_cache_options"), "comparison_response_id")
+        return without(body, "stream", "stream_options") | {
+            "prompt_cache_options": options | {"prewarm": True}
+        }
+
+    def usable_facts(self, facts: Facts) -> Facts:
+        return facts if facts.caching == "breakpoints" else super().usable_facts(facts)
