@@ -9,14 +9,15 @@ from promptfreeze_protocol.models.usage import Attempt, Cost, Health, LastMiss
 
 from . import health
 from .cache_entry import CacheEntry, facts_of
+from .health import Evidence
 from .sent_request import SentRequest
 
-_NO_EVIDENCE = health.Evidence()
+_NO_EVIDENCE = Evidence()
 
 
 @frozen
 class Totals:
-    evidence: health.Evidence = _NO_EVIDENCE
+    evidence: Evidence = _NO_EVIDENCE
     last_miss: LastMiss | None = None
     warm_until: float | None = None
     long_ttl: bool = False
