@@ -5,3 +5,4 @@ This module imports nothing, because the relay loads it at every editor start.
 
 VERSION = "0.1.0"
 PROTOCOL_VERSION = 1
+PREFIX = "promptfreeze/"

@@ -7,12 +7,12 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 import orjson
 
-from . import PROTOCOL_VERSION, VERSION, launcher
-from .errors import Reason, Refusal
+from . import calls, launcher
+from .calls import ServerInfo as ServerInfo
 from .framing import READ_BYTES, FrameReader, encode_frame
 from .home import Home
 from .methods import METHODS, NOTIFICATIONS, PREFIX, PROGRESS, Method, Methods
@@ -24,12 +24,6 @@ from .validation import parse_result
 P = ParamSpec("P")
 R = TypeVar("R", bound=Model)
 MAX_UNREAD_NOTIFICATIONS = 10_000
-
-
-class ServerInfo(NamedTuple):
-    protocol_version: int
-    version: str
-    pid: int
 
 
 class Stream:
@@ -100,16 +94,12 @@ class Client(Methods):
         return client
 
     async def call(self, method: Method[..., R], params: Params) -> R:
-        raw = params.to_wire()
-        for name, field in type(params).__pydantic_fields__.items():
-            if getattr(params, name) is None and field.is_required():
-                raw[field.alias or name] = None
-        return parse_result(method.result, await self.request(method.name, raw))
+        return parse_result(method.result, await self.request(method.name, calls.wire_params(params)))
 
     async def request(self, name: str, params: object = None) -> Any:
         """A call with plain JSON both ways. The `promptfreeze/` of our own methods may be left out."""
         if self.closed:
-            raise _lost()
+            raise calls.lost()
         request_id = next(self._ids)
         method = PREFIX + name if PREFIX + name in METHODS else name
         self._send({"id": request_id, "method": method, "params": params})
@@ -122,11 +112,8 @@ class Client(Methods):
         finally:
             del self._pending[request_id]
         if response is None:
-            raise _lost()
-        if error := response.get("error"):
-            details = error.get("data") or {}
-            raise Refusal(details.pop("reason", Reason.INTERNAL_ERROR), error["message"], **details)
-        return response.get("result")
+            raise calls.lost()
+        return calls.result_of(response)
 
     def notify(self, method: str, params: JsonObject) -> None:
         self._send({"method": method, "params": params})
@@ -135,7 +122,7 @@ class Client(Methods):
         """The oldest unread one. Raises `daemon_unavailable` when the connection has closed."""
         async for notification in self.notifications():
             return notification
-        raise _lost()
+        raise calls.lost()
 
     async def notifications(self) -> AsyncIterator[Model]:
         """Ends when the connection closes. Past 10,000 unread ones, the oldest are dropped."""
@@ -166,27 +153,14 @@ class Client(Methods):
         await self.close()
 
     async def _initialize(self, folders: list[Path]) -> None:
-        params = {
-            "processId": os.getpid(),
-            "clientInfo": {"name": "promptfreeze-python", "version": VERSION},
-            "capabilities": {},
-            "workspaceFolders": [{"uri": folder.as_uri(), "name": folder.name} for folder in folders],
-        }
-        result = await self.request("initialize", params)
-        pid = result["capabilities"]["experimental"]["promptfreeze"]["pid"]
-        self.server = ServerInfo(result["protocolVersion"], result["serverInfo"]["version"], pid)
-        if self.server.protocol_version != PROTOCOL_VERSION:
-            raise launcher.unavailable(
-                f"The daemon is version {self.server.version}, whose protocol this client ({VERSION}) "
-                "does not speak. Upgrade the older of the two."
-            )
+        self.server = calls.checked_server(await self.request("initialize", calls.initialize_params(folders)))
         self.notify("initialized", {})
 
     def _send(self, message: JsonObject) -> None:
         try:
             frame = encode_frame(message)
         except TypeError as error:
-            raise Refusal(Reason.INVALID_PARAMS, f"The params cannot be sent as JSON: {error}.") from None
+            raise calls.not_json(error) from None
         if not self._writer.is_closing():
             self._writer.write(frame)
 
@@ -212,14 +186,9 @@ class Client(Methods):
             if (answer := self._pending.get(message["id"])) and not answer.done():
                 answer.set_result(message)
         elif "id" in message:
-            refusal = Refusal(Reason.UNKNOWN_METHOD, "This client takes no requests.")
-            self._send({"id": message["id"], "error": refusal.to_wire()})
+            self._send(calls.decline(message))
         elif method in NOTIFICATIONS:
             self._unread.append(message)
             self._news.set()
         elif method == PROGRESS and (handler := self.progress_handlers.get(message["params"]["token"])):
             handler(message["params"]["value"])
-
-
-def _lost() -> Refusal:
-    return launcher.unavailable("The connection to the daemon was lost. Connect again.")

@@ -1,7 +1,12 @@
 """Refusals: JSON-RPC errors whose `data.reason` is a stable code."""
 
+from __future__ import annotations
+
 from enum import StrEnum, auto
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class Reason(StrEnum):

@@ -1,12 +1,15 @@
 """LSP's framing: a `Content-Length` header, a blank line, and that many bytes of JSON."""
 
-import re
-from collections.abc import Iterator
-from typing import Any
+from __future__ import annotations
 
-import orjson
+import re
 
 from .errors import Reason, Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
 # Providers take requests of some tens of megabytes, images included.
 MAX_FRAME_BYTES = 256 * 1024 * 1024
@@ -18,7 +21,12 @@ _JSON_START = (b"{", b"[")
 
 def encode_frame(message: dict[str, Any]) -> bytes:
     """Frame a JSON-RPC message. Raises `TypeError` for a value that JSON cannot hold."""
-    body = orjson.dumps({"jsonrpc": "2.0", **message})
+    import orjson  # The blocking client does without it.
+
+    return frame(orjson.dumps({"jsonrpc": "2.0", **message}))
+
+
+def frame(body: bytes) -> bytes:
     _check_size(len(body))
     return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 

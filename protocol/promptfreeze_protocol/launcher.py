@@ -20,28 +20,34 @@ if TYPE_CHECKING:
 
 DAEMON_ENTRY = "_daemon"
 READY = "ready"
-_STOP_SECONDS = 10
+_DIAL_SECONDS = _STOP_SECONDS = 10
 # Only what Python and the operating system need. Keys, proxies and PYTHON* settings belong to
 # whichever client came first, and must not reach the daemon that all clients share.
 _INHERITED = ("HOME", "USERPROFILE", "SYSTEMROOT", "TEMP", "APPDATA", "PYTHONUSERBASE")
 
 
-def connect(home: Home, start: bool = True) -> socket.socket:
+def connect(home: Home, start: bool = True, timeout: float | None = None) -> socket.socket:
     """A connection to the daemon. With `start`, a missing or outdated daemon is replaced first."""
+    connection = _attach(home, start, timeout or _DIAL_SECONDS)
+    connection.settimeout(timeout)
+    return connection
+
+
+def _attach(home: Home, start: bool, timeout: float) -> socket.socket:
     try:
         if start or os.path.exists(home.state_folder):
             home.make_private()
     except OSError as error:
         raise unavailable(f"The state folder cannot be used: {error}. Set PROMPTFREEZE_HOME.") from None
     address = Address.read(home)
-    if address and not (start and address.is_outdated) and (connection := address.dial()):
+    if address and not (start and address.is_outdated) and (connection := address.dial(timeout)):
         return connection
     if not start:
         raise unavailable("The daemon is not running.")
     # Another client may stop or replace the daemon between its start and our connection.
     for _ in range(3):
         _start(home)
-        if (address := Address.read(home)) and (connection := address.dial()):
+        if (address := Address.read(home)) and (connection := address.dial(timeout)):
             return connection
     raise unavailable(f"The daemon started but does not answer. See {home.log_path}.")
 
@@ -147,19 +153,16 @@ def _start(home: Home) -> None:
 
 
 def _ask_to_stop(address: Address) -> bool:
-    from .framing import encode_frame
-    from .methods import Methods
+    from .blocking import BlockingClient
+    from .errors import Refusal
 
     connection = address.dial(_STOP_SECONDS)
     if connection is None:
         return False
-    with connection:
-        connection.settimeout(_STOP_SECONDS)
-        try:
-            connection.sendall(encode_frame({"id": 1, "method": "initialize", "params": {}}))
-            connection.sendall(encode_frame({"id": 2, "method": Methods.stop_daemon.name}))
-            while connection.recv(65536):
-                pass
-        except OSError as error:
-            return not isinstance(error, TimeoutError)
+    connection.settimeout(_STOP_SECONDS)
+    try:
+        with BlockingClient(connection) as client:
+            client.request("stopDaemon")
+    except Refusal:
+        return False
     return True

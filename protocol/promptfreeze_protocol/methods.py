@@ -1,13 +1,16 @@
 """The one method table. Dispatch, the Python client and all generated files come from it."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, ParamSpec, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
+from . import PREFIX as PREFIX
 from .models import daemon, observed, probes, reports, requests, tasks, threads
 from .models.base import Empty, Model, Params
 from .models.usage import Health
 
-PREFIX = "promptfreeze/"
+if TYPE_CHECKING:
+    from .blocking import BlockingClient
+
 P = ParamSpec("P")
 R = TypeVar("R", bound=Model)
 
@@ -23,6 +26,8 @@ class Method(Generic[P, R]):
 
     @overload
     def __get__(self, client: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, client: "BlockingClient", owner: type) -> Callable[P, R]: ...
     @overload
     def __get__(self, client: "Methods", owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
     def __get__(self, client: "Methods | None", owner: type) -> Any:
