@@ -48,8 +48,8 @@ async def test_every_config_is_accepted(client, home):
         assert (await client.daemon_status()).problems == [], config
 
 
-def test_the_client_example_prints_the_prompt(rules):
-    [program] = blocks(ROOT / "docs/protocol.md", "python")
+@pytest.mark.parametrize("program", blocks(ROOT / "docs/protocol.md", "python"), ids=["async", "blocking"])
+def test_the_client_example_prints_the_prompt(program, rules):
     assert "Use tabs." in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 

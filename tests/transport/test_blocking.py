@@ -11,9 +11,15 @@ from promptfreeze_protocol import VERSION, calls, launcher
 from promptfreeze_protocol.blocking import BlockingClient
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.tasks import Task
-from tests.simulator import ANTHROPIC, Gate
+from tests.simulator import ANTHROPIC, Gate, Simulator
 from tests.support import kill_daemon
-from tests.support.conversations import Chat
+from tests.support.conversations import KEY, Chat
+
+
+@pytest.fixture
+async def sim():
+    async with Simulator() as simulator:
+        yield simulator
 
 
 def test_plain_and_typed_calls_and_their_refusals(home, workspace, monkeypatch):
@@ -73,7 +79,7 @@ async def test_a_stream_yields_events_and_is_cancelled_by_leaving_it(client, sim
 
     def read(most: int):
         with BlockingClient.connect() as blocking:
-            stream, text = blocking.stream(thread_id=chat.thread_id, api_key="k"), ""
+            stream, text = blocking.stream(thread_id=chat.thread_id, api_key=KEY), ""
             for event in stream:
                 text += event.text or ""
                 assert blocking.daemon_status().tasks == 1  # Other calls can be made meanwhile.

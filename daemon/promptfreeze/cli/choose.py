@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 import click
@@ -14,10 +14,12 @@ import click
 from promptfreeze_protocol.errors import Reason, Refusal
 
 if TYPE_CHECKING:
-    from promptfreeze_protocol.methods import Methods
+    from promptfreeze_protocol.client import Client
+    from promptfreeze_protocol.models.base import JsonObject
     from promptfreeze_protocol.models.tasks import Task
 
 T = TypeVar("T")
+Request = Callable[[str, "JsonObject"], Any]
 _WHOLE_ID = re.compile(r"[\w.-]{1,128}")
 
 workspace_option = click.option(
@@ -54,13 +56,13 @@ def relative_name(uri: str, workspace: str | None = None) -> str:
     return unquote(inside.removeprefix("file://"))
 
 
-async def workspace_tasks(
-    client: Methods, given: Path | None, limit: int | None = None
-) -> tuple[Path, list[Task]]:
+def find_tasks(
+    request: Request, given: Path | None, limit: int | None = None
+) -> tuple[Path, list[JsonObject]]:
     """The workspace and its tasks, most recently used first."""
     start = existing_folder(given)
     for folder in (start, *start.parents):
-        if tasks := (await client.list_tasks(workspace=folder.as_uri(), limit=limit)).tasks:
+        if tasks := request("listTasks", {"workspace": folder.as_uri(), "limit": limit})["tasks"]:
             return folder, tasks
         # A repository is its own project, whatever tasks the folders above it have.
         if given or (folder / ".git").exists():
@@ -68,29 +70,61 @@ async def workspace_tasks(
     return start, []
 
 
-async def choose_workspace(client: Methods, given: Path | None) -> Path:
-    return (await workspace_tasks(client, given, limit=1))[0]
-
-
-async def choose_task(
-    client: Methods, workspace: Path | None, task_id: str | None, kind: str | None = None
-) -> Task:
+def find_task(
+    request: Request, workspace: Path | None, task_id: str | None, kind: str | None = None
+) -> JsonObject:
     """The task that `task_id` names, in any workspace unless one is given; or else the latest open one."""
     if task_id and not workspace and _WHOLE_ID.fullmatch(task_id):
         # A whole id spares the daemon a look at every workspace.
         with suppress(Refusal):
-            return await client.get_task(task_id=task_id)
+            named: JsonObject = request("getTask", {"taskId": task_id})
+            return named
     if task_id is not None:
-        listing = await client.list_tasks(
-            workspace=existing_folder(workspace).as_uri() if workspace else None
-        )
-        return by_prefix(((task.task_id, task) for task in listing.tasks), task_id, "task")
-    folder, tasks = await workspace_tasks(client, workspace, limit=1)
-    if tasks and (tasks[0].closed or kind not in (None, tasks[0].kind)):
-        tasks = (await client.list_tasks(workspace=folder.as_uri(), include_closed=False)).tasks
-    if latest := next((task for task in tasks if kind in (None, task.kind)), None):
+        uri = existing_folder(workspace).as_uri() if workspace else None
+        tasks: list[JsonObject] = request("listTasks", {"workspace": uri})["tasks"]
+        return by_prefix(((task["taskId"], task) for task in tasks), task_id, "task")
+    folder, tasks = find_tasks(request, workspace, limit=1)
+    if tasks and (tasks[0]["closed"] or kind not in (None, tasks[0]["kind"])):
+        tasks = request("listTasks", {"workspace": folder.as_uri(), "includeClosed": False})["tasks"]
+    if latest := next((task for task in tasks if kind in (None, task["kind"])), None):
         return latest
     raise Refusal(Reason.UNKNOWN_TASK, f"{folder} has no open task. `promptfreeze watch` opens one.")
+
+
+async def workspace_tasks(
+    client: Client, given: Path | None, limit: int | None = None
+) -> tuple[Path, list[Task]]:
+    folder, tasks = await _through(client, lambda request: find_tasks(request, given, limit))
+    return folder, [_typed(task) for task in tasks]
+
+
+async def choose_workspace(client: Client, given: Path | None) -> Path:
+    return (await workspace_tasks(client, given, limit=1))[0]
+
+
+async def choose_task(
+    client: Client, workspace: Path | None, task_id: str | None, kind: str | None = None
+) -> Task:
+    return _typed(await _through(client, lambda request: find_task(request, workspace, task_id, kind)))
+
+
+async def _through(client: Client, search: Callable[[Request], T]) -> T:
+    """The searches block and read plain JSON, so that `status` loads neither asyncio nor pydantic."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+
+    def request(name: str, params: JsonObject) -> Any:
+        return asyncio.run_coroutine_threadsafe(client.request(name, params), loop).result()
+
+    return await asyncio.to_thread(search, request)
+
+
+def _typed(task: JsonObject) -> Task:
+    from promptfreeze_protocol.models.tasks import Task
+    from promptfreeze_protocol.validation import parse_result
+
+    return parse_result(Task, task)
 
 
 def by_prefix(candidates: Iterable[tuple[str, T]], wanted: str, noun: str) -> T:

@@ -6,10 +6,13 @@ from pathlib import Path
 
 import click
 
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
+from promptfreeze.cli.choose import find_task, task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json
-from promptfreeze.cli.quick import run_quickly
+from promptfreeze.cli.quick import as_result
 from promptfreeze.cli.render.task_lines import freshness_exit, print_task
+from promptfreeze_protocol.blocking import BlockingClient
+
+_PATIENCE_SECONDS = 60
 
 
 @click.command("status")
@@ -21,7 +24,8 @@ def command(workspace: Path | None, task_id: str | None, as_json: bool) -> None:
 
     Exits with 0 if the prompt is fresh, 1 if it is not, and 2 on an error.
     """
-    task = run_quickly(lambda client: choose_task(client, workspace, task_id))
+    with BlockingClient.connect(timeout=_PATIENCE_SECONDS) as client:
+        task = as_result(find_task(client.request, workspace, task_id))
     if as_json:
         print_json(task)
     else:
