@@ -95,7 +95,7 @@ async def test_a_stream_yields_events_and_is_cancelled_by_leaving_it(client, sim
     loop = asyncio.get_running_loop()
     await chat.say()
     text, message = await asyncio.to_thread(read, 10**6)
-    assert text and (message.status, message.text) == ("complete", text)
+    assert text and (message.status, message.text) == ("completed", text)
 
     await chat.say()
     sim.enqueue(gate := Gate())
