@@ -238,6 +238,8 @@ export interface ArtifactComment {
 /** One request sent to a provider. */
 export interface Attempt {
   id: string;
+  /** In a listing: its place among all of the task's attempts, from 1. */
+  number?: number;
   taskId: string;
   threadId?: string;
   requestId?: string;
@@ -281,6 +283,34 @@ export interface Boundary {
 export interface CacheHealthChanged {
   taskId: string;
   health: Health;
+}
+
+/** A field is absent where it does not apply, or is unknown. */
+export interface Cause {
+  kind: "expired" | "model_switch" | "effort_switch" | "repeated_switch" | "endpoint_changed" | "rules_rebuilt" | "rebuilt" | "tools_reordered" | "tool_keys_reordered" | "tools_added" | "tools_removed" | "tools_reworded" | "tools_left_out" | "tools_changed" | "system_value" | "system_edited" | "system_changed" | "setting_changed" | "first_image" | "moving_note" | "block_removed" | "block_changed" | "block_added" | "messages_dropped" | "replay_differs" | "reasoning_dropped" | "history_repaired" | "history_changed" | "compacted" | "edited" | "rewound" | "own_prompt" | "flattened" | "no_markers" | "markers_ignored" | "marker_stuck" | "look_back" | "system_unmarked" | "separate_caches" | "provider_miss" | "unknown" | (string & {});
+  /** Whose warm entry was missed, if not the conversation's own. */
+  against?: "parent" | "earlier_chat" | (string & {});
+  /** The names of tools, as are `removed` and `changed`. */
+  added?: string[];
+  removed?: string[];
+  changed?: string[];
+  /** The MCP servers of those tools. */
+  servers?: string[];
+  files?: string[];
+  /** Of the system prompt, from 1. */
+  line?: number;
+  looksLike?: "date" | "id" | "counter" | (string & {});
+  setting?: string;
+  /** The model, or the setting's value. One that may hold text is given as `#` and a short hash. */
+  before?: string;
+  after?: string;
+  /** From 0, and not counting the system prompt. */
+  message?: number;
+  block?: "text" | "image" | "file" | "call" | "result" | "reasoning" | "other" | (string & {});
+  /** Where they were, such as `the system prompt` or `message 3`. */
+  markers?: string[];
+  /** Of the lines that changed, the messages dropped, or the positions from a marker back to the entry. */
+  count?: number;
 }
 
 export interface Change {
@@ -328,6 +358,8 @@ export interface Cost {
   unpricedAttempts: number;
   total?: number;
   avoidable?: number;
+  /** What deliberate switches of model or effort cost. It is no part of `avoidable`. */
+  switches?: number;
   /** The agent runs on a subscription: these are the dollars that the API would have charged. */
   apiEquivalent: boolean;
 }
@@ -370,7 +402,7 @@ export interface Empty {
 }
 
 export interface Explanation {
-  reason: "hit" | "cold_start" | "partly_warm" | "expired" | "route_drift" | "below_minimum" | "no_markers" | "usage_unavailable" | "rebuilt" | "tools_changed" | "params_changed" | "system_changed" | "history_changed" | "provider_miss" | (string & {});
+  reason: "hit" | "cold_start" | "partly_warm" | "expired" | "route_drift" | "below_minimum" | "no_markers" | "usage_unavailable" | "rebuilt" | "tools_changed" | "params_changed" | "system_changed" | "history_changed" | "provider_miss" | "model_changed" | "markers_misplaced" | "unknown" | (string & {});
   /** One sentence, ready to show. */
   summary: string;
   eligibility?: "eligible" | "below-minimum" | "no-markers" | "no-cache" | (string & {});
@@ -384,7 +416,13 @@ export interface Explanation {
   idleSeconds?: number;
   reusableTokens?: number;
   lostTokens?: number;
+  /** The request's cost, less what it would have cost with the fault mended. */
   lostCost?: number;
+  cause?: Cause;
+  /** Present where something was lost. */
+  remedy?: Remedy;
+  /** True for a switch of model or effort. Its `lostCost` is summed apart from the avoidable cost. */
+  deliberate?: boolean;
 }
 
 /** A text file as `text`, or a PDF as base64 `data`. */
@@ -522,11 +560,12 @@ export interface KeepWarm {
 }
 
 export interface LastMiss {
-  reason: "hit" | "cold_start" | "partly_warm" | "expired" | "route_drift" | "below_minimum" | "no_markers" | "usage_unavailable" | "rebuilt" | "tools_changed" | "params_changed" | "system_changed" | "history_changed" | "provider_miss" | (string & {});
+  reason: "hit" | "cold_start" | "partly_warm" | "expired" | "route_drift" | "below_minimum" | "no_markers" | "usage_unavailable" | "rebuilt" | "tools_changed" | "params_changed" | "system_changed" | "history_changed" | "provider_miss" | "model_changed" | "markers_misplaced" | "unknown" | (string & {});
   summary: string;
   at: number;
   lostTokens: number;
   lostCost?: number;
+  remedy?: Remedy;
 }
 
 export interface LastProbe {
@@ -570,6 +609,14 @@ export interface Marker {
   boundary: "kernel-end" | "inherited-end" | "branch-history-end" | "request-end" | "warm-prefix-end" | (string & {});
   messages: number;
   ttl?: string;
+}
+
+export interface MarkerPlace {
+  part: "tools" | "system" | "messages";
+  /** In the tools or the system prompt: an estimate of the prompt up to here. */
+  tokens?: number;
+  message?: number;
+  block?: number;
 }
 
 export interface Message {
@@ -627,6 +674,8 @@ export interface ObservedAnswer {
   callsTools?: boolean;
   /** Of the response's id. */
   response?: string | null;
+  /** The tool calls as they were generated, outlined like a message. */
+  calls?: string | null;
 }
 
 export interface ObservedPrompt {
@@ -642,6 +691,7 @@ export interface ObservedPrompt {
   /** The stored response that `messages` follow, where the provider keeps the history. */
   continues?: string | null;
   files?: SentFile[];
+  detail?: PromptDetail | null;
 }
 
 /** A provider's own block, replayed unchanged to the model that made it. */
@@ -685,6 +735,8 @@ export interface Piece {
   hash: string;
   /** An estimate. */
   tokens: number;
+  /** Of the system prompt's lines, or of a message's role and blocks. See `PromptDetail.version`. */
+  outline?: string | null;
 }
 
 export interface PingRequested {
@@ -824,6 +876,21 @@ export interface PromptContents {
   estimatedTokens: number;
 }
 
+/** What lets a change be named. Without it, only the part that changed is known. */
+export interface PromptDetail {
+  /** Of the rules that made this and each `outline`. Only prompts of one version are compared by them. */
+  version: number;
+  tools?: ToolPrint[];
+  /** Those that the cache depends on. A value that may hold text is `#` and a short hash. */
+  settings?: Record<string, string>;
+  /** In the prompt's order. One on the request as a whole stands on its last block. */
+  markers?: MarkerPlace[];
+  /** The request turns off the entry that OpenAI would write without a marker. */
+  explicitOnly?: boolean;
+  /** The largest message of an earlier request, most of whose history this one repeats as plain text. */
+  flattens?: string | null;
+}
+
 export interface PromptEntry {
   kind: string;
   name: string;
@@ -918,6 +985,12 @@ export interface RefreshPreview {
   strategies: StrategyPreview[];
   /** No thread is known to be warm, so that a rebuild probably adds no cache cost. */
   cacheExpired: boolean;
+}
+
+export interface Remedy {
+  /** Ready to show. */
+  summary: string;
+  command?: string;
 }
 
 export interface RemoteRule {
@@ -1279,6 +1352,13 @@ export interface ToolCallPart {
   /** The model's own spelling of `input`, where the API sends text. It may not be valid JSON. */
   arguments?: string | null;
   native?: Record<string, unknown> | null;
+}
+
+export interface ToolPrint {
+  name: string;
+  hash: string;
+  /** With the keys of its objects in order. */
+  sortedHash: string;
 }
 
 export interface ToolResult {

@@ -10,6 +10,8 @@ from .usage import Attempt, Diagnosis, Purpose, Usage
 
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 """The start of a SHA-256."""
+Name = Annotated[str, Field(max_length=200)]
+Outline = Annotated[str, Field(pattern="^[0-9a-z ,]*$")]
 
 
 class Piece(Params):
@@ -18,6 +20,39 @@ class Piece(Params):
     hash: Hash
     tokens: NonNegativeInt
     """An estimate."""
+    outline: Outline | None = None
+    """Of the system prompt's lines, or of a message's role and blocks. See `PromptDetail.version`."""
+
+
+class ToolPrint(Params):
+    name: Name
+    hash: Hash
+    sorted_hash: Hash
+    """With the keys of its objects in order."""
+
+
+class MarkerPlace(Params):
+    part: Literal["tools", "system", "messages"]
+    tokens: NonNegativeInt = 0
+    """In the tools or the system prompt: an estimate of the prompt up to here."""
+    message: NonNegativeInt = 0
+    block: NonNegativeInt = 0
+
+
+class PromptDetail(Params):
+    """What lets a change be named. Without it, only the part that changed is known."""
+
+    version: int
+    """Of the rules that made this and each `outline`. Only prompts of one version are compared by them."""
+    tools: list[ToolPrint] = Field(default_factory=list)
+    settings: dict[Name, Name] = Field(default_factory=dict)
+    """Those that the cache depends on. A value that may hold text is `#` and a short hash."""
+    markers: list[MarkerPlace] = Field(default_factory=list)
+    """In the prompt's order. One on the request as a whole stands on its last block."""
+    explicit_only: bool = False
+    """The request turns off the entry that OpenAI would write without a marker."""
+    flattens: Hash | None = None
+    """The largest message of an earlier request, most of whose history this one repeats as plain text."""
 
 
 class SentFile(Params):
@@ -44,6 +79,7 @@ class ObservedPrompt(Params):
     continues: Hash | None = None
     """The stored response that `messages` follow, where the provider keeps the history."""
     files: list[SentFile] = Field(default_factory=list)
+    detail: PromptDetail | None = None
 
 
 class Speaker(Params):
@@ -66,6 +102,8 @@ class ObservedAnswer(Params):
     calls_tools: bool = False
     response: Hash | None = None
     """Of the response's id."""
+    calls: Outline | None = None
+    """The tool calls as they were generated, outlined like a message."""
 
 
 class ObserveRequestParams(Params):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from .base import JsonObject, Model, Open
+from .causes import Cause, Remedy
 
 Purpose = Literal["turn", "compaction", "side"]
 HealthStatus = Literal["disabled", "waiting", "warming", "healthy", "warning"]
@@ -22,6 +23,9 @@ MissReason = Literal[
     "system_changed",
     "history_changed",
     "provider_miss",
+    "model_changed",
+    "markers_misplaced",
+    "unknown",
 ]
 Eligibility = Literal["eligible", "below-minimum", "no-markers", "no-cache"]
 
@@ -67,12 +71,20 @@ class Explanation(Model):
     reusable_tokens: int | None = None
     lost_tokens: int | None = None
     lost_cost: float | None = None
+    """The request's cost, less what it would have cost with the fault mended."""
+    cause: Cause | None = None
+    remedy: Remedy | None = None
+    """Present where something was lost."""
+    deliberate: bool | None = None
+    """True for a switch of model or effort. Its `lostCost` is summed apart from the avoidable cost."""
 
 
 class Attempt(Model):
     """One request sent to a provider."""
 
     id: str
+    number: int | None = None
+    """In a listing: its place among all of the task's attempts, from 1."""
     task_id: str
     thread_id: str | None = None
     request_id: str | None = None
@@ -94,6 +106,7 @@ class LastMiss(Model):
     at: float
     lost_tokens: int
     lost_cost: float | None = None
+    remedy: Remedy | None = None
 
 
 class Health(Model):
@@ -116,6 +129,8 @@ class Cost(Model):
     unpriced_attempts: int = 0
     total: float | None = None
     avoidable: float | None = None
+    switches: float | None = None
+    """What deliberate switches of model or effort cost. It is no part of `avoidable`."""
     api_equivalent: bool = False
     """The agent runs on a subscription: these are the dollars that the API would have charged."""
 
