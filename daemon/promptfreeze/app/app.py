@@ -29,11 +29,12 @@ from .needs import Needs
 from .observed.handlers import ObservedHandlers
 from .observed.status import ObservedStatus
 from .probes.handlers import ProbeHandlers
+from .request_states import RequestStates
 from .requests.generate import Generation
+from .requests.handlers import RequestHandlers
 from .requests.outcome import Outcomes
 from .requests.prepare import Requests
 from .routes import RouteBook
-from .runs import Runs
 from .sessions import Row, Session
 from .spending import SpendingHandlers
 from .tasks.freshness import FreshnessChecker
@@ -59,7 +60,7 @@ class App:
         self._commands = Commands(db, CommandStore(db), clock)
         self._sender = sender = Sender()
         self._background = background = Background()
-        self._runs = runs = Runs()
+        self._states = states = RequestStates(clock, threads)
         self._clients: set[Client] = set()
 
         self._config = config = UserConfig(home.config_path, db)
@@ -92,11 +93,11 @@ class App:
             ledger,
             workspaces,
             keep_warm,
-            runs,
+            states,
             freshness,
             publisher,
         )
-        writers = Writers(clock, tasks, threads, histories, freshness)
+        writers = Writers(clock, tasks, threads, histories, freshness, states)
         turns = Turns(tasks, threads, workspaces, histories, freshness, snapshots)
 
         task = TaskHandlers(
@@ -110,7 +111,7 @@ class App:
             routes,
             workspaces,
             keep_warm,
-            runs,
+            states,
             histories,
             freshness,
             publisher,
@@ -121,14 +122,15 @@ class App:
         fork = ForkHandlers(clock, tasks, threads, writers, turns)
         imports = Imports(db, threads, writers)
         rewrite = RewriteHandlers(
-            clock, tasks, threads, ledger, keep_warm, runs, histories, freshness, publisher, writers, turns
+            clock, tasks, threads, ledger, keep_warm, histories, freshness, publisher, writers, turns
         )
         requests = Requests(
-            clock, db, tasks, threads, config, keep_warm, runs, histories, freshness, snapshots, writers
+            clock, db, tasks, threads, config, keep_warm, histories, freshness, snapshots, writers
         )
-        self._outcomes = outcomes = Outcomes(clock, db, threads, ledger, routes, runs, publisher, writers)
+        outcomes = Outcomes(clock, db, threads, ledger, routes, states, publisher, writers)
+        request = RequestHandlers(clock, db, threads, states, requests, outcomes)
         generation = Generation(
-            clock, db, tasks, threads, sender, config, keep_warm, runs, requests, outcomes
+            clock, db, tasks, sender, config, keep_warm, states, snapshots, requests, outcomes
         )
         spending = SpendingHandlers(
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
@@ -141,7 +143,7 @@ class App:
             home, clock(), self.stop_requested, db, tasks, config, routes, workspaces, self._clients
         )
 
-        needs = Needs(config, ledger)
+        needs, way_for = Needs(config, ledger), outcomes.making_way_for
         self._table: dict[Method[..., Any], Row] = {
             Methods.open_task: Row(task.open, needs.config),
             Methods.update_task: Row(task.update, needs.config),
@@ -155,27 +157,27 @@ class App:
             Methods.preview_refresh: Row(prompt.preview, needs.prices),
             Methods.refresh_prompt: Row(prompt.refresh),
             Methods.check_tool_call: Row(prompt.check_tool_call, needs.config),
-            Methods.add_message: Row(thread.add_message, outcomes.take_over),
-            Methods.add_tool_results: Row(thread.add_tool_results, outcomes.take_over),
-            Methods.import_messages: Row(imports.import_messages, outcomes.take_over),
-            Methods.rewind_thread: Row(rewrite.rewind, outcomes.take_over),
-            Methods.edit_latest_turn: Row(rewrite.edit_latest_turn, outcomes.take_over),
-            Methods.retry_turn: Row(rewrite.retry_turn, outcomes.take_over),
-            Methods.commit_compaction: Row(rewrite.commit_compaction, outcomes.take_over),
+            Methods.add_message: Row(thread.add_message, way_for("edit")),
+            Methods.add_tool_results: Row(thread.add_tool_results, way_for("edit")),
+            Methods.import_messages: Row(imports.import_messages, way_for("edit")),
+            Methods.rewind_thread: Row(rewrite.rewind, way_for("edit")),
+            Methods.edit_latest_turn: Row(rewrite.edit_latest_turn, way_for("edit")),
+            Methods.retry_turn: Row(rewrite.retry_turn, way_for("edit")),
+            Methods.commit_compaction: Row(rewrite.commit_compaction, way_for("discard")),
             Methods.get_thread: Row(thread.get),
             Methods.list_threads: Row(thread.list),
-            Methods.prepare_request: Row(requests.prepare, needs.prices_to_choose_ttl, outcomes.take_over),
-            Methods.acknowledge_request: Row(outcomes.acknowledge_request),
-            Methods.abandon_request: Row(outcomes.abandon_request, needs.prices),
-            Methods.settle_request: Row(outcomes.settle_request, needs.prices),
-            Methods.stop: Row(outcomes.stop, needs.prices),
-            Methods.generate: Row(generation.generate, needs.prices, outcomes.take_over),
+            Methods.prepare_request: Row(request.prepare, needs.prices_to_choose_ttl, way_for("prepare")),
+            Methods.acknowledge_request: Row(request.acknowledge),
+            Methods.abandon_request: Row(request.abandon, needs.prices),
+            Methods.settle_request: Row(request.settle, needs.prices),
+            Methods.stop: Row(request.stop, needs.prices),
+            Methods.generate: Row(generation.generate, needs.prices, way_for("generate")),
             Methods.fork_thread: Row(fork.fork),
             Methods.add_artifact: Row(fork.add_artifact),
             Methods.get_draft: Row(fork.get_draft),
             Methods.update_draft: Row(fork.update_draft),
             Methods.comment_on_artifact: Row(fork.comment_on_artifact),
-            Methods.submit_draft: Row(fork.submit_draft, outcomes.take_over),
+            Methods.submit_draft: Row(fork.submit_draft, way_for("edit")),
             Methods.report_usage: Row(spending.report_usage, needs.prices),
             Methods.list_attempts: Row(spending.list_attempts),
             Methods.get_report: Row(spending.report, needs.prices, needs.config),
@@ -197,7 +199,7 @@ class App:
 
     @property
     def busy(self) -> bool:
-        return bool(self._runs or self._probes.running or self._outcomes.awaits_host)
+        return bool(self._states.awaits_answer or self._probes.running)
 
     def on_config_change(self, listener: Callable[[], None]) -> None:
         self._config.changed.connect(listener)
@@ -207,7 +209,7 @@ class App:
         return Session(client, self._table, self._commands, self._publisher, self.keep_warm)
 
     async def close(self) -> None:
-        await self._runs.stop_all()
+        await self._states.stop_all()
         await self.keep_warm.close()
         await self._background.close()
         await self._sender.close()

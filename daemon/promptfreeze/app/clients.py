@@ -13,7 +13,6 @@ class Client:
         self.notify = notify
         self.is_connected = True
         self.opened: set[str] = set()
-        self.pinged_threads: set[str] = set()
         self._workspaces = workspaces
         self._folders: set[str] = set()
         self._used: dict[str, str] = {}

@@ -66,8 +66,7 @@ class Session(Methods):
     def close(self) -> None:
         self._publisher.clients.discard(self._client)
         self._client.disconnect()
-        for thread_id in self._client.pinged_threads:
-            self._keep_warm.disarm(thread_id)
+        self._keep_warm.disarm_owner(self._client)
 
     def _replayed(self, result: R) -> R:
         """A client that repeats `openTask` on a new connection must hear about the task there."""

@@ -8,18 +8,24 @@ from attrs import define, evolve
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.pings import PingStore
+from promptfreeze.app.ids import new_id
 from promptfreeze.app.signals import Signal
 from promptfreeze.core.cache import keep_warm
 from promptfreeze.core.cache.pricing import Tariff, bill
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.config import Config, KeepWarmConfig
 from promptfreeze.core.routes import Facts, Route
+from promptfreeze.core.threads.prefix_check import repeat_of
 from promptfreeze_protocol.models import usage
+from promptfreeze_protocol.models.observed import ObservedAnswer
 
 from .ledger import Ledger
 
 log = logging.getLogger(__name__)
-Ping = Callable[[], Awaitable[SentRequest | None]]
+Ping = Callable[[str], Awaitable[ObservedAnswer | None]]
+"""Sends a turn's prefix again, under the given attempt id. None if nothing was sent."""
+StillReads = Callable[[str, Route], bool]
+"""Whether a task's next request would still read its entry in a route's cache."""
 
 _REPLAYED_TURNS = 4_000
 _TURNS_BETWEEN_REPLAYS = 100
@@ -35,15 +41,26 @@ _CLOCK_JITTER_SECONDS = 1.0
 class _Pause:
     """One thread, from the end of a turn until its next request."""
 
-    task_id: str
-    thread_id: str
+    turn: SentRequest
+    route: Route
+    owner: object
+    """The client whose key the pings use."""
     ping: Ping
+    still_reads: StillReads
     ttl_seconds: float
     touched_at: float
     pings_left: int
     ping_cost: float
     spent: float = 0.0
     is_pinging: bool = False
+
+    @property
+    def task_id(self) -> str:
+        return self.turn.task_id
+
+    @property
+    def thread_id(self) -> str:
+        return self.turn.thread_id or self.task_id
 
     @property
     def due_at(self) -> float:
@@ -82,7 +99,9 @@ class KeepWarm:
             return totals.long_ttl
         return self._choice(route).long_ttl
 
-    def arm(self, sent_request: SentRequest, ping: Ping) -> None:
+    def arm(
+        self, sent_request: SentRequest, owner: object, ping: Ping, still_reads: StillReads = lambda *_: True
+    ) -> None:
         """Call this once a completed turn is in the ledger."""
         thread_id, route = sent_request.thread_id or sent_request.task_id, sent_request.route
         self._turns += 1
@@ -99,7 +118,7 @@ class KeepWarm:
         if pings and cost is not None and left.ttl_seconds:
             self._now()
             self._pauses[thread_id] = _Pause(
-                sent_request.task_id, thread_id, ping, left.ttl_seconds, left.touched_at, pings, cost
+                sent_request, route, owner, ping, still_reads, left.ttl_seconds, left.touched_at, pings, cost
             )
             self._set_timer()
 
@@ -108,9 +127,12 @@ class KeepWarm:
             self._set_timer()
 
     def disarm_task(self, task_id: str) -> None:
-        for pause in list(self._pauses.values()):
-            if pause.task_id == task_id:
-                self.disarm(pause.thread_id)
+        for pause in [pause for pause in self._pauses.values() if pause.task_id == task_id]:
+            self.disarm(pause.thread_id)
+
+    def disarm_owner(self, owner: object) -> None:
+        for pause in [pause for pause in self._pauses.values() if pause.owner is owner]:
+            self.disarm(pause.thread_id)
 
     def set_paused(self, task_id: str, paused: bool) -> None:
         self._store.set_paused(task_id, paused)
@@ -155,7 +177,7 @@ class KeepWarm:
 
     async def _run(self, pause: _Pause) -> None:
         try:
-            goes_on = self._store.is_paused(pause.task_id) or await self._ping(pause)
+            goes_on = self._is_held(pause) or await self._ping(pause)
         except Exception as error:
             # Only the kind is logged: an HTTP error's text may hold a key.
             log.warning("Keep-warm for task %s stopped: %s", pause.task_id, type(error).__name__)
@@ -164,6 +186,10 @@ class KeepWarm:
         if not goes_on:
             self._end(pause)
         self._set_timer()
+
+    def _is_held(self, pause: _Pause) -> bool:
+        """The user may resume the task, or switch its model back, before the entry expires."""
+        return self._store.is_paused(pause.task_id) or not pause.still_reads(pause.task_id, pause.route)
 
     async def _ping(self, pause: _Pause) -> bool:
         """Whether another ping may follow. A reservation stands unless the true cost becomes known."""
@@ -175,17 +201,19 @@ class KeepWarm:
             payment = self._store.reserve(pause.ping_cost, caps.daily_cap_usd, self._clock())
         if payment is None:
             return False
-        sent_request = await pause.ping()
+        ping_id = new_id("att")
+        answer = await pause.ping(ping_id)
         with self._db.transaction():
-            if sent_request is None:
+            if answer is None:
                 self._store.settle(payment, 0.0)
                 return False
+            sent_request = _ping_record(pause.turn, ping_id, answer)
             cost = self._ledger.price(sent_request)
             if cost is not None:
                 self._store.settle(payment, cost)
             if not self._store.has_task(pause.task_id):
                 return False
-            self._ledger.record(evolve(sent_request, purpose="ping"))
+            self._ledger.record(sent_request)
         self.pinged.emit(pause.task_id)
         used = sent_request.usage
         if cost is None or used is None or 2 * (used.read_tokens or 0) <= used.prompt_tokens:
@@ -213,7 +241,7 @@ class KeepWarm:
             self._timer = None
         if due := [pause.due_at for pause in self._pauses.values() if not pause.is_pinging]:
             wait = min(due) - self._clock()
-            # A paused task stays overdue until it expires or is resumed.
+            # A pause that is held stays overdue until it expires or is resumed.
             wait = min(wait, _LONGEST_WAIT_SECONDS) if wait > 0 else 1.0
             self._timer = asyncio.get_running_loop().call_later(wait, self._start_due)
 
@@ -232,6 +260,22 @@ class KeepWarm:
             history = keep_warm.summarise(self._ledger.store.recent_turns(_REPLAYED_TURNS), facts, now)
             self._choices[key] = keep_warm.choose(history, tariff, facts, consent)
         return self._choices[key]
+
+
+def _ping_record(turn: SentRequest, ping_id: str, answer: ObservedAnswer) -> SentRequest:
+    return evolve(
+        turn,
+        attempt_id=ping_id,
+        request_id=None,
+        started_at=answer.started_at,
+        purpose="ping",
+        outcome=answer.outcome,
+        shape=turn.shape and repeat_of(turn.shape, turn.attempt_id),
+        usage=answer.usage,
+        raw_usage=answer.raw_usage,
+        diagnosis=answer.diagnosis,
+        first_token_ms=None,
+    )
 
 
 def _reports_cache(sent_request: SentRequest) -> bool:

@@ -29,7 +29,6 @@ from promptfreeze.core.observed.matching import Conversation
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.request import CONTRACT_VERSION
 from promptfreeze.core.routes import Route
-from promptfreeze.core.threads.prefix_check import repeat_of
 from promptfreeze.core.threads.records import ThreadRecord
 from promptfreeze.providers.compile.compiler import eligibility_of
 from promptfreeze_protocol.methods import PING_REQUESTED
@@ -183,24 +182,17 @@ class ObservedHandlers:
         is_possible = can_ping and sent_request.route is not None and sent_request.route.facts.can_prewarm
         if not (is_possible and sent_request.purpose == "turn" and sent_request.outcome == "completed"):
             return False
-        client.pinged_threads.add(thread_id)
-        keep_warm.arm(sent_request, partial(self._ping, client, sent_request))
+        keep_warm.arm(sent_request, client, partial(self._ping, client, sent_request))
         return self._config.current.keep_warm.pings
 
-    async def _ping(self, client: Client, turn: SentRequest) -> SentRequest | None:
+    async def _ping(self, client: Client, turn: SentRequest, ping_id: str) -> ObservedAnswer | None:
         """Only the gateway has the request and its key."""
-        ping_id = new_id("att")
         self._pings[ping_id] = asyncio.get_running_loop().create_future()
         client.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())
         try:
-            answer = await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
+            return await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
         finally:
             del self._pings[ping_id]
-        if answer is None or turn.shape is None:
-            return None
-        shape = repeat_of(turn.shape, turn.attempt_id)
-        ping = evolve(turn, attempt_id=ping_id, started_at=answer.started_at, purpose="ping", shape=shape)
-        return _answered(ping, answer.model_copy(update={"first_token_ms": None}))
 
 
 def _answered(sent_request: SentRequest, answer: ObservedAnswer) -> SentRequest:

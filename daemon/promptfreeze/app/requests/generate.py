@@ -5,32 +5,51 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from promptfreeze.adapters.http import Sender, key_failure
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.calls import Call
 from promptfreeze.app.config import UserConfig
-from promptfreeze.app.ids import new_id
-from promptfreeze.app.runs import Runs
-from promptfreeze.app.tasks.access import open_task
-from promptfreeze.app.threads.writer import busy
-from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.app.request_states import RequestStates, Stopped
+from promptfreeze.app.tasks.snapshots import Snapshots
 from promptfreeze.core.request import Reply
 from promptfreeze.core.routes import Route
-from promptfreeze.core.threads.prefix_check import repeat_of
+from promptfreeze.core.threads.records import OpenRequest, ThreadRecord
 from promptfreeze.providers.catalog.routes import origin
+from promptfreeze.providers.compile.compiler import Compiled
 from promptfreeze.providers.decode.decoder import Decoder
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.methods import PROGRESS
+from promptfreeze_protocol.models.observed import ObservedAnswer
 from promptfreeze_protocol.models.requests import GenerateEvent, GenerateParams, Settlement
 from promptfreeze_protocol.models.threads import Message
 
 from .outcome import Outcomes
-from .prepare import Frozen, Requests
+from .prepare import Requests
+
+
+@define
+class _Run:
+    """One call of `generate`, and its current try."""
+
+    call: Call
+    params: GenerateParams
+    task_id: str
+    request: OpenRequest
+    compiled: Compiled
+    decoder: Decoder | None = None
+    """None between two tries."""
+    first_content_at: float | None = None
+    last_events: list[GenerateEvent] = field(factory=list)
+    """Those of the answer's last piece, held until the answer is stored."""
+
+    def emit(self, *events: GenerateEvent) -> None:
+        token = self.params.partial_result_token
+        for event in events if token is not None else ():
+            self.call.client.notify(PROGRESS, {"token": token, "value": event.to_wire()})
 
 
 @define
@@ -38,41 +57,37 @@ class Generation:
     _clock: Callable[[], float]
     _db: Database
     _tasks: TaskStore
-    _threads: ThreadStore
     _sender: Sender
     _config: UserConfig
     _keep_warm: KeepWarm
-    _runs: Runs
+    _states: RequestStates
+    _snapshots: Snapshots
     _requests: Requests
     _outcomes: Outcomes
-    _unsettled: set[str] = field(init=False, factory=set)
-    """Requests whose answer came, but could not be stored."""
 
     async def generate(self, call: Call, params: GenerateParams) -> Message:
-        self._clear_the_way(params)
-        await self._requests.load(call, params)
-        # Another client may have used the thread meanwhile.
-        task_id = self._clear_the_way(params)
-        run = _Run(
-            self._clock,
-            self._db,
-            self._tasks,
-            self._sender,
-            self._config,
-            self._keep_warm,
-            self._requests,
-            self._outcomes,
-            call,
-            params,
-            task_id,
-            self._requests.freeze(params),
-        )
+        task_id = self._requests.thread(params.thread_id).task_id
+        request, compiled = await self._requests.open(call.client, params, partial(self._admit, params))
+        run = _Run(call, params, task_id, request, compiled)
         call.step_aside()
         try:
-            async with self._runs.running(task_id, params.thread_id):
-                return await run.until_settled()
-        except TimeoutError:
-            return run.stopped()
+            async with self._states.sending(task_id, params.thread_id):
+                run.emit(GenerateEvent(type="started", request_id=request.id, message_id=request.message_id))
+                while True:
+                    settlement = self._settle(run, await self._send(run))
+                    if settlement.action == "done" and settlement.message:
+                        return settlement.message
+                    if settlement.action in ("fail", "compact"):
+                        raise _failure(settlement)
+                    if settlement.action == "reprepare":
+                        self._open_again(run)
+                    await _wait_to_retry(run, settlement)
+        except Stopped:
+            return self._settle_as_stopped(run)
+        except asyncio.CancelledError:
+            with suppress(Refusal):
+                self._settle_as_stopped(run)
+            raise
         except Refusal as refusal:
             if refusal.reason != Reason.STORAGE_FAILED:
                 raise
@@ -81,175 +96,113 @@ class Generation:
                 "Then call generate again, or stop."
             )
             raise Refusal(refusal.reason, message, sent=True) from refusal
-        except asyncio.CancelledError:
-            with suppress(Refusal):
-                run.stopped()
-            raise
-        finally:
-            thread = self._threads.find(params.thread_id)
-            if thread and thread.request and thread.request.acknowledged:
-                self._unsettled.add(thread.request.id)
 
-    def _clear_the_way(self, params: GenerateParams) -> str:
-        thread = self._threads.get(params.thread_id)
-        task, request = open_task(self._tasks, thread.task_id), thread.request
-        if thread.id in self._runs:
-            raise busy(thread)
-        route = self._requests.route(task)
+    def _admit(self, params: GenerateParams) -> ThreadRecord:
+        thread = self._states.require(self._requests.thread(params.thread_id), "generate")
+        route = self._requests.route(self._tasks.get(thread.task_id))
         if failure := key_failure(route, params.api_key):
             raise Refusal(failure.reason, failure.detail)
         # The key is for the task's route of today, and must not follow an older request elsewhere.
-        is_misdirected = (
-            request and not request.acknowledged and _origin(request.spec.route) != _origin(route)
-        )
-        if request and (is_misdirected or request.id in self._unsettled):
+        if thread.request and _origin(thread.request.spec.route) != _origin(route):
             with self._db.transaction():
                 self._outcomes.give_up(thread.id, "failed")
-            self._unsettled.discard(request.id)
-        return task.id
+        return self._requests.thread(thread.id)
 
+    async def _send(self, run: _Run) -> Reply:
+        route = run.request.spec.route
+        run.decoder = decoder = Decoder(route.api)
 
-@define
-class _Run:
-    """One call of `generate`."""
+        def on_events(events: list[GenerateEvent], finished: bool) -> None:
+            is_first = run.first_content_at is None and (bool(events) or decoder.has_content)
+            if is_first:
+                run.first_content_at = self._clock()
+            # Content is shown only once the store says that it came.
+            if finished:
+                run.last_events = events
+                return
+            if is_first:
+                with self._db.transaction():
+                    self._outcomes.acknowledge(run.params.thread_id)
+            run.emit(*events)
 
-    _clock: Callable[[], float]
-    _db: Database
-    _tasks: TaskStore
-    _sender: Sender
-    _config: UserConfig
-    _keep_warm: KeepWarm
-    _requests: Requests
-    _outcomes: Outcomes
-    _call: Call
-    _params: GenerateParams
-    _task_id: str
-    _frozen: Frozen
-    _decoder: Decoder | None = None
-    _first_content_at: float | None = None
-    _last_events: list[GenerateEvent] = field(factory=list)
-
-    async def until_settled(self) -> Message:
-        request = self._frozen.request
-        self._emit(GenerateEvent(type="started", request_id=request.id, message_id=request.message_id))
-        while True:
-            settlement = self._settle(await self._send(), stopped=False)
-            if settlement.action == "done" and settlement.message:
-                return settlement.message
-            if settlement.action in ("fail", "compact"):
-                failed = {"messageId": settlement.message.id} if settlement.message else {}
-                raise Refusal(settlement.reason or Reason.PROVIDER_ERROR, settlement.detail or "", **failed)
-            if settlement.action == "reprepare":
-                self._freeze_again()
-            request, wait_ms = self._frozen.request, settlement.retry_after_ms or 0
-            self._emit(
-                GenerateEvent(
-                    type="retrying",
-                    request_id=request.id,
-                    message_id=request.message_id,
-                    reason=settlement.reason,
-                    retry_after_ms=wait_ms,
-                )
-            )
-            await asyncio.sleep(wait_ms / 1000)
-
-    def stopped(self) -> Message:
-        if self._decoder is None:
-            thread_id = self._params.thread_id
-            return self._call.commit(self._task_id, lambda: self._outcomes.stop_unsent(thread_id))
-        # These would announce calls, which a stopped answer does not keep.
-        self._last_events = [event for event in self._last_events if event.type != "toolCall"]
-        message = self._settle(self._decoder.reply(), stopped=True).message
-        assert message is not None
-        return message
-
-    async def _send(self) -> Reply:
-        compiled, route = self._frozen.compiled, self._frozen.request.spec.route
-        self._decoder = Decoder(route.api)
         return await self._sender.send(
             route,
-            compiled.url,
-            compiled.headers,
-            compiled.body,
-            key=self._params.api_key,
+            run.compiled.url,
+            run.compiled.headers,
+            run.compiled.body,
+            key=run.params.api_key,
             stall_seconds=self._config.current.stall_seconds,
-            on_events=self._on_events,
-            decoder=self._decoder,
+            on_events=on_events,
+            decoder=decoder,
         )
 
-    def _on_events(self, events: list[GenerateEvent], finished: bool) -> None:
-        is_first = self._first_content_at is None and bool(
-            events or (self._decoder and self._decoder.has_content)
-        )
-        if is_first:
-            self._first_content_at = self._clock()
-        # Content is shown only once the store says that it came. The settlement says so for the last piece.
-        if finished:
-            self._last_events = events
-            return
-        if is_first:
-            with self._db.transaction():
-                self._outcomes.acknowledge(self._params.thread_id)
-        self._emit(*events)
-
-    def _settle(self, reply: Reply, stopped: bool) -> Settlement:
-        thread_id = self._params.thread_id
+    def _settle(self, run: _Run, reply: Reply, stopped: bool = False) -> Settlement:
+        began_at = run.first_content_at
         with self._db.transaction():
-            began_at = self._first_content_at
-            settlement, sent_request = self._outcomes.settle(
-                thread_id, reply, began_at is not None, stopped, began_at, by_host=False
+            settlement, sent = self._outcomes.settle(
+                run.params.thread_id, reply, began_at is not None, stopped, began_at, by_host=False
             )
             if settlement.action == "done" and settlement.message:
-                self._call.remember(self._task_id, settlement.message)
-        self._emit(*self._last_events)
-        self._decoder, self._last_events = None, []
-        if sent_request.outcome == "completed" and sent_request.purpose == "turn":
-            self._call.client.pinged_threads.add(thread_id)
-            self._keep_warm.arm(sent_request, partial(self._ping, self._frozen, sent_request))
+                run.call.remember(run.task_id, settlement.message)
+        run.emit(*run.last_events)
+        run.decoder, run.last_events = None, []
+        if sent.outcome == "completed" and sent.purpose == "turn":
+            ping = partial(self._ping, run.request.spec.route, run.compiled, run.params.api_key)
+            self._keep_warm.arm(sent, run.call.client, ping, self._snapshots.still_reads)
         return settlement
 
-    def _freeze_again(self) -> None:
+    def _open_again(self, run: _Run) -> None:
         """A recovery's new request takes the task's route of now, which the key may not be for."""
-        if _origin(self._requests.route(self._tasks.get(self._task_id))) != _origin(
-            self._frozen.request.spec.route
-        ):
+        if _origin(self._requests.route(self._tasks.get(run.task_id))) != _origin(run.request.spec.route):
             message = (
                 "The task's route changed during the request. Call generate again, with that route's key."
             )
             raise Refusal(Reason.MISSING_KEY, message)
-        self._frozen = self._requests.freeze(self._params)
+        run.request, run.compiled = self._requests.open_again(run.params)
 
-    def _emit(self, *events: GenerateEvent) -> None:
-        token = self._params.partial_result_token
-        for event in events if token is not None else ():
-            self._call.client.notify(PROGRESS, {"token": token, "value": event.to_wire()})
+    def _settle_as_stopped(self, run: _Run) -> Message:
+        if run.decoder is None:
+            return run.call.commit(run.task_id, lambda: self._outcomes.stop_unsent(run.params.thread_id))
+        # These would announce calls, which a stopped answer does not keep.
+        run.last_events = [event for event in run.last_events if event.type != "toolCall"]
+        message = self._settle(run, run.decoder.reply(), stopped=True).message
+        assert message is not None
+        return message
 
-    async def _ping(self, frozen: Frozen, turn: SentRequest) -> SentRequest | None:
-        compiled, request = frozen.compiled, frozen.request
+    async def _ping(
+        self, route: Route, compiled: Compiled, key: str | None, ping_id: str
+    ) -> ObservedAnswer | None:
         if (body := compiled.ping_body()) is None:
             return None
         started_at, stall_seconds = self._clock(), self._config.current.stall_seconds
         reply = await self._sender.send(
-            request.spec.route,
-            compiled.url,
-            compiled.headers,
-            body,
-            key=self._params.api_key,
-            stall_seconds=stall_seconds,
+            route, compiled.url, compiled.headers, body, key=key, stall_seconds=stall_seconds
         )
-        return evolve(
-            turn,
-            attempt_id=new_id("att"),
-            request_id=None,
+        return ObservedAnswer(
             started_at=started_at,
-            purpose="ping",
             outcome="failed" if reply.failure and not reply.usage else "completed",
-            shape=repeat_of(request.shape, turn.attempt_id),
             usage=reply.usage,
             raw_usage=reply.raw_usage,
-            diagnosis=None,
-            first_token_ms=None,
         )
+
+
+async def _wait_to_retry(run: _Run, settlement: Settlement) -> None:
+    wait_ms = settlement.retry_after_ms or 0
+    run.emit(
+        GenerateEvent(
+            type="retrying",
+            request_id=run.request.id,
+            message_id=run.request.message_id,
+            reason=settlement.reason,
+            retry_after_ms=wait_ms,
+        )
+    )
+    await asyncio.sleep(wait_ms / 1000)
+
+
+def _failure(settlement: Settlement) -> Refusal:
+    failed = {"messageId": settlement.message.id} if settlement.message else {}
+    return Refusal(settlement.reason or Reason.PROVIDER_ERROR, settlement.detail or "", **failed)
 
 
 def _origin(route: Route) -> object:

@@ -1,35 +1,30 @@
 """What becomes of an open request: acknowledged, answered, retried, recovered or given up."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from random import random
 
-import orjson
-from attrs import define, evolve, field
+from attrs import define, evolve
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.cache.ledger import Ledger
-from promptfreeze.app.calls import Call
-from promptfreeze.app.clients import Client
+from promptfreeze.app.request_states import LONGEST_ANSWER_SECONDS, RequestStates
 from promptfreeze.app.routes import RouteBook
-from promptfreeze.app.runs import Runs
 from promptfreeze.app.tasks.publisher import Publisher
-from promptfreeze.app.threads.writer import ThreadWriter, Writers, busy
+from promptfreeze.app.threads.writer import ThreadWriter, Writers
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.retry import retry_delay
 from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, Sent, ThreadRecord
-from promptfreeze.providers.decode.decoder import Decoder, read_error, read_response
+from promptfreeze.core.threads.request_state import Action
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Empty
-from promptfreeze_protocol.models.requests import RequestCommand, Settlement, SettleRequestParams
+from promptfreeze_protocol.models.requests import Settlement
 from promptfreeze_protocol.models.threads import Message, MessageStatus, Origin, ThreadCommand
 from promptfreeze_protocol.models.usage import Attempt
 
-# A longer wait means that the host is gone, or that the clock jumped.
-_LONGEST_ANSWER_SECONDS = 3_600
 _GIVEN_UP = Failure("permanent", Reason.CONNECTION_FAILED, "The answer was given up.")
 
 
@@ -42,80 +37,32 @@ class Outcomes:
     _threads: ThreadStore
     _ledger: Ledger
     _routes: RouteBook
-    _runs: Runs
+    _states: RequestStates
     _publisher: Publisher
     _writers: Writers
-    _hosts: dict[str, tuple[Client, float]] = field(init=False, factory=dict)
-    """By thread: the host that is receiving its answer, and since when."""
 
-    @property
-    def awaits_host(self) -> bool:
-        now = self._clock()
-        return any(
-            abs(now - since) < _LONGEST_ANSWER_SECONDS and self._threads.find(thread_id)
-            for thread_id, (_, since) in self._hosts.items()
-        )
+    def making_way_for(self, action: Action) -> Callable[[ThreadCommand], Awaitable[None]]:
+        """For the handler table: fail the thread's answer first, where its state says so."""
 
-    async def take_over(self, params: ThreadCommand) -> None:
-        """A call that needs its thread idle first fails an answer whose host has gone.
+        async def make_way(params: ThreadCommand) -> None:
+            if self._must_fail(params.thread_id, action):
+                await self._ledger.ready()
+                if self._must_fail(params.thread_id, action):
+                    with self._db.transaction():
+                        self.give_up(params.thread_id, "failed")
 
-        Until then, a host that only lost its connection can still settle it.
-        """
-        if self._is_orphaned(params.thread_id):
-            await self._ledger.ready()
-        if self._is_orphaned(params.thread_id):
-            with self._db.transaction():
-                self.give_up(params.thread_id, "failed")
-
-    async def acknowledge_request(self, call: Call, params: RequestCommand) -> Empty:
-        thread = self._thread_of(params)
-        with self._db.transaction():
-            self.acknowledge(thread.id)
-        self._hosts = {key: host for key, host in self._hosts.items() if self._threads.find(key)}
-        self._hosts[thread.id] = call.client, self._clock()
-        return Empty()
-
-    async def abandon_request(self, call: Call, params: RequestCommand) -> Empty:
-        thread = self._thread_of(params)
-        return call.commit(thread.task_id, lambda: self.give_up(thread.id, "failed"))
-
-    async def stop(self, call: Call, params: ThreadCommand) -> Empty:
-        task_id = self._threads.get(params.thread_id).task_id
-        while params.thread_id in self._runs:
-            await self._runs.stop(params.thread_id)
-        return call.commit(task_id, lambda: self.give_up(params.thread_id, "stopped"))
-
-    async def settle_request(self, call: Call, params: SettleRequestParams) -> Settlement:
-        thread = self._thread_of(params)
-        api, began = _request(thread).spec.route.api, False
-        if params.sse is not None:
-            decoder = Decoder(api)
-            decoder.feed(params.sse.encode())
-            reply, began = decoder.reply(), decoder.has_content
-        elif params.response is not None:
-            reply = read_response(api, params.response)
-        elif error := params.error:
-            headers = {k: ", ".join(v) if isinstance(v, list) else str(v) for k, v in error.headers.items()}
-            body = orjson.dumps(error.body) if isinstance(error.body, list) else error.body
-            reply = Reply(failure=read_error(api, error.status, headers, body, self._clock()))
-        else:
-            reply = Reply()
-        with self._db.transaction():
-            settlement, _ = self.settle(thread.id, reply, began, params.stopped)
-            # The provider's words may quote the host's key.
-            call.remember(thread.task_id, settlement.model_copy(update={"detail": None}))
-        return settlement
+        return make_way
 
     def fail_interrupted(self) -> None:
         """At start-up: an answer that a crash cut short has failed. An unanswered request stays open."""
         for thread in self._threads.with_requests():
-            if _request(thread).acknowledged:
+            if request_of(thread).acknowledged:
                 with suppress(Refusal), self._db.transaction():
                     self.give_up(thread.id, "failed")
 
     def acknowledge(self, thread_id: str) -> None:
         writer = self._writers.of(self._threads.get(thread_id))
-        request = _request(writer.thread)
+        request = request_of(writer.thread)
         if request.acknowledged:
             return
         if request.purpose == "turn":
@@ -137,7 +84,7 @@ class Outcomes:
     def stop_unsent(self, thread_id: str) -> Message:
         """Between two tries there is no attempt to record."""
         writer = self._writers.of(self._threads.get(thread_id))
-        message = _answer(_request(writer.thread), Reply(), "stopped", None)
+        message = _answer(request_of(writer.thread), Reply(), "stopped", None)
         self._conclude(writer, message, None)
         return message
 
@@ -152,7 +99,7 @@ class Outcomes:
     ) -> tuple[Settlement, SentRequest]:
         """`began`: content has arrived, so the request must not be sent again."""
         writer = self._writers.of(self._threads.get(thread_id))
-        request, failure = _request(writer.thread), None if stopped else reply.failure
+        request, failure = request_of(writer.thread), None if stopped else reply.failure
         began = began or request.acknowledged or bool(reply.parts)
         status: MessageStatus = "stopped" if stopped else "failed" if failure else "completed"
         sent_request = _sent_request(
@@ -177,7 +124,7 @@ class Outcomes:
 
     def _recovery(self, writer: ThreadWriter, failure: Failure) -> Settlement | None:
         request, told = (
-            _request(writer.thread),
+            request_of(writer.thread),
             partial(Settlement, reason=failure.reason, detail=failure.detail),
         )
         delay = retry_delay(failure, request.tries + 1, random())
@@ -205,7 +152,7 @@ class Outcomes:
         return told(action="reprepare")
 
     def _conclude(self, writer: ThreadWriter, message: Message, sent: Sent | None) -> None:
-        request = _request(writer.thread)
+        request = request_of(writer.thread)
         if request.purpose == "turn":
             if request.acknowledged:
                 writer.take_back_head()
@@ -215,31 +162,17 @@ class Outcomes:
     def _close(self, writer: ThreadWriter) -> None:
         writer.thread = evolve(writer.thread, request=None, recoveries=())
         writer.save()
-        self._db.after_commit(partial(self._forget_host, writer.thread.id))
+        self._db.after_commit(partial(self._states.end_receiving, writer.thread.id))
 
-    def _forget_host(self, thread_id: str) -> None:
-        self._hosts.pop(thread_id, None)
-
-    def _is_orphaned(self, thread_id: str) -> bool:
-        return thread_id in self._hosts and not self._hosts[thread_id][0].is_connected
-
-    def _thread_of(self, params: RequestCommand) -> ThreadRecord:
-        thread = self._threads.find(params.request_id.partition(".")[0])
-        if thread is None or thread.request is None or thread.request.id != params.request_id:
-            raise Refusal(
-                Reason.UNKNOWN_REQUEST,
-                f"Request {params.request_id!r} was settled, abandoned or discarded, or never existed. "
-                "Prepare again.",
-            )
-        if thread.id in self._runs:
-            raise busy(thread)
-        return thread
+    def _must_fail(self, thread_id: str, action: Action) -> bool:
+        thread = self._threads.find(thread_id)
+        return thread is not None and self._states.verdict(thread, action) == "fail_first"
 
 
 def _sent_request(
     thread: ThreadRecord, reply: Reply, status: MessageStatus, began_at: float | None
 ) -> SentRequest:
-    request = _request(thread)
+    request = request_of(thread)
     assert status != "generating"
     return SentRequest(
         attempt_id=f"{request.id}.{request.tries}",
@@ -261,7 +194,7 @@ def _sent_request(
 
 
 def _waited_ms(started_at: float, began_at: float | None) -> float | None:
-    if began_at is None or abs(began_at - started_at) > _LONGEST_ANSWER_SECONDS:
+    if began_at is None or abs(began_at - started_at) > LONGEST_ANSWER_SECONDS:
         return None
     return max(0.0, began_at - started_at) * 1000
 
@@ -282,6 +215,6 @@ def _answer(request: OpenRequest, reply: Reply, status: MessageStatus, attempt: 
     )
 
 
-def _request(thread: ThreadRecord) -> OpenRequest:
+def request_of(thread: ThreadRecord) -> OpenRequest:
     assert thread.request is not None
     return thread.request

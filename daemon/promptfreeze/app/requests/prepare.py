@@ -1,7 +1,6 @@
 """Freezing a thread's next request, and making its bytes again."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from secrets import token_hex
 
 from attrs import define, evolve, frozen
@@ -11,25 +10,25 @@ from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
 from promptfreeze.app.cache.keep_warm import KeepWarm
-from promptfreeze.app.calls import Call
+from promptfreeze.app.clients import Client
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.history_cache import HistoryCache, LoadedThread
 from promptfreeze.app.ids import new_id
-from promptfreeze.app.runs import Runs
 from promptfreeze.app.tasks.access import open_task
 from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.app.tasks.snapshots import Snapshots
-from promptfreeze.app.threads.writer import ThreadWriter, Writers, busy
+from promptfreeze.app.threads.writer import ThreadWriter, Writers
 from promptfreeze.core.prompt.effective_inputs import merged_params
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.request import CONTRACT_VERSION, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Route
 from promptfreeze.core.threads import prefix_check
 from promptfreeze.core.threads.records import Note, OpenRequest, Sent, ThreadRecord, is_seen
+from promptfreeze.core.threads.request_state import busy
 from promptfreeze.providers.compile.compiler import Compiled
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import TextPart
-from promptfreeze_protocol.models.requests import Manifest, PreparedRequest, PrepareRequestParams
+from promptfreeze_protocol.models.requests import PrepareRequestParams
 from promptfreeze_protocol.models.usage import Purpose
 
 _SUMMARY_REQUEST = ModelMessage(
@@ -44,14 +43,17 @@ _SUMMARY_REQUEST = ModelMessage(
 )
 
 
-@frozen
-class Frozen:
-    request: OpenRequest
-    compiled: Compiled
+CompiledRequest = tuple[OpenRequest, Compiled]
 
-    @property
-    def manifest(self) -> Manifest:
-        return self.compiled.manifest.model_copy(update={"breaks": list(self.request.shape.breaks)})
+
+@frozen
+class _Basis:
+    """What a new request is made from, once nothing stands in its way."""
+
+    thread: ThreadRecord
+    task: TaskRecord
+    route: Route
+    continues_answer: bool
 
 
 @define
@@ -62,80 +64,32 @@ class Requests:
     _threads: ThreadStore
     _config: UserConfig
     _keep_warm: KeepWarm
-    _runs: Runs
     _histories: HistoryCache
     _freshness: FreshnessChecker
     _snapshots: Snapshots
     _writers: Writers
 
-    async def prepare(self, call: Call, params: PrepareRequestParams) -> PreparedRequest:
-        await self.load(call, params)
-        if params.thread_id in self._runs:
-            raise busy(self._threads.get(params.thread_id))
-        frozen = self.freeze(params)
-        return PreparedRequest(
-            request_id=frozen.request.id,
-            url=frozen.compiled.url,
-            headers=frozen.compiled.headers,
-            body=frozen.compiled.body.decode(),
-            manifest=frozen.manifest,
-        )
+    async def open(
+        self, client: Client, params: PrepareRequestParams, admit: Callable[[], ThreadRecord]
+    ) -> CompiledRequest:
+        """The thread's open request if it has one, whatever has changed since; otherwise a new one.
 
-    async def load(self, call: Call, params: PrepareRequestParams) -> None:
-        """Do the slow part of `freeze` without holding up other clients."""
-        thread = self._threads.get(params.thread_id)
-        task = open_task(self._tasks, thread.task_id)
-        call.client.use(task)
-        await self._histories.load(thread.id, thread.head_id, task.snapshot)
-        if _is_replayable(thread.request):
-            return
-        await self._freshness.load(task)
-        # The files are checked again only for a rebuild.
-        if is_due := self._freshness.assess(self._tasks.get(task.id)).due is not None:
-            await self._freshness.check_task(task)
-        # Whatever stands in the way, `freeze` meets it again and says so.
-        with suppress(Refusal):
-            if is_due:
-                writer = self._writers.idle(thread.id)
-                _check_sendable(writer, params.purpose)
-                self._rebuilt(writer.task, params.purpose)
-            await self._encode_ahead(thread.id)
+        `admit` gives the thread, or refuses. It is asked after each wait, in which others may have used it.
+        """
+        await self._load(client, admit())
+        if isinstance(basis := self._basis(admit(), params.purpose), _Basis):
+            await self._encode_ahead(basis)
+            basis = self._basis(admit(), params.purpose)
+        return self._freeze(basis, params)
 
-    async def _encode_ahead(self, thread_id: str) -> None:
-        """It works on what it began with, since other long threads may push that out of memory."""
-        pacer = Pacer()
-        writer = self._writers.idle(thread_id)
-        task, route = writer.task, self.route(writer.task)
-        loaded = self._histories.at(thread_id, writer.thread.head_id, task.snapshot)
-        kernel, epoch = self._snapshots.rendered(task.snapshot).kernel, task.snapshot.epoch
-        async with loaded.encoding:
-            while not loaded.compiler.encode_ahead(kernel, loaded.history.shown, route, epoch, pacer.is_due):
-                await pacer.let_others_run()
-        self._histories.keep(thread_id, loaded)
+    def open_again(self, params: PrepareRequestParams) -> CompiledRequest:
+        """After a recovery has dropped the request that the provider refused."""
+        return self._freeze(self._basis(self.thread(params.thread_id), params.purpose), params)
 
-    def freeze(self, params: PrepareRequestParams) -> Frozen:
-        """The thread's open request if it has one, whatever has changed since; otherwise a new one."""
-        thread = self._threads.get(params.thread_id)
-        task, request = open_task(self._tasks, thread.task_id), thread.request
-        if request and (request.acknowledged or request.purpose != params.purpose):
-            raise busy(thread)
-        if request and _is_replayable(request):
-            request = evolve(request, started_at=self._clock())
-            loaded = self._histories.at(thread.id, request.head_id, request.snapshot)
-            compiled = self._compile(loaded, request.snapshot, request.spec, request.purpose)
-            with self._db.transaction():
-                self._threads.put(evolve(thread, request=request))
-            return Frozen(request, compiled)
-        writer, route = self._writers.of(evolve(thread, request=None)), self.route(task)
-        continues_answer = _check_sendable(writer, params.purpose)
-        task = self._rebuilt(task, params.purpose)
-        self._keep_warm.disarm(thread.id)
-        with self._db.transaction():
-            if params.purpose == "turn" and not continues_answer:
-                _add_amendments(writer, task.snapshot)
-            frozen = self._new_request(writer.thread, task, route, params)
-            self._threads.put(evolve(writer.thread, request=frozen.request))
-        return frozen
+    def thread(self, thread_id: str) -> ThreadRecord:
+        thread = self._threads.get(thread_id)
+        open_task(self._tasks, thread.task_id)
+        return thread
 
     def route(self, task: TaskRecord) -> Route:
         route = self._freshness.route(task)
@@ -147,15 +101,67 @@ class Requests:
             )
         return route
 
-    def _rebuilt(self, task: TaskRecord, purpose: Purpose) -> TaskRecord:
-        """A compaction is there to read the cache, so any rebuild that can wait for the next turn does."""
-        if purpose == "compaction" and self._freshness.assess(task).due != "capability_change":
-            return task
-        return self._snapshots.rebuild_if_due(task)
+    async def _load(self, client: Client, thread: ThreadRecord) -> None:
+        task = self._tasks.get(thread.task_id)
+        client.use(task)
+        await self._histories.load(thread.id, thread.head_id, task.snapshot)
+        if not _is_replayable(thread.request):
+            await self._freshness.load(task)
+            # The files are checked again only for a rebuild.
+            if self._freshness.assess(self._tasks.get(task.id)).due is not None:
+                await self._freshness.check_task(task)
+
+    def _basis(self, thread: ThreadRecord, purpose: Purpose) -> _Basis | ThreadRecord:
+        """Carries out a rebuild that is due. A thread whose open request will do is its own basis."""
+        if thread.request and thread.request.purpose != purpose:
+            raise busy(thread)
+        if _is_replayable(thread.request):
+            return thread
+        thread, task = evolve(thread, request=None), self._tasks.get(thread.task_id)
+        route = self.route(task)
+        continues_answer = _check_sendable(self._writers.of(thread), purpose)
+        # A compaction is there to read the cache, so any rebuild that can wait for the next turn does.
+        if purpose != "compaction" or self._freshness.assess(task).due == "capability_change":
+            task = self._snapshots.rebuild_if_due(task)
+        return _Basis(thread, task, route, continues_answer)
+
+    async def _encode_ahead(self, basis: _Basis) -> None:
+        """The slow part of compiling, in slices, so that other clients are not held up."""
+        thread, snapshot, pacer = basis.thread, basis.task.snapshot, Pacer()
+        # It is held here, since other long threads may push it out of the cache.
+        loaded = self._histories.at(thread.id, thread.head_id, snapshot)
+        kernel = self._snapshots.rendered(snapshot).kernel
+        async with loaded.encoding:
+            while not loaded.compiler.encode_ahead(
+                kernel, loaded.history.shown, basis.route, snapshot.epoch, pacer.is_due
+            ):
+                await pacer.let_others_run()
+        self._histories.keep(thread.id, loaded)
+
+    def _freeze(self, basis: _Basis | ThreadRecord, params: PrepareRequestParams) -> CompiledRequest:
+        if isinstance(basis, ThreadRecord):
+            return self._replay(basis)
+        writer = self._writers.of(basis.thread)
+        self._keep_warm.disarm(basis.thread.id)
+        with self._db.transaction():
+            if params.purpose == "turn" and not basis.continues_answer:
+                _add_amendments(writer, basis.task.snapshot)
+            request, compiled = self._new_request(writer.thread, basis.task, basis.route, params)
+            self._threads.put(evolve(writer.thread, request=request))
+        return request, compiled
+
+    def _replay(self, thread: ThreadRecord) -> CompiledRequest:
+        assert thread.request is not None
+        request = evolve(thread.request, started_at=self._clock())
+        loaded = self._histories.at(thread.id, request.head_id, request.snapshot)
+        compiled = self._compile(loaded, request.snapshot, request.spec, request.purpose)
+        with self._db.transaction():
+            self._threads.put(evolve(thread, request=request))
+        return request, compiled
 
     def _new_request(
         self, thread: ThreadRecord, task: TaskRecord, route: Route, params: PrepareRequestParams
-    ) -> Frozen:
+    ) -> CompiledRequest:
         snapshot, last = task.snapshot, thread.last_sent
         assert thread.head_id is not None
         inputs, loaded = self._freshness.inputs(task), self._histories.at(thread.id, thread.head_id, snapshot)
@@ -209,7 +215,7 @@ class Requests:
             started_at=self._clock(),
             compact_at_tokens=inputs.compact_at_tokens,
         )
-        return Frozen(request, compiled)
+        return request, compiled
 
     def _compile(
         self, loaded: LoadedThread, snapshot: Snapshot, spec: RequestSpec, purpose: Purpose

@@ -19,8 +19,8 @@ from promptfreeze.app.clients import Client
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.ids import new_id
+from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.routes import RouteBook
-from promptfreeze.app.runs import Runs
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.cache.keep_warm import DAY_SECONDS
@@ -62,7 +62,7 @@ class TaskHandlers:
     _routes: RouteBook
     _workspaces: Workspaces
     _keep_warm: KeepWarm
-    _runs: Runs
+    _states: RequestStates
     _histories: HistoryCache
     _freshness: FreshnessChecker
     _publisher: Publisher
@@ -211,7 +211,7 @@ class TaskHandlers:
 
     async def _wind_down(self, task_id: str) -> None:
         await self._freshness.check_task(self._tasks.get(task_id))
-        await self._runs.stop_all(task_id)
+        await self._states.stop_all(task_id)
 
     def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
         in_use = any(client.uses(task.id) for client in self._publisher.clients)

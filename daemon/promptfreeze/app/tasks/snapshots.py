@@ -12,7 +12,7 @@ from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
-from promptfreeze.app.runs import Runs
+from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.prompt import snapshot as snapshots
 from promptfreeze.core.prompt.freshness import splits_cache
@@ -43,7 +43,7 @@ class Snapshots:
     _ledger: Ledger
     _workspaces: Workspaces
     _keep_warm: KeepWarm
-    _runs: Runs
+    _states: RequestStates
     _freshness: FreshnessChecker
     _publisher: Publisher
     _rendered: LRUCache[tuple[tuple[str, str], ...], Rendered] = field(
@@ -104,7 +104,7 @@ class Snapshots:
         """Its evidence, and the requests prepared under it, say nothing of the next profile."""
         self._ledger.reset_health(task_id)
         for thread in self._threads.with_requests(task_id):
-            if thread.request and not thread.request.acknowledged and thread.id not in self._runs:
+            if self._states.verdict(thread, "discard") == "go":
                 self._threads.put(evolve(thread, request=None))
 
     def amend(self, assessment: Assessment, text: str) -> TaskRecord:
@@ -125,6 +125,15 @@ class Snapshots:
     def changes_bytes(self, assessment: Assessment) -> bool:
         prompt_hash = self.render(assessment.sections, assessment.current.runtime).hash
         return snapshots.changes_bytes(assessment.task.snapshot, prompt_hash)
+
+    def still_reads(self, task_id: str, route: Route) -> bool:
+        """Whether the task's next request would read what its last one left in the route's cache."""
+        assessment = self._freshness.assess(self._tasks.get(task_id))
+        if assessment.current.route is None or assessment.current.route.endpoint != route.endpoint:
+            return False
+        # The rebuild after a compaction gives way to a thread that is warm.
+        is_due = assessment.due not in (None, "post_compaction")
+        return not (is_due and (self.changes_bytes(assessment) or splits_cache(assessment.freshness)))
 
     def save(self, task: TaskRecord, sections: Sections) -> TaskRecord:
         self._tasks.put(task, self._clock())

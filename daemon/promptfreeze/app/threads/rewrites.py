@@ -11,7 +11,6 @@ from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
-from promptfreeze.app.runs import Runs
 from promptfreeze.app.tasks.access import open_task
 from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.app.tasks.publisher import Publisher
@@ -29,7 +28,7 @@ from promptfreeze_protocol.models.threads import (
 )
 
 from .turns import Context, Turns
-from .writer import ThreadWriter, Writers, busy, thread_info
+from .writer import ThreadWriter, Writers, thread_info
 
 
 @define
@@ -39,7 +38,6 @@ class RewriteHandlers:
     _threads: ThreadStore
     _ledger: Ledger
     _keep_warm: KeepWarm
-    _runs: Runs
     _histories: HistoryCache
     _freshness: FreshnessChecker
     _publisher: Publisher
@@ -49,7 +47,8 @@ class RewriteHandlers:
     async def rewind(self, call: Call, params: RewindThreadParams) -> ThreadInfo:
         thread = self._threads.get(params.thread_id)
         kept = params.message_id or thread.fork_message_id
-        _in_memory = await self._histories.read(thread.head_id, after=kept)
+        # Reading them in slices spares other clients the wait. Only this list keeps them in memory.
+        dropped = await self._histories.read(thread.head_id, after=kept)
 
         def change(writer: ThreadWriter) -> ThreadInfo:
             if kept != writer.thread.fork_message_id and all(e.id != kept for e in writer.own_newest_first()):
@@ -66,7 +65,9 @@ class RewriteHandlers:
                 )
             return thread_info(writer.thread)
 
-        return self._writers.change(call, params.thread_id, change)
+        info = self._writers.change(call, params.thread_id, change)
+        del dropped
+        return info
 
     async def edit_latest_turn(self, call: Call, params: EditLatestTurnParams) -> Message:
         def change(writer: ThreadWriter) -> Message:
@@ -100,17 +101,14 @@ class RewriteHandlers:
         await self._histories.load(before.id, before.head_id, open_task(self._tasks, task_id).snapshot)
 
         def change() -> Task:
-            thread = self._threads.get(params.thread_id)
-            if thread.id in self._runs or (thread.request and thread.request.acknowledged):
-                raise busy(thread)
-            writer = self._writers.of(evolve(thread, request=None, recoveries=()))
+            writer = self._writers.idle(params.thread_id, "discard")
             writer.require_results()
             writer.summarise(params.summary, _kept(writer.history().entries, params.keep_from_message_id))
             writer.name_break("compaction")
             writer.save()
-            self._keep_warm.disarm(thread.id)
+            self._keep_warm.disarm(params.thread_id)
             self._ledger.reset_health(task_id)
-            task = evolve(open_task(self._tasks, task_id), compacted_thread_id=thread.id)
+            task = evolve(open_task(self._tasks, task_id), compacted_thread_id=params.thread_id)
             return self._publisher.published(self._tasks.put(task, self._clock()))
 
         return call.commit(task_id, change)

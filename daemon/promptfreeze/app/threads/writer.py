@@ -10,6 +10,7 @@ from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.calls import Call, R
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.ids import new_id
+from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.tasks.access import open_task
 from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.core.cache.cache_entry import facts_of
@@ -18,6 +19,7 @@ from promptfreeze.core.routes import Facts
 from promptfreeze.core.threads.drafts import origin_quote
 from promptfreeze.core.threads.history import History, is_recovery
 from promptfreeze.core.threads.records import Entry, Note, Sent, ThreadRecord, pending_calls
+from promptfreeze.core.threads.request_state import Action
 from promptfreeze.providers.compile.attachments import cleaned, require_carried
 from promptfreeze.providers.compile.content import estimated_tokens, user_parts
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -171,17 +173,16 @@ class Writers:
     _threads: ThreadStore
     _histories: HistoryCache
     _freshness: FreshnessChecker
+    _states: RequestStates
 
     def of(self, thread: ThreadRecord) -> ThreadWriter:
         return ThreadWriter(thread, self._clock, self._tasks, self._threads, self._histories, self._freshness)
 
-    def idle(self, thread_id: str) -> ThreadWriter:
-        """Only a thread that has no open request can be changed."""
+    def idle(self, thread_id: str, action: Action = "edit") -> ThreadWriter:
+        """Refuses unless the thread has no open request, or one that the action may drop."""
         thread = self._threads.get(thread_id)
         open_task(self._tasks, thread.task_id)
-        if thread.request:
-            raise busy(thread)
-        return self.of(evolve(thread, recoveries=()))
+        return self.of(evolve(self._states.require(thread, action), request=None, recoveries=()))
 
     def change(self, call: Call, thread_id: str, change: Callable[[ThreadWriter], R]) -> R:
         writer = self.idle(thread_id)
@@ -216,8 +217,3 @@ def thread_info(thread: ThreadRecord) -> ThreadInfo:
         message_count=thread.message_count,
         open_request_id=thread.request.id if thread.request else None,
     )
-
-
-def busy(thread: ThreadRecord) -> Refusal:
-    message = f"Thread {thread.id} has an open request. Settle or abandon it, or call stop."
-    return Refusal(Reason.THREAD_BUSY, message, requestId=thread.request.id if thread.request else None)
