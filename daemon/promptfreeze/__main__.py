@@ -1,11 +1,13 @@
-"""The `promptfreeze` command. It picks one of three programs, and imports only that one."""
+"""The `promptfreeze` command. It picks one of its programs, and imports only that one."""
 
 import sys
 
+from promptfreeze_protocol import install
 from promptfreeze_protocol.launcher import DAEMON_ENTRY
 
 
 def main() -> None:
+    install.is_command = True
     arguments = sys.argv[1:]
     # LSP clients add flags of their own, such as --clientProcessId.
     if arguments[:1] == ["serve"] and "--stdio" in arguments and "--help" not in arguments:
@@ -16,6 +18,12 @@ def main() -> None:
         from promptfreeze.server import process
 
         process.main(*arguments[1:])
+    elif arguments[:1] == ["_analyst"]:
+        import asyncio
+
+        from promptfreeze.gateway.analysis import main as analysis
+
+        asyncio.run(analysis.main(*arguments[1:]))
     else:
         from promptfreeze.cli import main as cli
 

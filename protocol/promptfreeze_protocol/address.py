@@ -11,6 +11,7 @@ import socket
 
 from . import VERSION
 from .home import Home
+from .install import is_older
 
 TOKEN_BYTES = 64
 
@@ -58,7 +59,7 @@ class Address:
 
     @property
     def is_outdated(self) -> bool:
-        return self.version != VERSION and _release(self.version) < _release(VERSION)
+        return is_older(self.version, than=VERSION)
 
     def open_socket(self, timeout: float) -> socket.socket:
         """Connect without the handshake. Raises `OSError`."""
@@ -91,12 +92,3 @@ class Address:
             return None
         connection.settimeout(None)
         return connection
-
-
-def _release(version: str) -> tuple[list[int], bool, list[int]]:
-    """Orders versions: 0.9.0 < 0.10.0rc1 < 0.10.0rc2 < 0.10.0."""
-    import re
-
-    numbers, *suffix = re.split(r"\.?[^\d.]", version, maxsplit=1)
-    release, candidate = ([int(n) for n in re.findall(r"\d+", text)] for text in (numbers, "".join(suffix)))
-    return release, not suffix, candidate

@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import sys
 
+from .last_start import LastStart
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
@@ -22,6 +24,8 @@ class Home:
     def __init__(self, config_file: str, state_folder: str) -> None:
         self.config_file = config_file
         self.state_folder = state_folder
+        self.rival_config: str | None = None
+        """A second config file, which this client's environment names, and the store does not use."""
         # Not XDG_RUNTIME_DIR: an editor and a terminal often disagree about it.
         self.runtime_folder = os.path.join(state_folder, "run")
         self.address_file = os.path.join(self.runtime_folder, "address")
@@ -33,6 +37,10 @@ class Home:
 
     @classmethod
     def from_environment(cls) -> Home:
+        return cls._as_named().with_shared_config()
+
+    @classmethod
+    def _as_named(cls) -> Home:
         if chosen := os.environ.get("PROMPTFREEZE_HOME"):
             return cls.at(chosen)
         if sys.platform == "win32":
@@ -41,6 +49,22 @@ class Home:
             return cls.at(f"~/Library/Application Support/{_NAME}")
         config_file = os.path.join(_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
         return cls(config_file, _folder("XDG_STATE_HOME", "~/.local/state"))
+
+    def with_shared_config(self) -> Home:
+        """A store has one config, whatever each client's environment names.
+
+        It stays the one that the last daemon used, unless that does not exist and ours does.
+        """
+        last = LastStart.read(self.state_folder)
+        if last is None or last.config_file == self.config_file:
+            return self
+        shared = Home(last.config_file, self.state_folder)
+        if _has_content(self.config_file):
+            if not _has_content(last.config_file):
+                return self
+            if not os.path.samefile(self.config_file, last.config_file):
+                shared.rival_config = self.config_file
+        return shared
 
     @property
     def config_path(self) -> Path:
@@ -78,6 +102,13 @@ def _folder(variable: str, default: str) -> str:
     base = os.environ.get(variable, "")
     # The XDG specification says to ignore a relative path.
     return os.path.join(base if os.path.isabs(base) else os.path.expanduser(default), _NAME)
+
+
+def _has_content(file: str) -> bool:
+    try:
+        return os.stat(file).st_size > 0
+    except OSError:
+        return False
 
 
 def _path(text: str) -> Path:

@@ -9,8 +9,10 @@ import os
 import socket
 import sys
 
+from . import PROTOCOL_VERSION, VERSION, install
 from .address import Address
 from .home import Home
+from .last_start import LastStart
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,8 +41,10 @@ def _attach(home: Home, start: bool, timeout: float) -> socket.socket:
             home.make_private()
     except OSError as error:
         raise unavailable(f"The state folder cannot be used: {error}. Set PROMPTFREEZE_HOME.") from None
+    if start:
+        home = _with_one_config(home)
     address = Address.read(home)
-    if address and not (start and address.is_outdated) and (connection := address.dial(timeout)):
+    if address and not (start and _wants_another(home, address)) and (connection := address.dial(timeout)):
         return connection
     if not start:
         raise unavailable("The daemon is not running.")
@@ -50,6 +54,18 @@ def _attach(home: Home, start: bool, timeout: float) -> socket.socket:
         if (address := Address.read(home)) and (connection := address.dial(timeout)):
             return connection
     raise unavailable(f"The daemon started but does not answer. See {home.log_path}.")
+
+
+def must_be_replaced(home: Home, address: Address) -> bool:
+    """Whether a daemon of this install, with this config, takes over from the one at `address`."""
+    last = LastStart.read(home.state_folder)
+    if last is None or last.pid != address.pid:
+        return address.is_outdated
+    if not last.is_installed:
+        return True
+    if install.is_older(VERSION, than=address.version):
+        return False
+    return address.is_outdated or last.config_file != home.config_file
 
 
 def stop_daemon(home: Home) -> bool:
@@ -118,20 +134,56 @@ def unavailable(message: str) -> Refusal:
     return Refusal(Reason.DAEMON_UNAVAILABLE, message)
 
 
+def _with_one_config(home: Home) -> Home:
+    home = home.with_shared_config()
+    if home.rival_config:
+        from .errors import Reason, Refusal
+
+        raise Refusal(
+            Reason.CONFIG_INVALID,
+            f"There are two config files for one store: the daemon uses {home.config_file}, and this "
+            f"program's environment names {home.rival_config}. Merge them, and delete one.",
+        )
+    return home
+
+
+def _wants_another(home: Home, address: Address) -> bool:
+    last = LastStart.read(home.state_folder)
+    if last and last.pid == address.pid and last.is_installed:
+        if last.config_file != home.config_file:
+            return True
+        # An application's copy of the client is no reason to interrupt what the user's own install does.
+        is_guest = not install.is_command and last.folder != install.FOLDER
+        if is_guest and last.protocol_version == PROTOCOL_VERSION:
+            return False
+    return must_be_replaced(home, address)
+
+
 def _start(home: Home) -> None:
-    """Run the daemon's entry, which closes its output once a daemon listens, or prints why none does."""
-    import site
+    command = install.own_command()
+    last = LastStart.read(home.state_folder)
+    if last and last.is_installed and last.command != command:
+        # A newer install may have moved the store to a format that only it can open.
+        is_better = not command or install.is_older(VERSION, than=last.version)
+        if is_better and _run(last.command, home) is None:
+            return
+    if not command:
+        raise unavailable("This application holds no daemon. Install promptfreeze, and run it once.")
+    if cause := _run(command, home):
+        raise unavailable(f"The daemon could not start: {cause}")
+
+
+def _run(command: list[str], home: Home) -> str | None:
+    """Run the daemon's entry until it says that a daemon listens. Returns the cause if none does."""
     import subprocess
 
-    # -I would hide a `pip install --user`, which is where we then are ourselves.
-    isolation = "-EP" if site.USER_SITE and __file__.startswith(site.USER_SITE) else "-I"
-    command = [sys.executable, isolation, "-Xutf8", "-m", "promptfreeze"]
     creation_flags = 0
     if sys.platform == "win32":
         creation_flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     try:
         child = subprocess.Popen(
             [*command, DAEMON_ENTRY, home.config_file, home.state_folder],
+            bufsize=0,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -141,15 +193,19 @@ def _start(home: Home) -> None:
             creationflags=creation_flags,
         )
     except OSError as error:
-        raise unavailable(f"The daemon could not start: {error}") from None
+        return str(error)
     assert child.stdout
+    output, ready = b"", f"\n{READY}".encode()
     with child.stdout:
-        output = child.stdout.read().decode(errors="replace").strip()
+        # Not to its end: on Windows, a virtual environment's python.exe holds it open while the daemon runs.
+        while not output.endswith(ready) and (more := child.stdout.read(4096)):
+            output += more
     if sys.platform != "win32":
         child.wait()  # The daemon is its child, and it has already left.
-    if not output.endswith(READY):
-        cause = output.rpartition("\n")[2] or f"it ended without a word. See {home.log_path}."
-        raise unavailable(f"The daemon could not start: {cause}")
+    if output.endswith(ready):
+        return None
+    last_line = output.decode(errors="replace").strip().rpartition("\n")[2]
+    return last_line or f"it ended without a word. See {home.log_path}."
 
 
 def _ask_to_stop(address: Address) -> bool:

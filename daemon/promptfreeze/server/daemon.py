@@ -17,6 +17,7 @@ from promptfreeze_protocol import VERSION
 from promptfreeze_protocol.address import TOKEN_BYTES, Address
 from promptfreeze_protocol.framing import READ_BYTES
 from promptfreeze_protocol.home import Home
+from promptfreeze_protocol.last_start import LastStart
 
 from .rpc.connection import Connection
 
@@ -106,6 +107,7 @@ async def running(home: Home, clock: Callable[[], float] = time.time) -> AsyncIt
         stack.push_async_callback(daemon.disconnect_all)
         server = await asyncio.start_server(daemon.accept, sock=listener, limit=READ_BYTES, backlog=1024)
         stack.callback(server.close)
+        LastStart.record(home.state_folder, home.config_file)
         address.publish(home)
         log.info("promptfreeze %s is listening, as process %d", VERSION, address.pid)
         yield daemon

@@ -41,6 +41,7 @@ def main(config_file: str, state_folder: str) -> NoReturn:
         # One start at a time, held through an upgrade, so that an older client cannot slip in.
         turn = FileLock(home.runtime_dir / "start.lock")
         turn.acquire(timeout=_TURN_SECONDS, poll_interval=0.02)
+        home = home.with_shared_config()
         store = store_lock(home)
         if _claim(store, home):
             logs.start(home.log_path)
@@ -65,7 +66,7 @@ def store_lock(home: Home) -> BaseFileLock:
 
 
 def _claim(store: BaseFileLock, home: Home) -> bool:
-    """Take the store's lock, unless a daemon at least as new as this one is serving."""
+    """Take the store's lock, unless a daemon is serving that this one should leave alone."""
     deadline = time.monotonic() + _HANDOVER_SECONDS
     while True:
         try:
@@ -77,7 +78,7 @@ def _claim(store: BaseFileLock, home: Home) -> bool:
             raise launcher.unavailable(
                 "another daemon holds the store and does not answer. Run `promptfreeze daemon stop`."
             )
-        if address and address.is_outdated:
+        if address and launcher.must_be_replaced(home, address):
             launcher.stop_daemon(home)
         elif address and (connection := address.dial()):
             connection.close()
