@@ -9,7 +9,7 @@ import os
 import socket
 import sys
 
-from . import PROTOCOL_VERSION, VERSION, install
+from . import PROTOCOL_VERSION, VERSION, install, network
 from .address import Address
 from .home import Home
 from .last_start import LastStart
@@ -32,6 +32,11 @@ def connect(home: Home, start: bool = True, timeout: float | None = None) -> soc
     """A connection to the daemon. With `start`, a missing or outdated daemon is replaced first."""
     connection = _attach(home, start, timeout or _DIAL_SECONDS)
     connection.settimeout(timeout)
+    try:
+        connection.sendall(network.announcement())
+    except OSError:
+        connection.close()
+        raise unavailable("The daemon closed the connection. Try again.") from None
     return connection
 
 

@@ -1,6 +1,7 @@
 """Sends a request to a provider and reads its answer. Whatever goes wrong becomes the reply's failure."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
+from promptfreeze.adapters.network import Network, http_url
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.apis import api_named
@@ -18,17 +20,19 @@ from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.decode.decoder import Decoder, read_error, read_response, reply_events
 from promptfreeze.providers.decode.sse import LONGEST_EVENT, TooLong
 from promptfreeze_protocol import VERSION
-from promptfreeze_protocol.errors import Reason
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.requests import GenerateEvent
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
     from aiohttp import ClientResponse, ClientSession
+    from yarl import URL
 
 OnEvents = Callable[[list[GenerateEvent], bool], None]
 _T = TypeVar("_T")
 _LONGEST_ERROR = 2**20
+_CREDENTIALS = re.compile(r"//[^/\s]*@")
 # After the last event, the end of the HTTP body is worth this wait: it frees the connection for reuse.
 _DRAIN_SECONDS = 0.1
 
@@ -43,7 +47,7 @@ def _refused(reason: Reason, detail: str) -> _Failed:
 
 
 class Sender:
-    """Keeps connections open between requests. It takes no proxy or credentials from the environment."""
+    """Keeps connections open between requests. It takes nothing from the daemon's own environment."""
 
     def __init__(self) -> None:
         self._session: ClientSession | None = None
@@ -58,6 +62,7 @@ class Sender:
         *,
         key: str | None,
         stall_seconds: float,
+        network: Network | None = None,
         on_events: OnEvents | None = None,
         decoder: Decoder | None = None,
     ) -> Reply:
@@ -68,7 +73,12 @@ class Sender:
         try:
             _check(route, url, key)
             response = await self._post(
-                route, url, {**headers, **api_named(route.api).auth_headers(route, key)}, body, stall_seconds
+                route,
+                url,
+                {**headers, **api_named(route.api).auth_headers(route, key)},
+                body,
+                stall_seconds,
+                network or Network(),
             )
             may_retry = response.headers.get("x-should-retry") != "false"
             try:
@@ -90,15 +100,33 @@ class Sender:
             await session.close()
 
     async def _post(
-        self, route: Route, url: str, headers: dict[str, str], body: bytes, stall_seconds: float
+        self,
+        route: Route,
+        url: str,
+        headers: dict[str, str],
+        body: bytes,
+        stall_seconds: float,
+        network: Network,
     ) -> "ClientResponse":
         session = await self._open_session()
-        ca_file = route.facts.ca_file
-        trust = await self._trusting(ca_file) if ca_file else True
-        request = session.post(
-            url, data=body, headers=headers, allow_redirects=False, proxy=route.facts.proxy, ssl=trust
-        )
+        try:
+            proxy, trust = await self._way_to(route, url, network)
+        except Refusal as refusal:
+            raise _refused(Reason.INVALID_ROUTE, refusal.message) from None
+        request = session.post(url, data=body, headers=headers, allow_redirects=False, proxy=proxy, ssl=trust)
         return await _guarded(request, stall_seconds)
+
+    async def _way_to(
+        self, route: Route, url: str, network: Network
+    ) -> "tuple[URL | str | None, SSLContext | bool]":
+        """The proxy, and whom to trust. What the route sets wins over the client's environment."""
+        address = http_url(url)
+        proxy = route.facts.proxy or (network.proxy_for(address) if address else None)
+        if route.facts.ca_file:
+            return proxy, await self._trusting(route.facts.ca_file)
+        if not url.lower().startswith("https:"):
+            return proxy, True
+        return proxy, network.trust() if network.has_trust_loaded else await asyncio.to_thread(network.trust)
 
     async def _open_session(self) -> "ClientSession":
         if self._session is None:
@@ -164,15 +192,24 @@ async def _guarded(step: Awaitable[_T], stall_seconds: float) -> _T:
         async with asyncio.timeout(stall_seconds):
             return await step
     except aiohttp.ClientSSLError as error:
-        detail = f"No secure connection to the provider: {error}. For a private authority, set ca_file."
-        raise _refused(Reason.CONNECTION_FAILED, detail) from None
+        remedy = "For a private authority, set SSL_CERT_FILE or the route's ca_file."
+        raise _refused(
+            Reason.CONNECTION_FAILED, f"No secure connection to the provider: {error}. {remedy}"
+        ) from None
+    except aiohttp.ClientHttpProxyError as error:  # Its own text has the proxy's URL, password and all.
+        detail = f"The proxy refused the connection (HTTP {error.status}). Check HTTPS_PROXY and NO_PROXY."
+        raise _Failed(
+            Failure("transient" if error.status >= 500 else "permanent", Reason.CONNECTION_FAILED, detail)
+        ) from None
     except ValueError:
         raise _refused(Reason.INVALID_ROUTE, "The route's URL or a header is not valid in HTTP.") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
         if type(error) is TimeoutError:
             detail = f"The provider sent nothing for {stall_seconds:g} seconds."
             raise _Failed(Failure("transient", Reason.STREAM_STALLED, detail)) from None
-        raise _Failed(read_error(None, None, {}, str(error) or type(error).__name__, 0)) from None
+        raise _Failed(
+            read_error(None, None, {}, _CREDENTIALS.sub("//", str(error)) or type(error).__name__, 0)
+        ) from None
 
 
 async def _receive(

@@ -1,21 +1,18 @@
 """The one place that a gateway's address leads to, reached as the agent itself would have reached it."""
 
-import os
-import ssl
 from collections.abc import AsyncIterable, Iterable
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
+from promptfreeze.adapters.network import Network, http_url
 from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.network import network_variables
 
 Headers = list[tuple[str, str]]
 
 ANTHROPIC = "https://api.anthropic.com"
 OPENAI = "https://api.openai.com/v1"
-# Each adds authorities for some agent. OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR by itself.
-_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE")
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _HOP_HEADERS = frozenset(
     [
@@ -45,7 +42,7 @@ def end_to_end(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 class Upstream:
     def __init__(self, base_url: str) -> None:
-        url = _parsed(base_url.strip())
+        url = http_url(base_url.strip())
         if url is None:
             raise _unusable("The upstream must be an http or https URL, such as https://example.com/v1.")
         if url.raw_user or url.raw_password or url.raw_query_string or url.raw_fragment:
@@ -53,8 +50,9 @@ class Upstream:
         self.origin = str(url.origin())
         self.path = url.raw_path.rstrip("/")
         self.base_url = self.origin + self.path
-        self._proxy = _proxy_for(url)
-        self._trust = _trust()
+        network = Network(network_variables())
+        self._proxy = network.proxy_for(url)
+        self._trust = network.trust()
         self._session: aiohttp.ClientSession | None = None
 
     def url_of(self, target: str) -> str:
@@ -89,38 +87,6 @@ class Upstream:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
-
-
-def _parsed(text: str) -> URL | None:
-    try:
-        url = URL(text)
-    except ValueError:
-        return None
-    return url if url.scheme in ("http", "https") and url.host and " " not in text else None
-
-
-def _proxy_for(url: URL) -> URL | None:
-    proxies = getproxies()
-    chosen = proxies.get(url.scheme) or proxies.get("all")
-    if not chosen or proxy_bypass(f"{url.raw_host}:{url.port}"):
-        return None
-    proxy = _parsed(chosen if "://" in chosen else f"http://{chosen}")
-    if proxy is None:
-        raise _unusable(f"The proxy that is set for {url.scheme} is not an HTTP proxy, the only kind known.")
-    return proxy
-
-
-def _trust() -> ssl.SSLContext | bool:
-    files = {name: path for name in _CA_VARIABLES if (path := os.environ.get(name))}
-    if not files:
-        return True
-    context = ssl.create_default_context()
-    for name, path in files.items():
-        try:
-            context.load_verify_locations(path)
-        except OSError as error:
-            raise _unusable(f"The certificates that {name} names cannot be loaded: {error}.") from None
-    return context
 
 
 def _unusable(message: str) -> Refusal:
