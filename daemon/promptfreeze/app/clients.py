@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from promptfreeze.adapters.network import Network
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze_protocol.models.base import JsonObject
 
@@ -12,6 +13,7 @@ class Client:
     def __init__(self, workspaces: Workspaces, notify: Callable[[str, JsonObject], None]) -> None:
         self.notify = notify
         self.is_connected = True
+        self.network = Network()
         self.opened: set[str] = set()
         self._workspaces = workspaces
         self._folders: set[str] = set()

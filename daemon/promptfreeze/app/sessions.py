@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import define, field
 
+from promptfreeze.adapters.network import Network
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.methods import Method, Methods
 from promptfreeze_protocol.models.base import Model, Params
@@ -62,6 +63,9 @@ class Session(Methods):
         async with self._turn:
             for root in self._client.set_folders(folders) if self._client.is_connected else ():
                 await self._publisher.introduce(self._client, root)
+
+    def use_network(self, variables: Mapping[str, str]) -> None:
+        self._client.network = Network(variables)
 
     def close(self) -> None:
         self._publisher.clients.discard(self._client)

@@ -64,7 +64,9 @@ class ProbeHandlers:
                 call.client.notify(PROGRESS, {"token": params.partial_result_token, "value": check.to_wire()})
 
         spec = self._config.current.routes[params.route]
-        requester = Requester(self._sender, self._config.current.stall_seconds, plan.max_cost)
+        requester = Requester(
+            self._sender, call.client.network, self._config.current.stall_seconds, plan.max_cost
+        )
         run = ProbeRun(setup, requester, self._clock, tell)
 
         def result(verdict: ProbeVerdict, reason: str | None, summary: str) -> ProbeResult:

@@ -6,6 +6,7 @@ from random import random
 from attrs import define, evolve, field
 
 from promptfreeze.adapters.http import Sender
+from promptfreeze.adapters.network import Network
 from promptfreeze.core.cache.pricing import Tariff, bill, price
 from promptfreeze.core.probes.prompts import Prompt
 from promptfreeze.core.probes.verdicts import Inconclusive
@@ -54,10 +55,13 @@ class Target:
 
 
 class Requester:
-    def __init__(self, sender: Sender, stall_seconds: float, max_cost: float | None) -> None:
+    def __init__(
+        self, sender: Sender, network: Network, stall_seconds: float, max_cost: float | None
+    ) -> None:
         self.requests = 0
         self.cost: float | None = 0.0
         self._sender = sender
+        self._network = network
         self._stall_seconds = stall_seconds
         self._max_cost = max_cost
         self._committed = 0.0
@@ -93,6 +97,7 @@ class Requester:
             request.headers | {"connection": "close"},
             request.body,
             key=target.key,
+            network=self._network,
             stall_seconds=self._stall_seconds,
         )
         was_turned_away = reply.failure and reply.failure.kind != "transient" and not reply.parts

@@ -15,6 +15,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.framing import READ_BYTES, FrameReader
 from promptfreeze_protocol.methods import METHODS, Method, Methods
 from promptfreeze_protocol.models.base import JsonObject, Model, Params
+from promptfreeze_protocol.network import USE_NETWORK
 from promptfreeze_protocol.validation import parse_params
 
 from .json_frames import decode, find_id
@@ -28,6 +29,10 @@ _CANCEL_SECONDS = 5
 class _Folder(Model):
     uri: str
     name: str = ""
+
+
+class _UseNetwork(Model):
+    variables: dict[str, str]
 
 
 class _Initialize(Model):
@@ -137,6 +142,9 @@ class Connection:
         name, params = message["method"], message.get("params")
         if name == types.EXIT:
             self.hang_up()
+        elif name == USE_NETWORK:  # The relay sends it ahead of its host's `initialize`.
+            with suppress(Refusal):
+                self._session.use_network(parse_params(_UseNetwork, params).variables)
         elif not self._initialized or self._shut_down or name in (types.INITIALIZE, types.SHUTDOWN):
             return
         elif name == types.CANCEL_REQUEST:
