@@ -10,7 +10,7 @@ from tests.support.costs import Rig
 
 @pytest.fixture
 async def task(rig: Rig) -> Task:
-    await rig.configure(pings=True)
+    await rig.configure('[profiles.terse]\nproject_contract = "Be terse."', pings=True)
     task = await rig.open()
     await rig.say(task, 95_000)
     return task
@@ -29,7 +29,7 @@ async def test_pings_end_only_with_the_client_that_sent_the_last_turn(rig, task,
     assert (len(rig.pings), (await rig.say(task)).explanation.reason) == (pings, reason)
 
 
-@pytest.mark.parametrize("inputs", [{"route": "haiku"}, {"route": "gpt"}, {"mode": "plan"}])
+@pytest.mark.parametrize("inputs", [{"route": "haiku"}, {"route": "gpt"}, {"profile": "terse"}])
 async def test_a_cache_that_the_task_has_left_gets_no_pings(rig, task, inputs):
     await rig.client.update_task(task_id=task.task_id, inputs=inputs)
     await rig.wait(600)
@@ -45,7 +45,9 @@ async def test_a_model_changed_in_the_config_gets_no_more_pings(rig, task):
     assert len(rig.pings) == 1
 
 
-@pytest.mark.parametrize("changes", [[{"route": "haiku"}, {"route": "claude"}], [{"kernel": "Be brief."}]])
+@pytest.mark.parametrize(
+    "changes", [[{"route": "haiku"}, {"route": "claude"}], [{"kernel": "Be brief."}], [{"mode": "plan"}]]
+)
 async def test_pings_go_on_after_changes_that_keep_the_cache(rig, task, changes):
     for inputs in changes:
         await rig.client.update_task(task_id=task.task_id, inputs=inputs)
