@@ -9,7 +9,7 @@ import os
 import socket
 import sys
 
-from . import PROTOCOL_VERSION, VERSION, install, network
+from . import PROTOCOL_VERSION, VERSION, git_settings, install, network
 from .address import Address
 from .home import Home
 from .last_start import LastStart
@@ -44,6 +44,7 @@ def _attach(home: Home, start: bool, timeout: float) -> socket.socket:
     try:
         if start or os.path.exists(home.state_folder):
             home.make_private()
+            git_settings.record(home)
     except OSError as error:
         raise unavailable(f"The state folder cannot be used: {error}. Set PROMPTFREEZE_HOME.") from None
     if start:

@@ -13,7 +13,8 @@ from tests.inputs.trees import Link, causes, paths, scan, skill, texts, write
 
 BAD_FILES = [
     ("AGENTS.md", "café".encode("latin-1"), "not UTF-8"),
-    ("AGENTS.md", "Rules".encode("utf-16"), "not UTF-8"),
+    ("AGENTS.md", "Rules".encode("utf-16")[:-1], "not UTF-8"),
+    (".claude/rules/a.md", "---\npaths: +(a|aa)b\n---\nBody", "use braces instead"),
     ("AGENTS.md", "Rules".encode("utf-16-le"), "not UTF-8"),
     ("AGENTS.md", "x" * (disk_view.MAX_FILE_CHARACTERS + 1), "longer than 2,000,000"),
     ("AGENTS.md", Link("AGENTS.md"), "link cycle"),

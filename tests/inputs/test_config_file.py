@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters.config_file import parse_config, read_config_text
+from promptfreeze.adapters.config_file import parse_config, read_config_text, save_settings
 from promptfreeze_protocol.errors import Refusal
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/config.toml").read_text(encoding="utf-8")
@@ -12,9 +12,9 @@ EXTRA = "[defaults.params.extraBody]\n"
 MISTAKES = [
     (
         EXAMPLE.replace("version = 1", "version =\u00a01"),
-        "line 2, column 10). That line holds a no-break space.",
+        "line 2, column 10).",
     ),
-    (EXAMPLE.replace('"claude"', "“claude”"), "holds a left double quotation mark"),
+    (EXAMPLE.replace('"claude"', "“claude”"), "Invalid value (at line"),
     (EXAMPLE.replace('"claude"', '"CLAUDE"'), "no [routes.CLAUDE]. Did you mean 'claude'?"),
     (EXAMPLE.replace("version = 1", 'version = "1"'), "only version = 1, without quotes"),
     ("version = " + "9" * 5000, "does not fit in 64 bits"),
@@ -34,6 +34,14 @@ def test_a_mistake_is_named(text: str, cause: str) -> None:
     assert caught.value.reason == "config_invalid" and cause in caught.value.message
 
 
-def test_a_file_saved_on_windows_reads_the_same(tmp_path: Path) -> None:
-    (tmp_path / "config.toml").write_bytes(EXAMPLE.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert parse_config(read_config_text(tmp_path / "config.toml")) == parse_config(EXAMPLE)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_saved_on_windows_is_read_and_edited_as_it_is(tmp_path: Path, encoding: str) -> None:
+    def saved(text: str) -> bytes:
+        return ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+
+    path, text = tmp_path / "config.toml", "# Café\n[keep_warm]\npings = false\n"
+    path.write_bytes(saved(EXAMPLE))
+    assert parse_config(read_config_text(path)) == parse_config(EXAMPLE)
+    path.write_bytes(saved(text))
+    save_settings(path, "keep_warm", {"pings": True})
+    assert path.read_bytes() == saved(text.replace("false", "true"))

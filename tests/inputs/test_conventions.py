@@ -133,6 +133,55 @@ def test_the_checkout_and_its_line_ends_change_nothing(tmp_path: Path) -> None:
     assert found == scan(tmp_path / "elsewhere" / "two", windows)
 
 
+@pytest.mark.parametrize(
+    "path", ["agents.md", "Claude.md", "GEMINI.MD", ".claude/skills/a/skill.md", ".Cursor/Rules/a.MDC"]
+)
+def test_a_name_may_be_in_any_letter_case(root: Path, path: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("promptfreeze.adapters.files.disk_view.UNSETTLED_SECONDS", 0)
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    scanner = Scanner(root)
+    assert scanner.scan(DEFAULT_CONVENTIONS).scan == Scan()
+    write(root, {path: "Be brief."})
+    assert paths(scanner.scan(DEFAULT_CONVENTIONS).scan) == [path]
+
+
+def test_of_two_letter_cases_the_usual_one_is_read(root: Path) -> None:
+    found = scan(root, {"AGENTS.md": "Usual", "Agents.md": "Other", "a/claude.md": "Nested"})
+    assert (texts(found), list(causes(found))) == ({"AGENTS.md": "Usual"}, ["Agents.md"])
+    assert paths(Scanner(root).nested_rules(["a/x"], DEFAULT_CONVENTIONS)) == ["a/claude.md"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_reads_the_same(tmp_path: Path, encoding: str) -> None:
+    path, text = ".cursor/rules/a.mdc", "---\nglobs: *.py\n---\nCafé\n☕\n"
+    saved = ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+    found = scan(tmp_path / "windows", {path: saved})
+    assert texts(found) == {path: "Café\n☕"} and found == scan(tmp_path / "clean", {path: text})
+
+
+@pytest.mark.parametrize(
+    "odd", ["last updated: 2026", "größe: 1", "作者: 某", "作者：某", "see (also): https://x", "2026: new"]
+)
+def test_an_odd_key_harms_no_other(root: Path, odd: str) -> None:
+    tree = {
+        ".cursor/rules/a.mdc": f"---\nalwaysApply: true\n{odd}\n---\nA",
+        ".cursor/rules/b.mdc": f"---\n{odd}\nglobs: *.py\n{odd}\ndescription: D\n{odd}\n---\nB",
+    }
+    found = [(s.loading, s.globs, s.description, s.text) for s in scan(root, tree).sources]
+    assert found == [("always", (), "", "A"), ("scoped", ("*.py",), "D", "B")]
+
+
+def test_comments_above_front_matter_change_nothing(tmp_path: Path) -> None:
+    tree = {".claude/rules/a.md": "---\npaths: '*.c'\n---\nA", ".claude/skills/b/SKILL.md": skill("c")}
+    generated = {path: f"<!-- Generated.\n---\n-->\n\n<!-- x -->\n{text}" for path, text in tree.items()}
+    assert scan(tmp_path / "generated", generated) == scan(tmp_path / "clean", tree)
+
+
+def test_a_cline_subagent_may_be_plain_yaml(root: Path) -> None:
+    (source,) = scan(root, {".cline/agents/a.yml": "name: b\ndescription: Reviews.\n"}).sources
+    assert (source.name, source.description) == ("b", "Reviews.")
+
+
 def test_the_example_workspace() -> None:
     scanner = Scanner(REPOSITORY / "examples/workspace")
     found = scanner.scan(DEFAULT_CONVENTIONS).scan

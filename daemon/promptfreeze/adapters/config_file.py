@@ -1,13 +1,14 @@
-"""Reading `config.toml`."""
+"""Reading and editing `config.toml`."""
 
 import math
-import re
+import os
+import tempfile
 import tomllib
-import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel, to_snake
 
 from promptfreeze.core.config import Config
 from promptfreeze.core.inputs.documents import LONG_DOTTED_KEY
@@ -15,6 +16,8 @@ from promptfreeze.core.prompt.effective_inputs import chosen_conventions, effect
 from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs
+
+from .files.text import decode
 
 MOST_BYTES = 4 * 2**20
 MAX_DEPTH = 64
@@ -29,7 +32,7 @@ def read_config_text(path: Path) -> str:
             return ""
         if not path.is_file() or path.stat().st_size > MOST_BYTES:
             raise _invalid(f"it is not a regular file of at most {MOST_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return decode(path.read_bytes())[0]
     except UnicodeDecodeError:
         raise _invalid("it is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
@@ -47,16 +50,50 @@ def parse_config(text: str) -> Config:
     return config
 
 
+def save_settings(path: Path, table: str, changes: Mapping[str, object]) -> None:
+    """Replaces the file in one step. A link to it, its comments, encoding, line ends and mode are kept."""
+    import tomlkit
+
+    document = tomlkit.parse(read_config_text(path))
+    name = _spelled(table, document)
+    if name not in document:
+        document[name] = tomlkit.table()
+    for key, value in changes.items():
+        document[name][_spelled(key, document[name])] = value
+    text = tomlkit.dumps(document)
+    parse_config(text)
+    try:
+        _replace(path.resolve(), text)
+    except OSError as error:
+        raise Refusal(Reason.CONFIG_INVALID, f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _spelled(key: str, table: Mapping[str, object]) -> str:
+    """The config takes both snake_case and camelCase."""
+    return to_camel(key) if to_camel(key) in table else key
+
+
+def _replace(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    before = path.read_bytes() if path.exists() else b""
+    _, encoding = decode(before)
+    as_saved = before.decode(encoding)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        mark = "\ufeff" if as_saved.startswith("\ufeff") else ""
+        draft.write_text(mark + text, encoding=encoding, newline="\r\n" if "\r\n" in as_saved else "\n")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        os.replace(draft, path)
+
+
 def _toml(text: str) -> dict[str, object]:
     if LONG_DOTTED_KEY.search(text):
         raise _invalid(_TOO_DEEP)
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"line (\d+)", str(error))
-        unseen = line and re.search(r"[^\S \t\r]|[\u200b\u2018-\u201d]", text.split("\n")[int(line[1]) - 1])
-        hint = f". That line holds a {unicodedata.name(unseen[0], 'control code').lower()}" if unseen else ""
-        raise _invalid(f"{error}{hint}") from None
+        raise _invalid(str(error)) from None
     except RecursionError:
         raise _invalid(_TOO_DEEP) from None
     except ValueError:

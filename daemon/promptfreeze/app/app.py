@@ -13,6 +13,7 @@ from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.config import Config
+from promptfreeze_protocol import git_settings
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.methods import Method, Methods
 from promptfreeze_protocol.models.base import JsonObject
@@ -67,7 +68,7 @@ class App:
         self.ledger = ledger = Ledger(db, clock, lambda: config.current)
         self.keep_warm = keep_warm = KeepWarm(db, ledger, clock, lambda: config.current)
         self.routes = routes = RouteBook(db, config, ledger, clock)
-        self._workspaces = workspaces = Workspaces(config, background)
+        self._workspaces = workspaces = Workspaces(config, background, git_settings.file_of(home))
         self.histories = histories = HistoryCache(db, threads)
         freshness = FreshnessChecker(tasks, config, routes, workspaces)
         observed_status = ObservedStatus(conversations, config, routes, workspaces)

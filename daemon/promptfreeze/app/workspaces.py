@@ -31,14 +31,21 @@ Conventions = frozenset[str]
 
 
 class Workspace:
-    def __init__(self, root: str, config: UserConfig, background: Background, changed: Signal[str]) -> None:
+    def __init__(
+        self,
+        root: str,
+        config: UserConfig,
+        background: Background,
+        changed: Signal[str],
+        git_settings_file: str,
+    ) -> None:
         self.root = root
         self.uri = Path(root).as_uri()
         self.scans = 0
         self._config = config
         self._background = background
         self._changed = changed
-        self._scanner = Scanner(Path(root))
+        self._scanner = Scanner(Path(root), git_settings_file)
         self._scanning = threading.Lock()
         self._inputs: dict[Conventions, WorkspaceInputs] = {}
         self._wanted: set[Conventions] = set()
@@ -62,7 +69,8 @@ class Workspace:
         return [Problem(uri=self.uri_of(each.path), message=each.cause) for each in scan.skipped]
 
     def uri_of(self, path: str) -> str:
-        return (Path(path).expanduser() if path.startswith("~/") else Path(self.root, path)).as_uri()
+        whole = os.path.expanduser(path) if path.startswith("~/") else os.path.join(self.root, path)
+        return Path(os.path.normpath(whole)).as_uri()
 
     def require_folder(self) -> None:
         if not os.path.isdir(self.root):
@@ -172,11 +180,17 @@ def _revisited(skipped: Skipped, paths: Sequence[str]) -> bool:
 class Workspaces:
     """A workspace is watched while something holds it."""
 
-    def __init__(self, config: UserConfig, background: Background) -> None:
+    def __init__(self, config: UserConfig, background: Background, git_settings_file: str) -> None:
         self.changed: Signal[str] = Signal()
         """With the root of a workspace whose inputs or problems changed."""
         self.unwatched: Signal[str] = Signal()
-        self._create = partial(Workspace, config=config, background=background, changed=self.changed)
+        self._create = partial(
+            Workspace,
+            config=config,
+            background=background,
+            changed=self.changed,
+            git_settings_file=git_settings_file,
+        )
         self._holds: Counter[str] = Counter()
         self._resting: LRUCache[str, Workspace] = LRUCache(8)
         self.watched: dict[str, Workspace] = {}

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby, product
 from pathlib import PurePath
 
 from attrs import evolve, frozen
@@ -17,6 +18,7 @@ from promptfreeze.core.inputs.imports import Mention
 from promptfreeze.core.inputs.sources import Skipped, Source
 
 from .disk_view import DiskView, Entry, describe_error, is_inside
+from .git_ignore import GitIgnore
 from .link_policy import LinkPolicy
 from .watch_plan import Interest
 
@@ -45,18 +47,25 @@ class _Place:
     entry: Entry
     policy: LinkPolicy
     mode: str | None = None
+    workspace: str = ""
+    """The workspace's path from the folder whose convention this is."""
 
 
 class Collector:
-    def __init__(self, disk: DiskView, root: str, home: str, allowed: Sequence[str]) -> None:
+    def __init__(
+        self, disk: DiskView, root: str, home: str, allowed: Sequence[str], git_settings_file: str | None
+    ) -> None:
         self.found: list[Found] = []
         self.skipped: dict[str, Skipped] = {}
-        self.folders = [root, *allowed]
+        self._levels = _levels(disk, root, home)
+        self._top = self._levels[0]
+        self.folders = [self._top, *allowed]
         """The real folders that were open to the walk."""
         self._disk = disk
         self._root = root
         self._home = home
-        self._policy = LinkPolicy(disk, home, (root, *allowed))
+        self._git = GitIgnore(disk, home, git_settings_file)
+        self._policy = LinkPolicy(self._git, (self._top, *allowed))
         self._entries = 0
         self._characters = 0
 
@@ -68,19 +77,28 @@ class Collector:
             if row.in_home
         }
         self.folders += [entry.path for entry in homes.values() if entry.is_folder]
-        home_policy = LinkPolicy(self._disk, self._home, self.folders)
-        root = self._disk.find(self._root, "")
-        for row in rows:
-            folder, name = posixpath.split(row.path)
-            if row.in_home:
-                place = _Place(row, folder, self._home, homes[row]._replace(linked=False), home_policy)
-            else:
-                place = self._descend(_Place(row, "", self._root, root, self._policy), folder)
-            with self._reporting(place.shown):
-                if place.entry.is_folder:
-                    self._visit(place, name)
-                elif not place.entry.is_file and self._is_there(place):
-                    self._check(place)
+        home_policy = LinkPolicy(self._git, self.folders)
+        for in_home, group in groupby(rows, key=lambda row: row.in_home):
+            run = list(group)
+            for row in run if in_home else ():
+                entry = homes[row]._replace(linked=False)
+                self._collect_in(_Place(row, posixpath.dirname(row.path), self._home, entry, home_policy))
+            for level, row in () if in_home else product(self._levels, run):
+                below = PurePath(self._root).relative_to(level).parts
+                shown, entry = "/".join([".."] * len(below)), self._disk.find(level, "")
+                place = _Place(row, shown, level, entry, self._policy, workspace="/".join(below))
+                for name in row.path.split("/")[:-1]:
+                    place = self._descend(place, self._spelled(place, name))
+                    if not place.entry.is_folder:
+                        break
+                self._collect_in(place)
+
+    def _collect_in(self, folder: _Place) -> None:
+        with self._reporting(folder.shown):
+            if folder.entry.is_folder:
+                self._visit(folder, posixpath.basename(folder.row.path))
+            elif not folder.entry.is_file and self._is_there(folder):
+                self._check(folder)
 
     def collect_nested(self, rows: Sequence[Convention], folder: str) -> None:
         entry = self._disk.find(self._root, folder)
@@ -95,7 +113,7 @@ class Collector:
 
     def _visit(self, parent: _Place, name: str) -> None:
         row = parent.row
-        if row.hidden_by and self._descend(parent, row.hidden_by).entry.is_file:
+        if row.hidden_by and self._descend(parent, self._spelled(parent, row.hidden_by)).entry.is_file:
             return
         if name.endswith(MODE):
             prefix = name.removesuffix(MODE)
@@ -103,7 +121,7 @@ class Collector:
             for match in self._disk.names(parent.entry, Interest(patterns=frozenset({prefix + "*"}))):
                 self._visit(evolve(parent, mode=match[len(prefix) :]), match)
             return
-        place = self._descend(parent, name)
+        place = self._descend(parent, name if parent.mode else self._spelled(parent, name))
         if not self._is_there(place):
             return
         with self._reporting(place.shown):
@@ -122,6 +140,8 @@ class Collector:
             raise DocumentError(f"is more than {MAX_FOLDER_DEPTH} folders deep")
         if row.kind == "skill" and above:
             skill = self._descend(folder, SKILL_FILE)
+            if not self._is_there(skill):
+                skill = self._descend(folder, self._spelled(folder, SKILL_FILE))
             if self._is_there(skill):
                 with self._reporting(skill.shown):
                     self._take(skill, posixpath.basename(folder.shown))
@@ -130,7 +150,7 @@ class Collector:
                 return
         interest = Interest(patterns=frozenset("*" + suffix for suffix in row.suffixes), subfolders=True)
         for name in self._disk.names(folder.entry, interest):
-            if name == "node_modules" or (not above and name in row.other_folders):
+            if name == "node_modules" or (not above and name.lower() in row.other_folders):
                 continue
             place = self._descend(folder, name)
             suffix = next((suffix for suffix in row.suffixes if name.lower().endswith(suffix)), None)
@@ -156,6 +176,7 @@ class Collector:
                 text=document.text,
                 globs=document.globs,
                 mode=place.mode,
+                workspace=place.workspace,
             )
             self._add(place, source, document, index, {place.entry.path: 0}, 0)
 
@@ -201,8 +222,8 @@ class Collector:
         entry = self._disk.find(os.path.dirname(importer.entry.path), path)
         if entry.is_absent and importer.entry.linked:
             entry = self._disk.find(importer.parent, path)
-        if is_inside(entry.path, self._root) and not isinstance(entry.status, int):
-            shown = PurePath(entry.path).relative_to(self._root).as_posix()
+        if is_inside(entry.path, self._top) and not isinstance(entry.status, int):
+            shown = PurePath(os.path.relpath(entry.path, self._root)).as_posix()
         elif written.startswith("~/"):
             shown = written
         else:
@@ -211,19 +232,28 @@ class Collector:
             self._skip(shown, f"is imported by {importer.shown}, but does not exist")
         if entry.is_absent or entry.is_folder:
             return None
-        policy = self._policy if is_inside(importer.entry.path, self._root) else importer.policy
+        policy = self._policy if is_inside(importer.entry.path, self._top) else importer.policy
         entry = entry._replace(linked=True)
         parent = os.path.dirname(entry.path)
         return self._past_stand_in(evolve(importer, shown=shown, parent=parent, entry=entry, policy=policy))
 
+    def _spelled(self, folder: _Place, name: str) -> str:
+        """Agents on macOS and Windows find a name in any letter case, so projects hold them all."""
+        chosen, *others = self._disk.spellings(folder.entry, name) or [name]
+        for other in others:
+            place = self._descend(folder, other)
+            if place.entry.path != self._descend(folder, chosen).entry.path:
+                self._skip(place.shown, f"differs only in letter case from {chosen}, which is read instead")
+        return chosen
+
     def _descend(self, folder: _Place, path: str) -> _Place:
-        if not path:
-            return folder
         entry = self._disk.find(folder.entry.path, path)
         if folder.entry.linked:
             entry = entry._replace(linked=True)
         shown = f"{folder.shown}/{path}" if folder.shown else path
-        place = _Place(folder.row, shown, folder.entry.path, entry, folder.policy, folder.mode)
+        place = _Place(
+            folder.row, shown, folder.entry.path, entry, folder.policy, folder.mode, folder.workspace
+        )
         return self._past_stand_in(place)
 
     def _past_stand_in(self, place: _Place) -> _Place:
@@ -283,6 +313,21 @@ class Collector:
     def _skip(self, shown: str, cause: str) -> None:
         path = _printable(shown)
         self.skipped.setdefault(path, Skipped(path, cause))
+
+
+def _levels(disk: DiskView, root: str, home: str) -> list[str]:
+    """The folders from the repository's root down to the workspace. Without one, the workspace alone."""
+    levels: list[str] = []
+    real_home = os.path.realpath(home)
+    for folder in map(str, (PurePath(root), *PurePath(root).parents)):
+        # A repository of dotfiles does not make all of the home folder one project.
+        if is_inside(real_home, folder):
+            break
+        levels.insert(0, folder)
+        if not (git := disk.find(folder, ".git")).is_absent:
+            # Anyone can put a repository in a shared folder such as /tmp.
+            return levels if git.owner == disk.find(root, "").owner else [root]
+    return [root]
 
 
 def _stand_in_target(text: str) -> str | None:

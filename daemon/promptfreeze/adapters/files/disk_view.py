@@ -9,11 +9,13 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar, cast
 
 from promptfreeze.core.inputs.documents import DocumentError
 
+from .text import decode
 from .watch_plan import Interest, WatchPlan
 
 MAX_FILE_CHARACTERS = 2_000_000
@@ -55,6 +57,10 @@ class Entry(NamedTuple):
     def size(self) -> int:
         return 0 if isinstance(self.status, int) else self.status.st_size
 
+    @property
+    def owner(self) -> int | None:
+        return None if isinstance(self.status, int) else self.status.st_uid
+
 
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
@@ -68,6 +74,7 @@ class DiskView:
         self._seen: dict[str, Status] = {}
         self._listed: dict[str, Interest] = {}
         self._pinned: set[str] = set()
+        self._spellings: dict[str, _Spellings] = {}
         self._settled = True
 
     def find(self, folder: str, path: str) -> Entry:
@@ -81,6 +88,26 @@ class DiskView:
         self._pinned.update(trail[-1:], (step for step in trail if _is_link(self._seen[step])))
         return entry
 
+    def depend_on(self, path: str | PurePath) -> Entry:
+        """Pins a file that something else reads."""
+        entry = self.pin(str(path))
+        if entry.is_file:
+            self._trust(entry.status)
+        return entry
+
+    def distrust(self) -> None:
+        """The pass met a failure whose cause may end without any file changing."""
+        self._settled = False
+
+    def spellings(self, folder: Entry, name: str) -> list[str]:
+        """The folder's entries that are `name` in any letter case, with the exact one first."""
+        if folder.path not in self._spellings:
+            signature = _signature(folder.status, listed=True) if self._is_old(folder.status) else None
+            self._spellings[folder.path] = _Spellings(signature, _by_folded_name(folder.path), set())
+        known = self._spellings[folder.path]
+        known.asked.add(name.casefold())
+        return sorted(known.names.get(name.casefold(), ()), key=lambda found: (found != name, found))
+
     def names(self, folder: Entry, interest: Interest) -> list[str]:
         """The folder's visible entries that `interest` covers, sorted."""
         self._listed[folder.path] = self._listed.get(folder.path, interest) | interest
@@ -91,7 +118,7 @@ class DiskView:
             raise self._failure(error) from None
         return sorted(name for name in names if interest.covers(folder.path, name))
 
-    def read(self, file: Entry, parse: Callable[..., T], *how: Hashable, errors: str = "strict") -> T:
+    def read(self, file: Entry, parse: Callable[..., T], *how: Hashable) -> T:
         """`parse(text, *how)`, from memory while the file is unchanged. Raises DocumentError."""
         if isinstance(file.status, int):
             raise DocumentError(describe_error(file.status))
@@ -104,7 +131,7 @@ class DiskView:
             value = known[1]
         else:
             try:
-                value = parse(_read_text(file.path, errors), *how)
+                value = parse(_read_text(file.path), *how)
             except DocumentError as error:
                 value = DocumentError(str(error))
             except OSError as error:
@@ -117,9 +144,13 @@ class DiskView:
 
     def is_current(self) -> bool:
         """Whether the same pass would see the same now."""
-        return self._settled and all(
-            _signature(_lstat(path), path in self._listed) == _signature(status, path in self._listed)
-            for path, status in self._seen.items()
+        return (
+            self._settled
+            and all(
+                _signature(_lstat(path), path in self._listed) == _signature(status, path in self._listed)
+                for path, status in self._seen.items()
+            )
+            and all(known.is_current(folder) for folder, known in self._spellings.items())
         )
 
     def plan(self, within: Iterable[str] = ()) -> WatchPlan:
@@ -171,15 +202,39 @@ class DiskView:
         return self._seen[path]
 
     def _trust(self, status: Status) -> bool:
-        trusted = isinstance(status, int) or all(
-            abs(self._started - moment) >= UNSETTLED_SECONDS for moment in (status.st_mtime, status.st_ctime)
-        )
+        trusted = self._is_old(status)
         self._settled &= trusted
         return trusted
 
+    def _is_old(self, status: Status) -> bool:
+        return isinstance(status, int) or all(
+            abs(self._started - moment) >= UNSETTLED_SECONDS for moment in (status.st_mtime, status.st_ctime)
+        )
+
     def _failure(self, error: OSError) -> DocumentError:
-        self._settled = False  # The cause may pass without the file changing.
+        self.distrust()
         return DocumentError(describe_error(error.errno or errno.EIO))
+
+
+class _Spellings(NamedTuple):
+    signature: Hashable
+    names: Mapping[str, set[str]]
+    asked: set[str]
+
+    def is_current(self, folder: str) -> bool:
+        """Other entries come and go all the time in a project's folder, and need no new pass."""
+        if _signature(_lstat(folder), listed=True) == self.signature:
+            return True
+        now = _by_folded_name(folder)
+        return all(now.get(name) == self.names.get(name) for name in self.asked)
+
+
+def _by_folded_name(folder: str) -> dict[str, set[str]]:
+    names: dict[str, set[str]] = {}
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            names.setdefault(name.casefold(), set()).add(name)
+    return names
 
 
 def describe_error(number: int) -> str:
@@ -220,19 +275,23 @@ def _signature(status: Status, listed: bool = False) -> Hashable:
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _read_text(path: str, errors: str) -> str:
+def _read_text(path: str) -> str:
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags | _SAFE_OPEN)
 
-    with open(path, encoding="utf-8-sig", errors=errors, opener=opener) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+    too_long = DocumentError(f"is longer than {MAX_FILE_CHARACTERS:,} characters")
+    with open(path, "rb", opener=opener) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
             raise DocumentError("is not a regular file")
+        if status.st_size > 4 * (MAX_FILE_CHARACTERS + 1):
+            raise too_long
         try:
-            text = file.read(MAX_FILE_CHARACTERS + 1)
+            text, _ = decode(file.read(status.st_size))
         except UnicodeDecodeError:
             raise DocumentError("is not UTF-8 text; save it as UTF-8") from None
     if len(text) > MAX_FILE_CHARACTERS:
-        raise DocumentError(f"is longer than {MAX_FILE_CHARACTERS:,} characters")
+        raise too_long
     if "\0" in text:
         raise DocumentError("is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
     return text

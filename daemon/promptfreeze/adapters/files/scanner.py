@@ -38,7 +38,8 @@ class _Pass:
 class Scanner:
     """Both methods block, and neither raises for anything that a workspace holds."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, git_settings_file: str | None = None) -> None:
+        self._git_settings_file = git_settings_file
         self._root = root.absolute()
         # Replaced whole and never changed, so that threads need no lock.
         self._passes: dict[_Choice, _Pass] = {}
@@ -96,7 +97,8 @@ class Scanner:
             raise _NoWorkspaceError(describe_error(inside.status))
         allowed = [disk.pin(os.path.abspath(os.path.expanduser(folder))) for folder in allowed_folders]
         home = os.path.expanduser("~")
-        return Collector(disk, root.path, home, [entry.path for entry in allowed if entry.is_folder])
+        folders = [entry.path for entry in allowed if entry.is_folder]
+        return Collector(disk, root.path, home, folders, self._git_settings_file)
 
     def _folders_towards(self, paths: Sequence[str]) -> list[str]:
         folders: set[tuple[str, ...]] = set()

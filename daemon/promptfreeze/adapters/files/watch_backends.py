@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Protocol
 
 from .watch_plan import Interest
@@ -97,10 +98,13 @@ class _InotifyCallback:
 class ObserverBackend:
     """For macOS and Windows. Each watch costs a thread, so a folder of rules or skills gets just one."""
 
-    def __init__(self) -> None:
+    def __init__(self, platform: str = sys.platform) -> None:
         from watchdog.observers import Observer
 
         self._observer = Observer()
+        # FSEvents reports the whole tree in any case. For a flat watch, watchdog drops all news of
+        # subfolders, even that one was made or removed.
+        self._always_recursive = platform == "darwin"
 
     def choose(self, folders: Mapping[str, Interest]) -> dict[str, bool]:
         def is_covered(folder: str) -> bool:
@@ -114,14 +118,17 @@ class ObserverBackend:
     def watch(self, folder: str, recursive: bool, listener: Listener) -> Cancel:
         from watchdog import events
 
+        depth = len(PurePath(folder).parts)
+
         class Handler(events.FileSystemEventHandler):
             def dispatch(self, event: "FileSystemEvent") -> None:
-                if isinstance(event, events.EventsLostEvent) or event.src_path == folder:
-                    if not isinstance(event, events.DirModifiedEvent):
-                        listener.lost()
-                    return
                 for path in filter(None, (event.src_path, event.dest_path)):
-                    listener.changed(*os.path.split(os.fsdecode(path)))
+                    # macOS may spell the folder in another letter case or Unicode form than we do.
+                    below = PurePath(os.fsdecode(path)).parts[depth:]
+                    if not below or isinstance(event, events.EventsLostEvent):
+                        listener.lost()
+                    else:
+                        listener.changed(os.path.join(folder, *below[:-1]), below[-1])
 
         # Not opening and closing, or each scan would cause the next.
         kinds: list[type[FileSystemEvent]] = [
@@ -131,6 +138,7 @@ class ObserverBackend:
         ]
         if not self._observer.is_alive():
             self._observer.start()
+        recursive = recursive or self._always_recursive
         watch = self._observer.schedule(Handler(), folder, recursive=recursive, event_filter=kinds)
 
         def cancel() -> None:

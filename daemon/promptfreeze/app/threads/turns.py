@@ -15,7 +15,6 @@ from promptfreeze.app.tasks.snapshots import Snapshots
 from promptfreeze.app.uris import within
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.hashing import digest, estimate_tokens
-from promptfreeze.core.inputs import globs
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions
 from promptfreeze.core.prompt.sections import applies, rule_text
 from promptfreeze.core.prompt.snapshot import TaskRecord
@@ -110,9 +109,7 @@ class Turns:
         conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
         sources = workspace.inputs(conventions).scan.sources
         scoped = await asyncio.to_thread(
-            lambda: [
-                each for each in sources if each.loading == "scoped" and globs.matches(each.globs, *paths)
-            ]
+            lambda: [each for each in sources if each.loading == "scoped" and each.applies_to(paths)]
         )
         nested = await workspace.nested_rules(paths, conventions)
         by_text = {s.text: s for s in (*scoped, *nested.sources) if applies(s, toggles, inputs.mode)}

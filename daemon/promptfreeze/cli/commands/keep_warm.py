@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from promptfreeze.adapters.config_file import parse_config, read_config_text
+from promptfreeze.adapters.config_file import parse_config, read_config_text, save_settings
 from promptfreeze.cli.choose import choose_task, task_option, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import confirm, json_option, print_json, say, yes_option
@@ -14,8 +14,6 @@ from promptfreeze.core.config import KeepWarmConfig
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
-
-from .keep_warm_config import save_settings
 
 _PINGS = """\
 Pings spend your money. While a conversation pauses, promptfreeze sends its last request again,
@@ -67,7 +65,7 @@ def command(
     settings = before.model_copy(update=changes)
     if settings != before:
         _get_consent(before, settings, yes)
-        save_settings(path, changes)
+        save_settings(path, "keep_warm", changes)
     if as_json:
         print_json(settings)
     else:

@@ -7,7 +7,7 @@ from attrs import frozen
 from .sources import SourceKind
 
 Dialect = Literal[
-    "plain", "claude", "cline", "cursor", "trigger", "copilot", "kiro", "continue", "toml", "roomodes"
+    "plain", "claude", "cline", "cursor", "trigger", "copilot", "kiro", "continue", "toml", "yaml", "roomodes"
 ]
 SKILL_FILE = "SKILL.md"
 MODE = "{mode}"
@@ -58,6 +58,7 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("claude-home", "rule", "~/.claude/rules", _MD, "claude", imports=True, hides_comments=True),
     Convention("gemini-home", "rule", "~/.gemini/GEMINI.md", imports=True),
     Convention("cline-home", "rule", "~/Documents/Cline/Rules", _TEXT, "cline"),
+    Convention("cline-home", "rule", "~/.cline/rules", _TEXT, "cline"),
     Convention("agents", "rule", "AGENTS.override.md", nested=True),
     Convention("agents", "rule", "AGENTS.md", nested=True, hidden_by="AGENTS.override.md"),
     Convention("agents", "rule", "AGENTS.local.md"),
@@ -72,6 +73,7 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("cursor", "rule", ".cursor/rules", (".mdc",), "cursor"),
     Convention("cline", "rule", ".clinerules", dialect="cline"),
     Convention("cline", "rule", ".clinerules", _TEXT, "cline", other_folders=_NOT_CLINE_RULES),
+    Convention("cline", "rule", ".cline/rules", _TEXT, "cline"),
     Convention("windsurf", "rule", ".windsurfrules"),
     Convention("windsurf", "rule", ".windsurf/rules", _MD, "trigger"),
     Convention("devin", "rule", ".devin/rules", _MD, "trigger"),
@@ -92,6 +94,7 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("agents", "skill", ".agents/skills"),
     Convention("claude", "skill", ".claude/skills"),
     Convention("codex", "skill", ".codex/skills"),
+    Convention("gemini", "skill", ".gemini/skills"),
     Convention("cursor", "skill", ".cursor/skills"),
     Convention("cline", "skill", ".cline/skills"),
     Convention("cline", "skill", ".clinerules/skills"),
@@ -107,6 +110,7 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("agents-home", "skill", "~/.agents/skills"),
     Convention("claude-home", "skill", "~/.claude/skills"),
     Convention("codex-home", "skill", "~/.codex/skills"),
+    Convention("gemini-home", "skill", "~/.gemini/skills"),
     Convention("cursor-home", "skill", "~/.cursor/skills"),
     Convention("cline-home", "skill", "~/.cline/skills"),
     Convention("opencode-home", "skill", "~/.config/opencode/skills"),
@@ -118,9 +122,11 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("gemini", "workflow", ".gemini/commands", (".toml",), "toml"),
     Convention("cursor", "workflow", ".cursor/commands", _MD),
     Convention("cline", "workflow", ".clinerules/workflows", _MD),
+    Convention("cline", "workflow", ".cline/workflows", _MD),
     Convention("windsurf", "workflow", ".windsurf/workflows", _MD),
     Convention("copilot", "workflow", ".github/prompts", (".prompt.md",)),
     Convention("opencode", "workflow", ".opencode/commands", _MD),
+    Convention("opencode", "workflow", ".opencode/command", _MD),
     Convention("roo", "workflow", ".roo/commands", _MD),
     Convention("kilo", "workflow", ".kilo/commands", _MD),
     Convention("pi", "workflow", ".pi/prompts", _MD),
@@ -129,10 +135,13 @@ CONVENTIONS: tuple[Convention, ...] = (
     Convention("agents", "subagent", ".agents/agents", _MD),
     Convention("claude", "subagent", ".claude/agents", _MD),
     Convention("codex", "subagent", ".codex/agents", (".toml",), "toml"),
+    Convention("gemini", "subagent", ".gemini/agents", _MD),
     Convention("cursor", "subagent", ".cursor/agents", _MD),
     Convention("cline", "subagent", ".cline/agents", _MD),
+    Convention("cline", "subagent", ".cline/agents", (".yaml", ".yml"), "yaml"),
     Convention("copilot", "subagent", ".github/agents", (".agent.md", ".md")),
     Convention("opencode", "subagent", ".opencode/agents", _MD),
+    Convention("opencode", "subagent", ".opencode/agent", _MD),
     Convention("roo", "subagent", ".roomodes", dialect="roomodes"),
     Convention("kilo", "subagent", ".kilo/agents", _MD),
     Convention("claude-home", "subagent", "~/.claude/agents", _MD),

@@ -68,6 +68,8 @@ def parse(text: str, reading: Reading) -> tuple[Document, ...]:
     if reading.dialect == "roomodes":
         return tuple(_entry(mode, "slug", "whenToUse", "description") for mode in _roo_modes(text))
     fields, body = front_matter.split(text)
+    if reading.dialect == "yaml" and fields is None:
+        fields, body = front_matter.split(f"---\n{text.removeprefix('---')}\n---")
     if reading.kind != "rule":
         return _listing(fields or FrontMatter())
     if fields and fields.values and not any(map(fields.has, _RULE_KEYS)):

@@ -53,7 +53,11 @@ def _marks(found: Found) -> Iterator[Hashable]:
 
 def _covering(kept: Source, copy: Source) -> Source | None:
     """`kept`, widened to load wherever `copy` would; None if one list of globs cannot say that."""
-    if copy.loading != "scoped" or kept.loading == "always" or kept.globs == copy.globs:
+    if copy.loading != "scoped" or kept.loading == "always":
+        return kept
+    if kept.workspace != copy.workspace:
+        return None
+    if kept.globs == copy.globs:
         return kept
     union = tuple(dict.fromkeys(kept.globs + copy.globs))
     if kept.mode != copy.mode or any(glob.startswith("!") for glob in union):

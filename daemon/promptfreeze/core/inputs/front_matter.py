@@ -11,9 +11,11 @@ from itertools import islice
 
 from attrs import field, frozen
 
-_OPENING = re.compile(r"\s*+---+[ \t]*\n")
+_OPENING = re.compile(r"(?:\s*+(?><!--.*?-->))*+\s*+---+[ \t]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^[ \t]?(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""["']?([A-Za-z_$][\w.$-]*)["']?[ \t]*:(.*)""")
+# Any other text before a colon, such as `last updated` or `作者`. It needs the space that a URL lacks.
+_ODD_KEY = re.compile(r"([^\s:：#-][^:：]*+)(?::(?!\S)|：)(.*)")
 _BLOCK_HEADER = re.compile(r"[|>][-+0-9]{0,2}[ \t]*(?:#.*)?(?:\n|\Z)")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*|$)|^[ \t]*#.*", re.MULTILINE)
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -41,7 +43,7 @@ class FrontMatter:
 
     def word(self, key: str) -> str:
         """A keyword, spelled like the keys, so that `always_on` and `alwaysOn` are the same."""
-        return _plain_key(self._raw(key).partition("#")[0].strip().strip("\"'"))
+        return _plain_key(_uncommented(self._raw(key)).strip("\"'"))
 
     def flag(self, key: str) -> bool | None:
         return _FLAGS.get(self.word(key))
@@ -72,7 +74,7 @@ def split(text: str) -> tuple[FrontMatter | None, str]:
     value: list[str] | None = None
     block = textwrap.dedent(text[opening.end() : closing.start()])
     for line in block.split("\n"):
-        if key := _KEY.match(line):
+        if key := _KEY.match(line) or _ODD_KEY.match(line):
             value = lines[_plain_key(key[1])] = [key[2]]
         elif line.startswith("#") or not line.strip():
             continue
@@ -84,6 +86,11 @@ def split(text: str) -> tuple[FrontMatter | None, str]:
         return None, text  # A heading between two horizontal rules.
     values = {key: "\n".join(value).strip() for key, value in lines.items()}
     return FrontMatter(values), text[closing.end() :]
+
+
+def _uncommented(raw: str) -> str:
+    """Its first line only, so that a stray line after it changes nothing."""
+    return re.split(r"[#\n]|<!--", raw, maxsplit=1)[0].strip()
 
 
 def _plain_key(key: str) -> str:

@@ -1,13 +1,16 @@
 """Matches workspace paths against the globs that rules are scoped by."""
 
 import re
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 MAX_GLOB_LENGTH = 1024
 MAX_PATTERNS = 1024
 _ANY_FOLDERS = "**"
+_LEAVES_OUT = re.compile(r"!(?!\()")
+_CHOICE = re.compile(r"([@?])\(([^()]*)\)")
+# These take exponential time to match. One `!(a|b)` alone does not.
+_REPEATING = re.compile(r"\+\(|\*\([^()]*\||!\(.*[!*@?]\(|[*@?]\(.*!\(")
 
 
 class GlobError(ValueError):
@@ -20,8 +23,8 @@ def matches(globs: tuple[str, ...], *paths: str) -> bool:
         patterns = expand(globs)
     except GlobError:
         return False
-    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
-    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    wanted = [pattern for pattern in patterns if not _LEAVES_OUT.match(pattern)]
+    unwanted = [pattern[1:] for pattern in patterns if _LEAVES_OUT.match(pattern)]
     for pattern in unwanted:
         left_out = set(_taken(pattern, paths))
         paths = tuple(path for path in paths if path not in left_out)
@@ -32,7 +35,7 @@ def matches(globs: tuple[str, ...], *paths: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def expand(globs: tuple[str, ...]) -> tuple[str, ...]:
-    """The globs with their braces multiplied out."""
+    """The globs with their braces, `@(a|b)` and `?(a)` multiplied out."""
     patterns: list[str] = []
     pending = list(reversed(globs))
     while pending:
@@ -44,6 +47,11 @@ def expand(globs: tuple[str, ...]) -> tuple[str, ...]:
         if group := re.search(r"\{([^{}]*)\}", glob):
             before, after = glob[: group.start()], glob[group.end() :]
             pending += [before + choice.strip() + after for choice in reversed(group[1].split(","))]
+        elif group := _CHOICE.search(glob):
+            choices = group[2].split("|") + ([""] if group[1] == "?" else [])
+            pending += [glob[: group.start()] + choice + glob[group.end() :] for choice in reversed(choices)]
+        elif _REPEATING.search(glob):
+            raise GlobError("has a glob with `+(...)`, `*(...)` or a second `!(...)`; use braces instead")
         else:
             patterns.append(glob)
     return tuple(dict.fromkeys(patterns))
@@ -51,41 +59,30 @@ def expand(globs: tuple[str, ...]) -> tuple[str, ...]:
 
 def below(folder: str) -> str:
     """A glob for everything in `folder`, whatever characters its name holds."""
-    literal = re.sub(r"[*?\[]", r"[\g<0>]", folder)
+    literal = re.sub(r"[*?\[]|(?<=[!+@*?])\(", r"[\g<0>]", folder)
     return re.sub(r"^!|[{}]", "?", literal) + "/**"
 
 
-def segments_match(segments: Sequence[str], parts: Sequence[str]) -> bool:
-    """Tracks every position that the pattern can have reached, so nothing is tried twice."""
-    reached = {0}
-    for segment in segments:
-        if segment == _ANY_FOLDERS:
-            reached = set(range(min(reached), len(parts) + 1))
-        else:
-            # Equal text counts too: `app/[id]/page.tsx` is meant literally.
-            reached = {
-                at + 1
-                for at in reached
-                if at < len(parts) and (parts[at] == segment or fnmatchcase(parts[at], segment))
-            }
-        if not reached:
-            return False
-    return len(parts) in reached
-
-
 def _taken(pattern: str, paths: Sequence[str]) -> Iterator[str]:
-    if not pattern:
-        return
-    segments, literal = _compiled(pattern)
-    for path in [path for path in paths if literal in path]:
-        parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
-        if segments_match(segments, parts):
+    literal = _longest_literal(pattern)
+    for path in [path for path in paths if pattern and literal in path]:
+        # With the closing slash, `docs/**` takes `docs` itself.
+        plain = "".join(f"{part}/" for part in path.replace("\\", "/").split("/") if part not in ("", "."))
+        if _matcher(pattern)(plain):
             yield path
 
 
 @lru_cache(maxsize=4096)
-def _compiled(pattern: str) -> tuple[Sequence[str], str]:
-    """The pattern's segments, and a text that every match holds, which rules out most paths cheaply."""
+def _longest_literal(pattern: str) -> str:
+    """A text that every match holds, which spares compiling most patterns."""
+    pieces = re.split(r"(?:\[|!\().*|[*?/\\]", pattern, flags=re.DOTALL)
+    return max((piece for piece in pieces if piece != "."), key=len, default="")
+
+
+@lru_cache(maxsize=4096)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    from wcmatch import glob
+
     pattern = pattern.replace("\\", "/")
     segments = [] if "/" in pattern.rstrip("/") else [_ANY_FOLDERS]
     for segment in pattern.split("/"):
@@ -95,5 +92,7 @@ def _compiled(pattern: str) -> tuple[Sequence[str], str]:
             segments.append(segment)
     if pattern.endswith("/") or (segments and "*" not in segments[-1]):
         segments.append(_ANY_FOLDERS)
-    literals = (piece for segment in segments for piece in re.split(r"\[.*|[*?]", segment, flags=re.DOTALL))
-    return segments, max(literals, key=len, default="")
+    whole = "/".join(segments)
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | (glob.EXTGLOB if "!(" in whole else 0)
+    # Brackets may be meant literally, as in `app/[id]/page.tsx`.
+    return glob.compile([whole, whole.replace("[", r"\[")], flags=flags).match

@@ -1,8 +1,11 @@
 """What a scan of a workspace finds."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from attrs import frozen
+
+from .globs import matches
 
 SourceKind = Literal["rule", "skill", "workflow", "subagent"]
 Loading = Literal["always", "scoped", "listed"]
@@ -14,7 +17,7 @@ class Source:
 
     kind: SourceKind
     path: str
-    """Relative to the workspace, with forward slashes; `~/...` for a file in the home folder."""
+    """Relative to the workspace, with forward slashes. It may start with `../` or `~/`."""
     name: str
     loading: Loading
     """`always` goes in whole; `scoped` is appended when a path matches; `listed` is only named."""
@@ -24,6 +27,12 @@ class Source:
     globs: tuple[str, ...] = ()
     mode: str | None = None
     """Set where the source applies in one of the host's modes only."""
+    workspace: str = ""
+    """For a source above the workspace: the workspace's path from where its globs start."""
+
+    def applies_to(self, paths: Sequence[str]) -> bool:
+        """Whether a scoped source takes one of these paths in the workspace."""
+        return matches(self.globs, *(f"{self.workspace}/{path}" for path in paths))
 
 
 @frozen

@@ -1,4 +1,4 @@
-"""Every input of a snapshot. A row gives its baseline entry, its summary and what can invalidate it."""
+"""Every input of a snapshot. A row gives its baseline entry and its summary."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal
@@ -13,16 +13,6 @@ from promptfreeze_protocol.models.tasks import BuildReason
 
 from .sections import Item, Section, Sections, WorkspaceInputs, rule_text
 from .tool_profile import host_tool_items, mcp_tool_items
-
-InvalidationSource = Literal[
-    "prompt_input_file",
-    "settings",
-    "task_capability_toggle",
-    "capability_mutation",
-    "remote_config",
-    "profile_catalog",
-    "mcp_registry",
-]
 
 
 @frozen(eq=False)
@@ -50,8 +40,6 @@ class Current:
 class InputKind:
     kind: str
     summary: str
-    source: InvalidationSource
-    """Where a change usually comes from. Toggles, settings and profiles can change any row."""
     read: Callable[[Current], Section]
     place: Literal["system", "tools", "setting"] = "setting"
     heading: str = ""
@@ -60,12 +48,13 @@ class InputKind:
     """A change rebuilds the snapshot for this reason, instead of leaving it stale."""
     splits_cache: bool = False
     """A change costs a miss although the model sees the same text."""
+    from_files: bool = False
+    """Remote rules count too, since a text that is also in a file is sent once."""
 
 
 def read_sections(current: Current, same_but_for_files: Sections | None = None) -> Sections:
     def read(row: InputKind) -> Section | None:
-        # Remote rules depend on the files too, since a text that is in both is sent once.
-        if same_but_for_files is None or row.source in ("prompt_input_file", "remote_config"):
+        if same_but_for_files is None or row.from_files:
             return row.read(current)
         return same_but_for_files.get(row.kind)
 
@@ -130,50 +119,50 @@ def _unix_lines(text: str) -> str:
 
 # fmt: off
 INPUTS = (
-    InputKind("provider", "Provider changed", "settings", _route("provider"),
+    InputKind("provider", "Provider changed", _route("provider"),
               forces="capability_change", splits_cache=True),
-    InputKind("model", "Model changed", "settings", _route("model"),
+    InputKind("model", "Model changed", _route("model"),
               forces="capability_change", splits_cache=True),
-    InputKind("api", "API format changed", "settings", _route("api"),
+    InputKind("api", "API format changed", _route("api"),
               forces="capability_change", splits_cache=True),
-    InputKind("profile", "Profile changed", "profile_catalog",
+    InputKind("profile", "Profile changed",
               _settings(lambda c: {"profile": c.inputs.profile}), forces="capability_change"),
-    InputKind("tool_calling", "Tool-calling style changed", "capability_mutation",
+    InputKind("tool_calling", "Tool-calling style changed",
               _runtime("nativeTools"), forces="capability_change"),
-    InputKind("mode", "Mode changed", "capability_mutation",
+    InputKind("mode", "Mode changed",
               _settings(lambda c: {"mode": c.inputs.mode}), forces="mode_switch"),
 
-    InputKind("kernel", "Base prompt changed", "capability_mutation",
+    InputKind("kernel", "Base prompt changed",
               _text("kernel", lambda inputs: inputs.kernel), "system"),
-    InputKind("project_contract", "Project instructions changed", "capability_mutation",
+    InputKind("project_contract", "Project instructions changed",
               _text("project contract", lambda inputs: inputs.project_contract), "system",
               heading="# Project instructions"),
-    InputKind("remote_rules", "Remote rules changed", "remote_config", _remote_rules, "system",
+    InputKind("remote_rules", "Remote rules changed", _remote_rules, "system", from_files=True,
               heading="# Organisation rules"),
-    InputKind("rules", "Rules changed", "prompt_input_file", _files("rule"), "system",
+    InputKind("rules", "Rules changed", _files("rule"), "system", from_files=True,
               heading="# Rules",
               listing_heading="# Conditional rules\nA rule for certain paths is sent when you work on one. "
                               "Read another rule's file when its description fits the task."),
-    InputKind("skills", "Skills changed", "prompt_input_file", _files("skill"), "system",
+    InputKind("skills", "Skills changed", _files("skill"), "system", from_files=True,
               listing_heading="# Skills\nWhen a skill fits the task, read its file and follow it."),
-    InputKind("workflows", "Workflows changed", "prompt_input_file", _files("workflow"), "system",
+    InputKind("workflows", "Workflows changed", _files("workflow"), "system", from_files=True,
               listing_heading="# Workflows\nWhen the user names a workflow, read its file and follow it."),
-    InputKind("subagents", "Subagents changed", "prompt_input_file", _subagents, "system",
+    InputKind("subagents", "Subagents changed", _subagents, "system", from_files=True,
               listing_heading="# Subagents"),
 
-    InputKind("tools", "Tools changed", "task_capability_toggle", _items(host_tool_items), "tools"),
-    InputKind("mcp_tools", "MCP tools changed", "mcp_registry", _items(mcp_tool_items), "tools"),
+    InputKind("tools", "Tools changed", _items(host_tool_items), "tools"),
+    InputKind("mcp_tools", "MCP tools changed", _items(mcp_tool_items), "tools"),
 
-    InputKind("web", "Web tools changed", "settings", _runtime("webTools", "webRoute", "serverTools")),
-    InputKind("browser", "Browser settings changed", "settings", _runtime("browser", "viewport")),
-    InputKind("images", "Image support changed", "settings", _runtime("imageTools")),
-    InputKind("delegation", "Subagent support changed", "settings", _runtime("subagents")),
-    InputKind("focus_chain", "Focus chain changed", "settings", _runtime("focusChain")),
-    InputKind("parallel_tool_calls", "Parallel tool calling changed", "settings",
+    InputKind("web", "Web tools changed", _runtime("webTools", "webRoute", "serverTools")),
+    InputKind("browser", "Browser settings changed", _runtime("browser", "viewport")),
+    InputKind("images", "Image support changed", _runtime("imageTools")),
+    InputKind("delegation", "Subagent support changed", _runtime("subagents")),
+    InputKind("focus_chain", "Focus chain changed", _runtime("focusChain")),
+    InputKind("parallel_tool_calls", "Parallel tool calling changed",
               _runtime("parallelToolCalls"), splits_cache=True),
-    InputKind("params", "Request parameters changed", "settings",
+    InputKind("params", "Request parameters changed",
               _settings(lambda c: c.frozen_params.to_wire()), splits_cache=True),
-    InputKind("cache_namespace", "Cache namespace changed", "settings",
+    InputKind("cache_namespace", "Cache namespace changed",
               _settings(lambda c: {"cacheNamespace": c.inputs.cache_namespace}), splits_cache=True),
 )
 # fmt: on
