@@ -1,5 +1,6 @@
 """What `run` changes about each agent's command. Nothing is started or contacted here."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -16,12 +17,30 @@ def via(upstream: str) -> str:
     return f"gateway to {upstream}"
 
 
+KEY_LOGIN = '{"loggedIn": true, "authMethod": "api_key"}'
+NO_POLICY = "Managed settings (remote): none configured for this organization"
+
+
 @pytest.fixture
-def pointed(workspace):
+def claude(tmp_path, monkeypatch):
+    """Puts a stand-in first on the path, with these answers."""
+
+    def install(auth: str = KEY_LOGIN, doctor: str = NO_POLICY) -> None:
+        path.write_text(program({"auth": auth, "doctor": doctor}))
+        path.chmod(0o700)
+
+    (path := tmp_path / "bin" / "claude").parent.mkdir()
+    monkeypatch.setenv("PATH", str(path.parent), prepend=os.pathsep)
+    install()
+    return install
+
+
+@pytest.fixture
+def pointed(workspace, claude):
     async def pointed(command: str, files: dict[str, str] | None = None, **environment: str) -> Launch:
         for name, text in (files or {}).items():
             path = workspace / Path(name).expanduser()
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
             path.chmod(0o700)
 
@@ -64,7 +83,9 @@ async def test_codex_follows_its_config_profile_and_overrides(pointed):
     ours = ["-c", f'model_providers.x.base_url="{via(MINE)}"']
     assert (await pointed("codex exec hi", files)).command == ["codex", *ours, "exec", "hi"]
     assert (await pointed("codex exec -c a=b hi")).command == ["codex", "exec", "-c", "a=b", *ours, "hi"]
-    assert (await pointed("codex -p work")).option("-c") == f'openai_base_url="{via("https://work.example")}"'
+    assert (await pointed("codex -p work --no-daemon")).option(
+        "-c"
+    ) == f'openai_base_url="{via("https://work.example")}"'
     assert (await pointed("codex -p work --config=model_provider=x")).option("-c") == ours[1]
 
 
@@ -78,7 +99,7 @@ async def test_codex_follows_its_config_profile_and_overrides(pointed):
     ],
 )
 async def test_codexs_built_in_endpoint_depends_on_its_login(pointed, status, upstream):
-    launch = await pointed("./codex", {"codex": program({"login": status})})
+    launch = await pointed("./codex --no-daemon", {"codex": program({"login": status})})
     assert launch.option("-c") == (upstream and f'openai_base_url="{via(upstream)}"')
     assert bool(launch.notes) == (upstream is None)
 
@@ -156,8 +177,101 @@ async def test_an_unknown_program_keeps_its_savings_and_its_sdks_paths(pointed):
     assert upstream.url_of("/messages?a") == upstream.url_of("/v1/messages?a")
 
 
-async def test_settings_of_a_wrong_shape_leave_the_agent_alone(pointed):
-    launch = await pointed(
-        "codex", {"~/.codex/config.toml": "model_provider = 3\n[model_providers.3]\nbase_url='x'"}
-    )
-    assert launch.command == ["codex"] and launch.notes
+def opencode_with(config: object) -> dict[str, str]:
+    return {"opencode": program({"debug": orjson.dumps(config).decode(), "models": "openai/a"})}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "named"),
+    [
+        ("codex exec", {"~/.codex/config.toml": "model_provider = 3"}, "model_provider"),
+        ("claude", {"~/.claude/settings.json": '{"env": [1]}'}, "`env` in"),
+        ("claude", {"~/.claude/settings.json": "[]"}, "settings.json"),
+        ("aider", {".aider.conf.yml": "- a"}, ".aider.conf.yml"),
+        ("./opencode", opencode_with({"provider": ["a"]}), "`provider`"),
+        ("./opencode", opencode_with({"provider": {"openai": {"options": 1}}}), "`options`"),
+        ("./opencode", opencode_with({"provider": {"openai": {"models": {"a": 1}}}}), "models"),
+        ("./opencode", opencode_with({"provider": {"openai": {"api": 1}}}), "base URL"),
+    ],
+)
+async def test_a_setting_of_a_wrong_shape_is_named(pointed, command, files, named):
+    launch = await pointed(command, files)
+    assert not launch.is_pointed and named in launch.notes[0]
+
+
+async def test_a_fault_of_ours_is_not_blamed_on_the_settings(workspace):
+    with pytest.raises(TypeError):
+        await point(Launch(["my-agent"], {}, workspace, open_gateway=None))
+
+
+POLICY = {"~/.claude/remote-settings.json": '{"permissions": {"deny": ["Bash"]}}'}
+LIMITS = {"~/.claude/policy-limits.json": '{"restrictions": {"allow_web_fetch": {"allowed": false}}}'}
+OWN_URL = {"~/.claude/settings.json": f'{{"env": {{"ANTHROPIC_BASE_URL": "{MINE}"}}}}'}
+SUPERVISOR = {"~/.claude/daemon/roster.json": f'{{"supervisorPid": {os.getpid()}}}'}
+NO_AUTO_START = {"~/.codex/config.toml": f'openai_base_url = "{MINE}"\nfeatures.daemon_auto_start = false'}
+CODEX_SERVER = {"~/.codex/app-server-control/app-server-control.sock": ""}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "environment", "cause"),
+    [
+        ("claude -p hi", POLICY, {}, "sets a policy"),
+        ("claude", POLICY, {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}, "sets a policy"),
+        ("claude", LIMITS, {}, "sets a policy"),
+        ("claude", {"~/.claude/policy-limits.json": '{"compliance_taints": ["hipaa"]}'}, {}, "a policy"),
+        ("claude --bg hi", {}, {}, "outlives"),
+        ("claude agents", {}, {}, "outlives"),
+        ("claude --remote-control=mine", {}, {}, "direct connection"),
+        ("claude", {}, {"CLAUDE_CODE_USE_VERTEX": "1"}, "cloud provider"),
+        ("claude", OWN_URL, {}, "/background"),
+        ("claude", SUPERVISOR, {"ANTHROPIC_BASE_URL": MINE}, "/background"),
+        ("codex", {}, {}, "--no-daemon"),
+        ("codex resume", NO_AUTO_START | CODEX_SERVER, {}, "shared background server"),
+        ("codex -c a=b remote-control start", {}, {}, "outlives"),
+    ],
+)
+async def test_no_policy_or_feature_is_taken_from_an_agent(pointed, command, files, environment, cause):
+    launch = await pointed(command, files, **environment)
+    assert (launch.command, launch.environment) == (command.split(), environment)
+    assert cause in launch.notes[0] and "`promptfreeze import`" in launch.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "environment"),
+    [
+        ("claude", POLICY, {"ANTHROPIC_BASE_URL": MINE}),
+        ("claude", {"~/.claude/remote-settings.json": "{}"} | SUPERVISOR, {}),
+        ("claude", OWN_URL, {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}),
+        ("claude -p -- --bg", {}, {"CLAUDE_CODE_USE_VERTEX": "0"}),
+        ("codex", NO_AUTO_START, {}),
+    ],
+)
+async def test_an_agent_with_nothing_to_lose_is_observed(pointed, command, files, environment):
+    launch = await pointed(command, files, **environment)
+    assert launch.is_pointed and not launch.notes
+
+
+def login(plan: str) -> str:
+    return f'{{"loggedIn": true, "authMethod": "claude.ai", "subscriptionType": "{plan}"}}'
+
+
+@pytest.mark.parametrize(
+    ("command", "auth", "doctor", "cause"),
+    [
+        ("claude", KEY_LOGIN, "Managed settings (remote): loaded", "sets a policy"),
+        ("claude -p hi", login("team"), "Managed settings (remote): loaded", "sets a policy"),
+        ("claude", KEY_LOGIN, "", "could not tell"),
+        ("claude", '{"loggedIn": false}', "", "not logged in"),
+        ("claude", login("max"), "", "Remote Control"),
+        ("claude -p hi", login("max"), "", None),
+    ],
+)
+async def test_claude_code_is_asked_about_its_account(pointed, claude, command, auth, doctor, cause):
+    claude(auth, doctor)
+    launch = await pointed(command)
+    assert launch.is_pointed if cause is None else cause in launch.notes[0] and not launch.environment
+
+
+async def test_a_program_that_may_start_claude_code_keeps_its_policy(pointed):
+    launch = await pointed("my-script", POLICY)
+    assert set(launch.environment) == {"OPENAI_BASE_URL", "OPENAI_API_BASE"} and "policy" in launch.notes[0]

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shlex
 import shutil
 import signal
@@ -9,8 +10,10 @@ import subprocess
 import sys
 
 import orjson
+import psutil
 import pytest
 
+from promptfreeze_protocol.launcher import wait_for_exit
 from tests.simulator import Simulator
 from tests.support import COMMAND, run_cli
 from tests.support.gateway import Agent
@@ -54,6 +57,19 @@ def test_it_chains_to_the_users_endpoint_and_sums_up(sim, workspace):
     assert result.returncode == 7 and sim.requests[0].raw == body.encode()
     assert sim.url not in result.stdout and result.stdout.endswith("['--help', '--', 'a b']\n")
     assert "1 request, $0.02, 0% read from the cache" in result.stderr and "Next:" in result.stderr
+
+
+def test_a_program_that_outlives_the_agent_keeps_the_gateway_until_it_ends(sim, workspace):
+    leave = f"import subprocess as s, sys; s.Popen([sys.executable, '-c', {ASK!r}], stderr=s.STDOUT)"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, *python(leave)], cwd=workspace, **pipes) as run:
+        assert run.wait() == 0
+        successor = psutil.Process(int(re.search(rb"stays, as process (\d+)", run.stderr.read())[1]))
+        run.stdin.write(orjson.dumps(Agent("").body("Hi")))
+        run.stdin.close()
+        assert b"/v1/messages []" in run.stdout.read()
+    assert wait_for_exit(successor) or wait_for_exit(successor)
+    assert "for 1 request" in run_cli("status", cwd=workspace).stdout
 
 
 def test_no_traffic_is_explained(sim, workspace):

@@ -34,6 +34,24 @@ class Gateway:
             self._forwarders[upstream.base_url] = forwarder
         return self._forwarders[upstream.base_url].address
 
+    @property
+    def ports(self) -> dict[str, int]:
+        """By the upstream's base URL."""
+        return {base_url: forwarder.port for base_url, forwarder in self._forwarders.items()}
+
+    @property
+    def is_busy(self) -> bool:
+        return any(forwarder.under_way for forwarder in self._forwarders.values())
+
+    async def stop_listening(self) -> None:
+        for forwarder in self._forwarders.values():
+            await forwarder.stop_listening()
+
+    async def drain(self) -> None:
+        """Waits for the answers that are under way now."""
+        for ended in [each for forwarder in self._forwarders.values() for each in forwarder.under_way]:
+            await ended.wait()
+
     async def close(self) -> None:
         for forwarder in self._forwarders.values():
             await forwarder.close()

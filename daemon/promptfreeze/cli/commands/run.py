@@ -62,6 +62,25 @@ async def _run(gateway: "Gateway", launch: Launch, program: str, agent: str | No
         if not launch.is_pointed and not launch.notes:
             launch.notes.append(launch.hint)
         print_notes([f"Not observed: {note}" for note in launch.notes])
-        return await run_child(program, launch.runner + launch.command, launch.environment)
+        status = await run_child(program, launch.runner + launch.command, launch.environment)
+        with suppress(asyncio.CancelledError):  # Ctrl-C
+            await _serve_what_is_left(gateway, launch)
+        return status
     finally:
         await gateway.close()
+
+
+async def _serve_what_is_left(gateway: "Gateway", launch: Launch) -> None:
+    from promptfreeze.gateway.successor import hand_over
+
+    left = "A program that the agent started is still running"
+    try:
+        pid = await hand_over(gateway, launch.workspace)
+    except OSError:
+        print_notes([f"{left}, but the gateway could not stay for it. Start that program again."])
+        return
+    if pid:
+        print_notes([f"{left}. The gateway stays, as process {pid}, until that has ended."])
+        if gateway.is_busy:
+            print_notes(["Waiting for an answer that it is receiving. Ctrl-C cuts that off."])
+            await gateway.drain()

@@ -28,8 +28,6 @@ async def point(launch: Launch, agent: str | None = None) -> None:
         await AGENTS[agent or named](launch)
     except Unobservable as cause:
         launch.notes.append(str(cause))
-    except (AttributeError, TypeError):
-        launch.notes.append("The agent's settings have a form that promptfreeze does not know.")
     launch.notes = list(dict.fromkeys(launch.notes))
     launch.exempt_from_proxy()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from promptfreeze.gateway.proxy.upstream import ANTHROPIC, OPENAI
 
-from .command import Launch, Unobservable, is_off, text_of, up_to_repository
+from .command import Launch, Unobservable, is_off, table, text_of, up_to_repository
 from .standard import point_variables
 
 _OPTION = "openai-api-base"
@@ -20,9 +20,9 @@ async def point(launch: Launch) -> None:
     config: dict[str, object] = {}
     for path in configs:
         try:
-            config |= yaml.safe_load(text_of(path)) or {}
-        except (yaml.YAMLError, TypeError, ValueError):
-            raise Unobservable(f"{path} is not a YAML mapping.") from None
+            config |= table(yaml.safe_load(text_of(path)), str(path))
+        except (yaml.YAMLError, ValueError):
+            raise Unobservable(f"{path} is not valid YAML.") from None
 
     def setting(name: str) -> str | None:
         variable = f"AIDER_{name.upper().replace('-', '_')}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from promptfreeze.gateway.proxy.upstream import OPENAI
 
-from .command import Launch, Unobservable, text_of
+from .command import Launch, Unobservable, WouldLose, text_of
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _SYSTEM_FOLDER = Path("/etc/codex")
@@ -18,7 +18,10 @@ async def point(launch: Launch) -> None:
     if "--oss" in launch.command:
         raise Unobservable("With --oss, Codex picks its endpoint itself. Configure it as a model provider.")
     config = _config(launch)
+    _check_shared_server(launch, config)
     provider = config.get("model_provider", "openai")
+    if not isinstance(provider, str):
+        raise Unobservable("Codex's model_provider is not text.")
     if provider == "openai":
         key = "openai_base_url"
         upstream = config.get(key) or await _built_in_endpoint(launch, config)
@@ -34,6 +37,19 @@ async def point(launch: Launch) -> None:
     # The last override wins, and those after a subcommand replace those before it.
     after = max((index for index, _ in launch.options("-c", "--config")), default=0) + 1
     launch.command[after:after] = override
+
+
+def _check_shared_server(launch: Launch, config: dict[str, Any]) -> None:
+    """With any override, a session runs apart from the server on which the others live on and are shared."""
+    if word := launch.first_of("remote-control", "daemon", "agents", "queue", "--remote"):
+        raise WouldLose(f"With {word}, Codex works in a server that outlives the gateway.")
+    runs_alone = launch.first_of("exec", "e", "review", "app-server", "mcp-server", "--no-daemon")
+    socket = launch.folder("CODEX_HOME", ".codex") / "app-server-control" / "app-server-control.sock"
+    has_server = config.get("features.daemon_auto_start", True) or socket.exists()
+    if has_server and not (runs_alone or launch.options("-c", "--config")):
+        raise WouldLose(
+            "Behind a gateway, Codex loses its shared background server. To give that up, add --no-daemon."
+        )
 
 
 def _name(config: dict[str, Any], provider: str) -> str:

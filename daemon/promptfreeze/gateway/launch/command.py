@@ -6,7 +6,9 @@ import shutil
 import subprocess
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
+import orjson
 from attrs import define, field
 
 from promptfreeze_protocol.errors import Refusal
@@ -18,6 +20,13 @@ _TLS_CHECK_VARIABLES = ("NODE_TLS_REJECT_UNAUTHORIZED", "SSL_VERIFY")
 
 class Unobservable(Exception):
     """The message says why the agent runs without a gateway. It never repeats a URL."""
+
+
+class WouldLose(Unobservable):
+    """The message names the policy or feature that a gateway would take from the agent."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} `promptfreeze import` gets the figures from its transcripts instead."
 
 
 @define
@@ -71,6 +80,11 @@ class Launch:
     def option(self, *names: str) -> str | None:
         return next((value for _, value in reversed(self.options(*names))), None)
 
+    def first_of(self, *names: str) -> str | None:
+        """The first of these flags or subcommands that the command has."""
+        words = (word.partition("=")[0] for word in self.command[1 : self.end_of_options])
+        return next((word for word in words if word in names), None)
+
     def work_in(self, folder: str | None) -> None:
         if folder and os.path.isdir(self.workspace / folder):
             self.workspace = (self.workspace / folder).resolve()
@@ -78,7 +92,9 @@ class Launch:
     def folder(self, variable: str, in_home: str) -> Path:
         return Path(self.environment.get(variable) or Path.home() / in_home)
 
-    async def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    async def ask(
+        self, *arguments: str, seconds: float = _ASKING_SECONDS
+    ) -> subprocess.CompletedProcess[str]:
         """Run another subcommand of the agent, which knows its own settings best."""
         words = [*self.runner, self.command[0], *arguments]
         try:
@@ -91,7 +107,7 @@ class Launch:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                timeout=_ASKING_SECONDS,
+                timeout=seconds,
             )
         except (OSError, subprocess.TimeoutExpired):
             raise Unobservable(f"The agent did not answer `{' '.join(arguments)}`.") from None
@@ -116,6 +132,20 @@ def text_of(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
     except OSError as error:
         raise Unobservable(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def table(value: object, what: str) -> dict[str, Any]:
+    """A part of an agent's settings that must map names to values. Empty if it is absent."""
+    if not isinstance(value, dict | None):
+        raise Unobservable(f"{what} is not a mapping of names to values.")
+    return value or {}
+
+
+def json_table(text: str, what: str) -> dict[str, Any]:
+    try:
+        return table(orjson.loads(text.strip() or "{}"), what)
+    except orjson.JSONDecodeError:
+        raise Unobservable(f"{what} is not valid JSON.") from None
 
 
 def up_to_repository(folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ import orjson
 
 from promptfreeze.gateway.proxy.upstream import ANTHROPIC, OPENAI
 
-from .command import Launch, Unobservable
+from .command import Launch, Unobservable, json_table, table
 
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 # Each one's base URL, and the variable from which its SDK would take another.
@@ -29,18 +29,21 @@ async def point(launch: Launch) -> None:
         "config are observed, and no ChatGPT login."
     )
     launch.work_in(launch.option("--dir") or _project(launch))
-    content = _object(launch.environment.get(_CONTENT) or "{}", _CONTENT)
-    config = _object((await launch.ask("debug", "config")).stdout, "The output of `opencode debug config`")
-    providers = config.get("provider") or {}
+    content = json_table(launch.environment.get(_CONTENT, ""), _CONTENT)
+    config = json_table((await launch.ask("debug", "config")).stdout, "The output of `opencode debug config`")
+    providers = table(config.get("provider"), "OpenCode's `provider`")
     # A provider that the config names is offered to the user, so only those in use may be named.
     model = launch.option("-m", "--model") or config.get("model")
-    models = [model] if model else (await launch.ask("models")).stdout.split()
+    models = [str(model)] if model else (await launch.ask("models")).stdout.split()
     for name in sorted({*providers, *(each.partition("/")[0] for each in models)}):
         try:
-            if upstream := _base_url(launch, name, providers.get(name) or {}):
+            if upstream := _base_url(launch, name, table(providers.get(name), "Its config")):
                 address = await launch.gateway_to(upstream)
-                entry = content.setdefault("provider", {}).setdefault(name, {})
-                entry.setdefault("options", {})["baseURL"] = address
+                options = content
+                for key in ("provider", name, "options"):
+                    options[key] = table(options.get(key), f"`{key}` in {_CONTENT}")
+                    options = options[key]
+                options["baseURL"] = address
                 launch.environment[_CONTENT] = orjson.dumps(content).decode()
         except Unobservable as cause:
             launch.notes.append(f"Provider {name}: {cause}")
@@ -57,17 +60,13 @@ def _base_url(launch: Launch, name: str, provider: dict[str, Any]) -> str | None
     default, variable = _BUILT_IN.get(name, (None, ""))
     if not (provider["npm"] in _PLAIN_SDKS if "npm" in provider else default):
         return None
-    configured = (provider.get("options") or {}).get("baseURL")
-    if not configured and any("provider" in model for model in (provider.get("models") or {}).values()):
+    configured = table(provider.get("options"), "Its `options`").get("baseURL")
+    models = table(provider.get("models"), "Its `models`").values()
+    if not configured and any("provider" in table(model, "One of its models") for model in models):
         raise Unobservable("Its models have endpoints of their own.")
     url = configured or provider.get("api") or launch.environment.get(variable) or default
+    if not isinstance(url, str | None):
+        raise Unobservable("Its base URL is not text.")
     if url and ("${" in url or "***" in url):
         raise Unobservable("Its base URL holds a variable or a secret.")
     return url
-
-
-def _object(text: str, what: str) -> dict[str, Any]:
-    try:
-        return dict(orjson.loads(text))
-    except (ValueError, TypeError):
-        raise Unobservable(f"{what} is not a JSON object.") from None

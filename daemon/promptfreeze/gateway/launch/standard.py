@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 
 from promptfreeze.gateway.proxy.upstream import ANTHROPIC, OPENAI
 
+from .claude_policy import check_stored_policy
 from .command import Launch, Unobservable, text_of
 
 VARIABLES = {
@@ -23,16 +24,22 @@ async def point(launch: Launch) -> None:
     files = [folder / ".env" for folder in (launch.workspace, *launch.workspace.parents)]
     settings = {str(path): text_of(path) for path in files}
     before = dict(launch.environment)
-    for maker in VARIABLES:
-        await point_variables(launch, maker, settings)
+    await point_variables(launch, OPENAI, settings)
     # The program may start Claude Code, or be built on it.
+    if is_direct(before.get("ANTHROPIC_BASE_URL") or ANTHROPIC):
+        check_stored_policy(launch)
+    await point_variables(launch, ANTHROPIC, settings)
     if launch.environment.get("ANTHROPIC_BASE_URL") != before.get("ANTHROPIC_BASE_URL"):
         keep_savings(launch, before.get("ANTHROPIC_BASE_URL") or ANTHROPIC, before)
 
 
+def is_direct(upstream: str) -> bool:
+    return re.fullmatch(rf"{re.escape(ANTHROPIC)}(:443)?(/.*)?", upstream.strip().lower()) is not None
+
+
 def keep_savings(launch: Launch, upstream: str, chosen: Container[str]) -> None:
     """`chosen` names the variables that the user has set."""
-    if upstream.rstrip("/") == ANTHROPIC:
+    if is_direct(upstream):
         launch.environment |= {name: value for name, value in _KEPT_ON.items() if name not in chosen}
 
 

@@ -1,5 +1,6 @@
 """Passes an agent's requests to one upstream, and the answers back. It reads neither."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
@@ -33,6 +34,8 @@ class Forwarder:
         self.upstream = upstream
         self.port = 0
         self._tap = tap
+        self.under_way: set[asyncio.Event] = set()
+        """One for each exchange, set at its end."""
         # aiohttp quotes a malformed request, keys and all, in its log.
         logging.getLogger("aiohttp.server").disabled = True
         app = web.Application()
@@ -63,6 +66,11 @@ class Forwarder:
             raise Refusal("port_unavailable", message) from None
         self.port = self._runner.addresses[0][1]
 
+    async def stop_listening(self) -> None:
+        """Frees the port. The exchanges under way go on."""
+        for site in self._runner.sites:
+            await site.stop()
+
     async def close(self) -> None:
         await self._runner.cleanup()
         await self.upstream.close()
@@ -72,6 +80,7 @@ class Forwarder:
             return refusal
         url, headers = self.upstream.url_of(request.raw_path), end_to_end(request.raw_headers)
         copy = self._tap.copy(request.method, self.upstream.base_url, url, headers)
+        self.under_way.add(ended := asyncio.Event())
         try:
             body = _copied_body(request, copy) if request.body_exists else None
             try:
@@ -86,6 +95,8 @@ class Forwarder:
                 answer.close()
         finally:
             copy.end()
+            self.under_way.remove(ended)
+            ended.set()
 
 
 async def _copied_body(request: web.Request, copy: Copy) -> AsyncIterator[bytes]:
