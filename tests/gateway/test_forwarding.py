@@ -14,11 +14,12 @@ import psutil
 import pytest
 import trustme
 
+from promptfreeze.core.wording import dollars, plural
 from promptfreeze.gateway.proxy.pipe import LONGEST_BODY
 from promptfreeze_protocol.home import Home
 from tests.simulator import Drop, Gate, Reply
 from tests.support import COMMAND, run_cli
-from tests.support.gateway import Agent, all_headers
+from tests.support.gateway import Agent, all_headers, recorded
 
 HOST = "Host: 127.0.0.1"
 
@@ -150,9 +151,11 @@ async def test_the_proxy_variables_are_honoured(start, wire, sim):
     assert len(wire.heads) == len(sim.other_requests) == 1
 
 
-async def test_a_frozen_or_dead_analyst_holds_nothing_up(gateway, sim):
-    agent = Agent(gateway.url, system="word " * 200_000)
+async def test_a_frozen_or_dead_analyst_holds_nothing_up_and_its_loss_is_counted(gateway, client):
+    agent = Agent(gateway.url, system="word " * 100_000)
     await agent.say("Hi")
+    await recorded(client, 1)
+    await client.list_tasks()
     forwarder = psutil.Process(gateway.process.pid)
     [analyst] = forwarder.children()
     analyst.send_signal(signal.SIGSTOP)
@@ -162,7 +165,25 @@ async def test_a_frozen_or_dead_analyst_holds_nothing_up(gateway, sim):
     finally:
         analyst.kill()
     assert b"message_stop" in await agent.say("Again")
-    assert "Passed on, but not recorded" in await gateway.stop()
+    said, report = await gateway.stop(), await client.get_report()
+    missed = 5 - report.attempts
+    assert 1 <= missed <= 3 and f"not recorded: {plural(missed, 'request')}. The analysis was interr" in said
+    assert f"{report.attempts} requests, {dollars(report.cost)}," in said
+    assert f"passed on {plural(missed, 'request')} that" in report.notes[0]
+
+
+async def test_a_suspended_daemon_is_given_up_on_aloud(gateway, client, workspace, tmp_path):
+    daemon = psutil.Process(client.server.pid)
+    daemon.suspend()
+    try:
+        await Agent(gateway.url).say("Hi")
+        said = await gateway.stop()
+    finally:
+        daemon.resume()
+    assert "Waiting for the daemon" in said and "not recorded: 1 request. The daemon did not answer" in said
+    report = await asyncio.to_thread(run_cli, "report", "--days", "1", "-w", str(workspace))
+    assert "passed on 1 request that it could not record" in report.stdout
+    assert not (await client.get_report(workspace=tmp_path.as_uri())).notes
 
 
 async def test_it_forwards_without_a_daemon_and_says_so(start, sim, tmp_path):

@@ -237,6 +237,19 @@ async def test_compressed_bodies_pass_as_they_are_and_are_read(start, wire, clie
     assert [each.usage.prompt_tokens for each in attempts] == [42] * 3
 
 
+async def test_the_compaction_endpoint_is_counted_and_never_pinged(start, wire, client):
+    usage = {"input_tokens": 9000, "input_tokens_details": {"cached_tokens": 8000}, "output_tokens": 300}
+    kept = {"type": "message", "role": "user", "content": [{"type": "input_image", "file_id": "f"}]}
+    output = [kept, {"type": "compaction", "encrypted_content": "x"}]
+    answer = {"id": "resp_1", "object": "response.compaction", "output": output, "usage": usage}
+    wire.answer = b"HTTP/1.0 200 OK\r\n\r\n" + orjson.dumps(answer)
+    gateway = await start(f"{wire.url}/v1")
+    await post(f"{gateway.url}/responses/compact", {}, json={"model": "gpt-5.5", "input": [kept]})
+    [(task, [attempt])] = await recorded(client, 1)
+    assert (attempt.purpose, attempt.outcome, attempt.usage.read_tokens) == ("compaction", "completed", 8000)
+    assert attempt.cost and task.route.base_url == f"{wire.url}/v1" and not task.keep_warm
+
+
 async def test_a_refused_request_is_only_counted(gateway, sim):
     sim.enqueue(rate_limit())
     with pytest.raises(AssertionError, match="Rate limit"):

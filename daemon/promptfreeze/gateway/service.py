@@ -56,17 +56,25 @@ class Gateway:
         for forwarder in self._forwarders.values():
             await forwarder.close()
 
+    def finish(self, tell: Callable[[list[str]], None] = lambda _: None) -> None:
+        """Blocks until the last reports are with the daemon, or it has stopped taking them."""
+        if self._tap:
+            self._tap.finish(
+                lambda: tell(["Waiting for the daemon to record the last requests. Ctrl-C skips."])
+            )
+
     def summary(self, hint: str) -> list[str]:
-        """Blocks until the last reports are with the daemon. `hint` says why there may have been none."""
+        """Once it has finished. `hint` says why there may have been no request."""
         if not (self._forwarders and (tap := self._tap)):
             return []
         lines = []
         for status, count in tap.failures.most_common():
             what = f"answered {status} to" if status else "did not answer"
             lines.append(f"The upstream {what} {plural(count, 'request')}.")
-        if told := tap.finish():
-            lines += told.splitlines()
-        elif tap.answered:
-            lines.append(f"Passed on {plural(tap.answered, 'request')}, but their analysis did not finish.")
+        if tap.missed:
+            lines.append(
+                f"Passed on, but not recorded: {plural(tap.missed, 'request')}. {tap.cause_of_missed}"
+            )
+        lines += tap.summary_lines
         others = f", only {plural(tap.others, 'other request')}" if tap.others else ""
         return lines or [f"No model request was seen{others}. {hint}"]

@@ -2,15 +2,15 @@
 
 import asyncio
 import os
-import subprocess
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import orjson
 import psutil
 
+from .processes import start_process
 from .proxy.forwarder import HOST
 from .service import Gateway
 
@@ -38,8 +38,10 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
     await asyncio.sleep(_SECONDS_TO_FOLLOW_THE_AGENT)  # as its MCP servers do
     if not heirs(ports.values(), since):
         return None
-    successor = _start({"workspace": os.fspath(workspace), "ports": ports, "since": since})
+    successor = start_process(__name__)
     assert successor.stdin and successor.stdout
+    # Not as arguments, which other users can read: a base URL's path may hold a token.
+    successor.stdin.write(orjson.dumps({"workspace": os.fspath(workspace), "ports": ports, "since": since}))
     # It loads first, so that the ports are closed for only an instant.
     with successor.stdout:
         await asyncio.to_thread(successor.stdout.readline)
@@ -48,21 +50,6 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
         if not await asyncio.to_thread(successor.stdout.readline):
             raise ChildProcessError
     return successor.pid
-
-
-def _start(orders: Mapping[str, object]) -> "subprocess.Popen[bytes]":
-    successor = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
-    assert successor.stdin
-    # Not as arguments, which other users can read: a base URL's path may hold a token.
-    successor.stdin.write(orjson.dumps(orders))
-    return successor
 
 
 async def _serve(workspace: str, ports: dict[str, int], since: float) -> None:
@@ -78,7 +65,7 @@ async def _serve(workspace: str, ports: dict[str, int], since: float) -> None:
         await gateway.drain()
     finally:
         await gateway.close()
-        gateway.summary("")
+        gateway.finish()
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -28,7 +28,18 @@ def api_named(name: str | None) -> "Api":
     return apis[name]
 
 
+def is_compaction(url: str) -> bool:
+    """Responses compacts at an endpoint of its own, which takes the same body and is billed alike."""
+    return url.partition("?")[0].endswith("/responses/compact")
+
+
+def plain_path(url: str) -> str:
+    """Without its query, and as an ordinary request to the same API has it."""
+    path = url.partition("?")[0]
+    return path.removesuffix("/compact") if is_compaction(path) else path
+
+
 def api_of(url: str) -> "ApiFormat | None":
     """The API that a POST to this URL calls a model by."""
-    path = url.partition("?")[0]
+    path = plain_path(url)
     return next((api for api, ending in PATH_ENDINGS.items() if path.endswith(ending)), None)

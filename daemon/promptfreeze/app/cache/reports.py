@@ -7,6 +7,7 @@ from itertools import islice
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.reports import Recorded, describe_tasks, read_recorded
+from promptfreeze.adapters.unrecorded import count_unrecorded
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.core.cache import advice, keep_warm
 from promptfreeze.core.cache.explain import CAUSES
@@ -17,6 +18,7 @@ from promptfreeze_protocol.models.reports import Report, ReportParams, Sums
 from .ledger import Ledger
 
 _MOST_TASKS = 100
+_DAY_SECONDS = 86_400
 _DAY_ZERO = date(1970, 1, 1)
 _CAUSES = {"ping": "keep-warm renewed the cache"} | {str(reason): cause for reason, cause in CAUSES.items()}
 _SUBSCRIPTION_NOTE = "An agent ran on a subscription: its dollars are those that the API would have charged."
@@ -39,7 +41,9 @@ async def build_report(
     return report.model_copy(
         update={
             "by_task": [task.model_copy(update={"detail": details.get(task.key)}) for task in report.by_task],
-            "notes": report.notes + [_SUBSCRIPTION_NOTE] * has_subscription,
+            "notes": _unrecorded_notes(db, params, now)
+            + report.notes
+            + [_SUBSCRIPTION_NOTE] * has_subscription,
         }
     )
 
@@ -80,6 +84,16 @@ def _replayable(recorded: Recorded, ledger: Ledger, now: float) -> list[advice.R
                 advice.Replayable(keep_warm.summarise(turns, facts, now), tariff, facts, can_choose_ttl)
             )
     return found
+
+
+def _unrecorded_notes(db: Database, params: ReportParams, now: float) -> list[str]:
+    today_began = now - (now + params.utc_offset_minutes * 60) % _DAY_SECONDS
+    since = today_began - (params.days - 1) * _DAY_SECONDS if params.days else 0
+    if not (count := count_unrecorded(db.path.parent, params.workspace, since)):
+        return []
+    return [
+        f"The gateway passed on {plural(count, 'request')} that it could not record. The sums are too low."
+    ]
 
 
 def _notes(total: Sums) -> list[str]:

@@ -47,6 +47,8 @@ def command(upstream: str, port: int | None, workspace: Path | None) -> None:
     gateway = Gateway(lambda: folder, quiet=False)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(gateway, upstream, port))
+    with suppress(KeyboardInterrupt):
+        gateway.finish(print_notes)
     print_notes(gateway.summary("Check that the agent's base URL is the address above."))
 
 

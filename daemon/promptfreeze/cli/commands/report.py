@@ -63,6 +63,9 @@ async def command(
         say(safe_line(f"Wrote {page}."))
     elif report.attempts:
         _print_tables(report)
+    else:
+        for note in report.notes:
+            say(note)
 
 
 def _print_tables(report: Report) -> None:

@@ -51,8 +51,9 @@ def command(agent: str | None, words: tuple[str, ...]) -> None:
         print_notes([f"{words[0]} cannot be run: {error.strerror}."])
         sys.exit(_NOT_RUNNABLE)
     with suppress(KeyboardInterrupt):
-        unobserved = ["Nothing was observed.", *launch.notes]
-        print_notes(gateway.summary(" ".join([*launch.notes, launch.hint])) or [" ".join(unobserved)])
+        gateway.finish(print_notes)
+    unobserved = ["Nothing was observed.", *launch.notes]
+    print_notes(gateway.summary(" ".join([*launch.notes, launch.hint])) or [" ".join(unobserved)])
     exit_like(status)
 
 

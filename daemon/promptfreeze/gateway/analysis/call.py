@@ -8,7 +8,7 @@ from promptfreeze.gateway.proxy.pipe import RequestHead
 from promptfreeze.observe.fingerprint import read_prompt
 from promptfreeze.observe.identity import is_detached, read_purpose, read_speaker
 from promptfreeze.observe.sent_files import SentFileFinder
-from promptfreeze.providers.apis import api_named
+from promptfreeze.providers.apis import api_named, is_compaction, plain_path
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze_protocol.models.observed import (
     ObservedAnswer,
@@ -37,7 +37,7 @@ class Call:
             attempt_id=uuid.uuid4().hex,
             workspace=workspace,
             api=api,
-            base_url=api_named(api).base_url_of(self.head["url"]),
+            base_url=api_named(api).base_url_of(plain_path(self.head["url"])),
             model=self.model,
             speaker=self.speaker,
             purpose=self.purpose,
@@ -62,13 +62,14 @@ def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder) -> Call:
         raise Unreadable("a request was not JSON with a model")
     prompt = read_prompt(request)
     speaker = read_speaker(headers)
+    compacts = is_compaction(head["url"])
     # A subscription's quota is not money, so no cap would hold its pings.
-    can_ping = not speaker.subscription and api.ping(body) is not None
+    can_ping = not (speaker.subscription or compacts) and api.ping(body) is not None
     return Call(
         head=head,
         model=request.model,
         speaker=speaker,
-        purpose=read_purpose(headers, speaker, prompt),
+        purpose="compaction" if compacts else read_purpose(headers, speaker, prompt),
         is_detached=is_detached(headers),
         prompt=prompt.outline.model_copy(update={"files": sightings.find(prompt)}),
         pingable_body=plain if can_ping else None,

@@ -14,8 +14,8 @@ from promptfreeze_protocol.models.observed import Speaker
 from .bodies import Unreadable, read_answer
 from .call import Call, read_call
 from .pinger import Pinger
+from .progress import Progress
 from .reporter import Reporter
-from .summary import Summary
 
 
 class Analyst:
@@ -27,24 +27,21 @@ class Analyst:
         """Why a request could not be read, which only matters if the upstream takes it."""
         self._latest_speakers: dict[str | None, Speaker] = {}
         """Of each agent's latest turn. A detached request is taken to be for that conversation."""
-        self._summary = Summary()
-        self._reporter = Reporter(Pinger(self._under_way.values()), self._summary)
+        self._progress = Progress()
+        self._reporter = Reporter(Pinger(self._under_way.values()), self._progress)
 
     async def run(self) -> None:
         self._sightings.look_at_disk()
-        calls = 0
         while frame := await asyncio.to_thread(pipe.read, sys.stdin.buffer):
             head, body = frame
-            if head["kind"] == "end":
-                calls = head["calls"]
+            if head["kind"] == "progress":
+                self._progress.resume(head, body)
             elif head["kind"] == "request":
                 self._take(head, body)
             else:
                 self._settle(head, body)
             del frame, head, body  # or they would be kept until the next call
         await self._reporter.finish()
-        if calls:
-            sys.stdout.buffer.write("\n".join(self._summary.lines(calls)).encode(errors="replace"))
 
     def _take(self, head: RequestHead, body: bytes) -> None:
         try:
@@ -67,7 +64,7 @@ class Analyst:
         except Exception as error:
             problem = _problem(error)
         if problem:
-            self._summary.note_problem(problem)
+            self._progress.note_problem(problem)
 
 
 def _problem(error: Exception) -> str:

@@ -14,7 +14,7 @@ from promptfreeze_protocol.models.observed import ObserveRequestParams, PingRequ
 
 from .call import Call
 from .pinger import Pinger
-from .summary import Summary
+from .progress import Progress
 
 _MOST_REPORTS = 1_000
 _MOST_MESSAGES = 200_000
@@ -24,9 +24,9 @@ _TRIES_AT_THE_END = 2
 
 
 class Reporter:
-    def __init__(self, pinger: Pinger, summary: Summary) -> None:
+    def __init__(self, pinger: Pinger, progress: Progress) -> None:
         self._pinger = pinger
-        self._summary = summary
+        self._progress = progress
         self._waiting: deque[tuple[ObserveRequestParams, Call]] = deque()
         self._news = asyncio.Event()
         self._ending = asyncio.Event()
@@ -78,14 +78,16 @@ class Reporter:
         except OSError:
             return False
         except Refusal as refusal:
-            if self._summary.note_problem(refusal.message):
+            if self._progress.note_problem(refusal.message):
                 with suppress(OSError):
                     print(f"promptfreeze: requests pass, but are not recorded. {refusal}", file=sys.stderr)
             return refusal.reason not in _WORTH_ANOTHER_TRY
         self._pinger.hold(call, observed)
-        self._summary.add(observed.attempt, subscription=report.speaker.subscription)
+        self._progress.summary.add(observed.attempt, subscription=report.speaker.subscription)
         if not report.speaker.parent:
-            self._summary.task_id = observed.task_id
+            self._progress.summary.task_id = observed.task_id
+        self._progress.recorded += 1
+        self._progress.publish()
         return True
 
     async def _connected(self) -> Client:
@@ -106,6 +108,7 @@ class Reporter:
         # After its agent has left, or with a turn still unreported, a ping would keep the wrong thing warm.
         is_current = not (self._ending.is_set() or self._waiting)
         answer = await self._pinger.ping(asked.attempt_id) if is_current else None
-        self._summary.pings += answer is not None
+        self._progress.summary.pings += answer is not None
+        self._progress.publish()
         with suppress(Refusal):
             await client.settle_ping(ping_id=asked.ping_id, answer=answer)

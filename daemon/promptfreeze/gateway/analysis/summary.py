@@ -17,19 +17,15 @@ _NEXT_STEPS = {
 
 
 class Summary:
+    """It is pickled, to outlive the analyst."""
+
     def __init__(self) -> None:
         self.task_id: str | None = None
         self.pings = 0
-        self._problem: str | None = None
         self._counts: Counter[str] = Counter()
         self._cost = self._avoidable = 0.0
         self._lost_tokens: Counter[str] = Counter()
         self._subscription = False
-
-    def note_problem(self, message: str) -> bool:
-        """Whether it is news."""
-        is_new, self._problem = message != self._problem, message
-        return is_new
 
     def add(self, attempt: Attempt, *, subscription: bool) -> None:
         usage, why = attempt.usage, attempt.explanation
@@ -41,17 +37,10 @@ class Summary:
         self._avoidable += why.lost_cost or 0
         self._lost_tokens[why.reason] += why.lost_tokens or 0
 
-    def lines(self, calls: int) -> list[str]:
-        recorded = self._counts["recorded"]
-        lines = [self._totals()] if recorded else []
-        if self.pings:
-            lines.append(f"Keep-warm also sent {plural(self.pings, 'ping')}.")
-        if (missed := calls - recorded) > 0:
-            cause = (
-                self._problem or "The analysis was interrupted, fell behind, or met a body over its limit."
-            )
-            lines.append(f"Passed on, but not recorded: {plural(missed, 'request')}. {cause}")
-        return lines + self._advice() if recorded else lines
+    def lines(self) -> list[str]:
+        """Once a request has been added."""
+        pings = [f"Keep-warm also sent {plural(self.pings, 'ping')}."] if self.pings else []
+        return [self._totals(), *pings, *self._advice()]
 
     def _totals(self) -> str:
         counts = self._counts

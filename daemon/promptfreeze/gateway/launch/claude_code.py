@@ -71,7 +71,7 @@ async def point(launch: Launch) -> None:
 
 
 def _check_background(launch: Launch, upstream: str, *, by_option: bool) -> None:
-    """`/background` may be typed at any time. The gateway stays for it, which does not help in these cases."""
+    """`/background` may be typed at any time. In these cases, the gateway cannot stay for it."""
     way_out = f"To give up /background, set {_NO_BACKGROUND}=1."
     if by_option:
         raise WouldLose(

@@ -1,14 +1,11 @@
 """What Claude Code only has on a direct connection: its organisation's policy, and Remote Control."""
 
 import re
-import time
-from contextlib import suppress
 from pathlib import Path
 
 from .command import Launch, WouldLose, json_table, table, text_of
 
 _SETTINGS, _LIMITS = "remote-settings.json", "policy-limits.json"
-_REFRESH_SECONDS = 3_600  # as often as Claude Code itself asks
 _ASKING_SECONDS = 30
 _PERSONAL_PLANS = ("pro", "max")
 _POLICY = "Your organisation sets a policy for Claude Code, which ignores it behind a gateway."
@@ -40,9 +37,9 @@ async def check_account(launch: Launch, *, is_interactive: bool) -> None:
         raise WouldLose("Claude Code is not logged in, so it cannot tell yet whether a policy applies.")
     if is_interactive and login.get("authMethod") == "claude.ai":
         raise WouldLose("Behind a gateway, a claude.ai login loses Remote Control.")
-    if login.get("subscriptionType") in _PERSONAL_PLANS or _was_just_fetched(folder_of(launch)):
+    if login.get("subscriptionType") in _PERSONAL_PLANS:
         return
-    # A session behind a gateway would never hear of a new policy. This command fetches it.
+    # The copies lack a new policy, and one that the user has yet to approve. This command fetches them.
     report = (await launch.ask("doctor", seconds=_ASKING_SECONDS)).stdout
     check_stored_policy(launch)
     if re.search(r"Managed settings \(remote\): loaded", report):
@@ -52,9 +49,3 @@ async def check_account(launch: Launch, *, is_interactive: bool) -> None:
             "`claude doctor` could not tell whether your organisation sets a policy, which Claude Code "
             "would ignore behind a gateway."
         )
-
-
-def _was_just_fetched(folder: Path) -> bool:
-    with suppress(OSError):
-        return 0 <= time.time() - (folder / f"{_SETTINGS}.synced-at").stat().st_mtime < _REFRESH_SECONDS
-    return False

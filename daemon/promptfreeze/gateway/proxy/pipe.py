@@ -1,4 +1,4 @@
-"""What the forwarding process writes to the analyst's input: a line of JSON, then raw bytes."""
+"""What the forwarding process and the analyst write to each other: a line of JSON, then raw bytes."""
 
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING, Literal, TypedDict
@@ -33,13 +33,17 @@ class AnswerHead(TypedDict):
     """Each one's size, and the milliseconds from the start of the request."""
 
 
-class EndHead(TypedDict):
-    kind: Literal["end"]
-    calls: int
-    """Model calls that did not fail, copied or not."""
+class ProgressHead(TypedDict):
+    """The analyst's answer. The bytes are its running summary, which a new analyst gets first."""
+
+    kind: Literal["progress"]
+    recorded: int
+    problem: str | None
+    """Why a call was last not recorded."""
+    lines: list[str]
 
 
-Head = RequestHead | AnswerHead | EndHead
+Head = RequestHead | AnswerHead | ProgressHead
 
 
 def is_failure(answer: AnswerHead) -> bool:
@@ -58,4 +62,5 @@ def read(pipe: IO[bytes]) -> tuple[Head, bytes] | None:
     if not line.endswith(b"\n"):
         return None
     head, size = orjson.loads(line)
-    return head, pipe.read(size)
+    body = pipe.read(size)
+    return (head, body) if len(body) == size else None

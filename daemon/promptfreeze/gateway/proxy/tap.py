@@ -5,27 +5,27 @@ here waits for it: when it falls behind, copies are dropped.
 """
 
 import asyncio
-import subprocess
-import sys
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from queue import SimpleQueue
 
+from promptfreeze.adapters.unrecorded import UnrecordedCount
 from promptfreeze.providers.apis import api_of
+from promptfreeze_protocol.home import Home
 
 from . import pipe
-from .pipe import LONGEST_BODY, AnswerHead, EndHead, Head, RequestHead
+from .analyst_process import AnalystProcess
+from .pipe import LONGEST_BODY, AnswerHead, Head, RequestHead
 from .upstream import Headers
 
 _MOST_WAITING_BYTES = 2 * LONGEST_BODY
 _FRAME_OVERHEAD = 2**12
 # The copy follows once the upstream has had time to take the request itself.
 _HEAD_START_SECONDS = 0.05
-_SECONDS_BETWEEN_STARTS = 5
-_LAST_WORDS_SECONDS = 60
+_SILENT_SECONDS, _PATIENCE_SECONDS = 2, 10
 
 
 class Tap:
@@ -36,16 +36,18 @@ class Tap:
         """Model calls that were not billed, by their status. 0 stands for no answer."""
         self.others = 0
         """Requests that were not model calls in a known API."""
-        self._workspace = workspace
-        self._quiet = quiet
-        self._waiting: SimpleQueue[tuple[Head, list[bytes]]] = SimpleQueue()
+        self.answered = 0
+        """Model calls that have ended and did not fail, copied or not."""
+        self._analyst = AnalystProcess(workspace, quiet=quiet)
+        self._unrecorded = UnrecordedCount(Home.from_environment().state_dir, workspace)
+        self._counting = threading.Lock()
+        self._is_finished = self._gave_up = False
+        self._waiting: SimpleQueue[tuple[Head, list[bytes]] | None] = SimpleQueue()
         # Each count has one thread that changes it.
         self._queued_bytes = self._written_bytes = 0
-        self._analyst: subprocess.Popen[bytes] | None = None
-        self._started_at = -float("inf")
-        self._summary = ""
         self._writer = threading.Thread(target=self._write_all, daemon=True)
         self._writer.start()
+        threading.Thread(target=self._count_overdue, daemon=True).start()
 
     def copy(self, method: str, upstream: str, url: str, headers: Headers) -> "Copy":
         api = api_of(url) if method == "POST" else None
@@ -65,10 +67,6 @@ class Tap:
         return Copy(self, head)
 
     @property
-    def answered(self) -> int:
-        return self._calls - self.failures.total()
-
-    @property
     def has_room(self) -> bool:
         return self._queued_bytes - self._written_bytes < _MOST_WAITING_BYTES
 
@@ -76,45 +74,62 @@ class Tap:
         self._queued_bytes += _weight(chunks)
         self._waiting.put((head, chunks))
 
-    def finish(self) -> str:
-        """Wait for the last reports, and return the analyst's summary. Empty if there is none."""
-        self.put(EndHead(kind="end", calls=self.answered), [])
+    def finish(self, on_delay: Callable[[], None]) -> None:
+        """Waits for the last reports, while they keep arriving. `on_delay` is called once at most."""
+        self._waiting.put(None)
         try:
-            self._writer.join(_LAST_WORDS_SECONDS if self.answered else 0)
+            seen, idle_seconds, has_told = self._analyst.progress, 0, False
+            while self._writer.is_alive() and self.answered and idle_seconds < _PATIENCE_SECONDS:
+                if idle_seconds >= _SILENT_SECONDS and not has_told:
+                    has_told = True
+                    on_delay()
+                self._writer.join(1)
+                idle_seconds = idle_seconds + 1 if seen is self._analyst.progress else 0
+                seen = self._analyst.progress
+            self._gave_up = self._writer.is_alive()
         finally:
-            if self._analyst:
-                self._analyst.kill()
-        return self._summary
+            self._analyst.kill()
+            with self._counting:
+                self._is_finished = True
+                self._unrecorded.store(self.missed)
+
+    @property
+    def missed(self) -> int:
+        return self.answered - self._analyst.progress["recorded"]
+
+    @property
+    def cause_of_missed(self) -> str:
+        if problem := self._analyst.progress["problem"]:
+            return problem
+        if self._gave_up:
+            return "The daemon did not answer in time. `promptfreeze doctor` checks it."
+        if self._analyst.was_interrupted:
+            return "The analysis was interrupted."
+        return "The analysis fell behind, or met a body over its limit."
+
+    @property
+    def summary_lines(self) -> list[str]:
+        return self._analyst.progress["lines"]
 
     def _write_all(self) -> None:
-        self._start_analyst()
-        while True:
-            head, chunks = self._waiting.get()
-            if not self._analyst or self._analyst.poll() is not None:
-                self._start_analyst()
-            if self._analyst and self._analyst.stdin:
-                with suppress(OSError):
-                    pipe.write(self._analyst.stdin, head, chunks)
-                    if head["kind"] == "end":
-                        self._summary = self._analyst.communicate()[0].decode()
-            if head["kind"] == "end":
-                return
-            self._written_bytes += _weight(chunks)
-            del head, chunks  # or they would be kept until the next call
+        self._analyst.start()
+        while frame := self._waiting.get():
+            if not self._is_finished:
+                self._analyst.start()
+                self._analyst.send(*frame)
+            self._written_bytes += _weight(frame[1])
+            del frame  # or it would be kept until the next call
+        self._analyst.finish()
 
-    def _start_analyst(self) -> None:
-        time.sleep(max(0, self._started_at + _SECONDS_BETWEEN_STARTS - time.monotonic()))
-        self._started_at = time.monotonic()
-        with suppress(OSError):
-            # -P keeps the workspace's files off the import path; the session keeps Ctrl-C away.
-            self._analyst = subprocess.Popen(
-                [sys.executable, "-P", "-m", "promptfreeze.gateway.analysis.main", self._workspace],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL if self._quiet else None,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+    def _count_overdue(self) -> None:
+        """A gateway may run for weeks, or be killed, so `report` cannot wait for its end."""
+        while True:
+            due = self.answered
+            time.sleep(_PATIENCE_SECONDS)
+            with self._counting:
+                if self._is_finished:
+                    return
+                self._unrecorded.store(max(0, due - self._analyst.progress["recorded"]))
 
 
 def _weight(chunks: list[bytes]) -> int:
@@ -167,6 +182,7 @@ class Copy:
         was_sent = self._timer or self._ending["status"]
         if was_sent and not pipe.is_failure(self._ending):
             self._announce()
+            self._tap.answered += bool(self._ending["number"])
         elif self._ending["number"]:
             self._tap.failures[self._ending["status"]] += 1
         self._head = None

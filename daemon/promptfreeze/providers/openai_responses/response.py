@@ -17,6 +17,8 @@ _REQUIRED_NULLS = {"code_interpreter_call": ("code", "outputs"), "image_generati
 
 
 def read(response: JsonObject) -> Answer:
+    if response.get("object") == "response.compaction":
+        return Answer([], "end_turn", None, None)  # its output is the new history, not an answer
     parts: list[Part] = []
     reasoned = False
     for item in response["output"]:
