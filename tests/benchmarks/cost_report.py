@@ -42,7 +42,17 @@ def sendings(task_id: str, route: Route, now: float, chance: random.Random) -> I
         )
         name = f"{task_id}.{index}"
         yield SentRequest(
-            name, task_id, now, route, request_id=name, shape=shape, usage=usage, raw_usage=usage.to_wire()
+            name,
+            task_id,
+            now,
+            route,
+            source="generate",
+            can_ping=True,
+            can_choose_ttl=True,
+            request_id=name,
+            shape=shape,
+            usage=usage,
+            raw_usage=usage.to_wire(),
         )
 
 

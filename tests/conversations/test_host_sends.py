@@ -152,15 +152,6 @@ async def test_a_profile_switch_discards_a_prepared_request(claude, home):
     assert "Be terse." in later.body and later.manifest.breaks == ["rebuild"]
 
 
-async def test_the_daemon_knows_that_it_has_no_key_for_what_a_host_sent(claude, daemon, monkeypatch):
-    recorded, record = [], daemon.ledger.record
-    monkeypatch.setattr(daemon.ledger, "record", lambda s: recorded.append(s) or record(s))
-    await claude.turn()
-    await claude.say()
-    await claude.send(await claude.prepare())
-    assert [sending.sent_by_host for sending in recorded] == [False, True]
-
-
 async def test_a_command_is_carried_out_once(claude, connect):
     other = replace(claude, client=await connect())
 

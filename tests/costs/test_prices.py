@@ -95,7 +95,12 @@ async def test_an_unknown_price_is_not_free_until_the_user_gives_one(rig: Rig) -
     "missing", ["cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
 )
 async def test_a_missing_count_leaves_the_cost_unknown(rig: Rig, missing: str) -> None:
-    assert await cost_of(rig, "claude", {**USAGE, missing: None}) is None
+    task = await rig.open()
+    await rig.client.report_usage(task_id=task.task_id, usage={**USAGE, missing: None})
+    [attempt] = (await rig.client.list_attempts(task_id=task.task_id)).attempts
+    cost = (await rig.current(task)).cost
+    assert attempt.cost is None and cost.unpriced_attempts == 1
+    assert cost.total == attempt.known_cost == (approx(0.014) if missing == "output_tokens" else None)
 
 
 async def test_children_roll_up_until_they_are_deleted(rig: Rig) -> None:

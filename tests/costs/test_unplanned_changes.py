@@ -57,7 +57,16 @@ async def test_the_first_difference_is_named(
         with rig.app.db.transaction():
             rig.app.ledger.record(
                 SentRequest(
-                    name, task.task_id, rig.clock.now, ROUTE, shape=shape, usage=usage, diagnosis=diagnosis
+                    name,
+                    task.task_id,
+                    rig.clock.now,
+                    ROUTE,
+                    source="gateway",
+                    can_ping=False,
+                    can_choose_ttl=False,
+                    shape=shape,
+                    usage=usage,
+                    diagnosis=diagnosis,
                 )
             )
     why = (await rig.client.list_attempts(task_id=task.task_id)).attempts[-1].explanation

@@ -75,6 +75,8 @@ class Failure:
     """The provider's hint, in seconds."""
     field: str | None = None
     """The cache field that the endpoint does not support."""
+    rejected: bool = False
+    """The request was turned away before the model saw it, so it costs nothing."""
 
 
 @frozen

@@ -251,6 +251,8 @@ export interface Attempt {
   usage?: Usage;
   rawUsage?: Record<string, unknown>;
   cost?: number;
+  /** Where `cost` is absent: the part that is known, such as the input of a stream that was stopped. */
+  knownCost?: number;
   firstTokenMs?: number;
   explanation: Explanation;
 }
@@ -352,7 +354,7 @@ export interface CommitCompactionParams {
   keepFromMessageId?: string | null;
 }
 
-/** A task's spending, with that of its child tasks. The sums cover the priced attempts only. */
+/** A task's spending, with that of its child tasks. Of an unpriced attempt, the known part counts. */
 export interface Cost {
   attempts: number;
   unpricedAttempts: number;
@@ -674,6 +676,8 @@ export interface ObservedAnswer {
   callsTools?: boolean;
   /** Of the response's id. */
   response?: string | null;
+  /** The provider turned a ping away, and so charged nothing. */
+  rejected?: boolean;
   /** The tool calls as they were generated, outlined like a message. */
   calls?: string | null;
 }

@@ -102,6 +102,8 @@ class ObservedAnswer(Params):
     calls_tools: bool = False
     response: Hash | None = None
     """Of the response's id."""
+    rejected: bool = False
+    """The provider turned a ping away, and so charged nothing."""
     calls: Outline | None = None
     """The tool calls as they were generated, outlined like a message."""
 

@@ -96,6 +96,8 @@ class Attempt(Model):
     usage: Usage | None = None
     raw_usage: JsonObject | None = None
     cost: float | None = None
+    known_cost: float | None = None
+    """Where `cost` is absent: the part that is known, such as the input of a stream that was stopped."""
     first_token_ms: float | None = None
     explanation: Explanation
 
@@ -123,7 +125,7 @@ class Health(Model):
 
 
 class Cost(Model):
-    """A task's spending, with that of its child tasks. The sums cover the priced attempts only."""
+    """A task's spending, with that of its child tasks. Of an unpriced attempt, the known part counts."""
 
     attempts: int = 0
     unpriced_attempts: int = 0

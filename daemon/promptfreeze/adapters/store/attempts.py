@@ -1,8 +1,10 @@
 """Attempts, their footprints and each task's account, in the database."""
 
+import math
 from typing import NamedTuple
 
 from promptfreeze.core.cache.cache_entry import CacheEntry
+from promptfreeze.core.cache.duplicates import Identity, Twin
 from promptfreeze.core.cache.keep_warm import Turn
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.cache.totals import Totals
@@ -17,6 +19,9 @@ TURN_COLUMNS = (
     "coalesce(thread_id, task_id), started_at, cached_tokens, repeated_tokens, at_risk_tokens, source_age, "
     "in_fork, can_ping"
 )
+_LATEST_FIRST = "ORDER BY ordered_at DESC, seq DESC"
+# How far a transcript's time for a request may be from a gateway's.
+_SAME_TIME_SECONDS = 60
 _EMPTY_ACCOUNT = Totals()
 
 
@@ -37,45 +42,79 @@ class AttemptStore:
     def add(
         self,
         attempt: Attempt,
-        sending: SentRequest,
+        request: SentRequest,
         footprint: CacheEntry | None,
         *,
+        ordered_at: float,
         saved: float,
         repeated_tokens: int,
+        at_risk_tokens: int,
         source_age: float | None,
     ) -> None:
         usage, why = attempt.usage, attempt.explanation
-        read_though_expired = (usage.read_tokens or 0) if usage and why.warmth == "expired" else 0
         self._db.insert(
             "attempts",
             id=attempt.id,
             task_id=attempt.task_id,
             thread_id=attempt.thread_id,
-            route_id=self._route_id(sending.route) if sending.route else None,
+            route_id=self._route_id(request.route) if request.route else None,
             started_at=attempt.started_at,
+            ordered_at=ordered_at,
+            source=request.source,
+            agent=request.agent,
+            response_hash=request.response_hash,
             purpose=attempt.purpose,
             reason=why.reason,
             prompt_tokens=usage.prompt_tokens if usage else None,
             read_tokens=usage.read_tokens if usage else None,
-            cost=attempt.cost,
+            cost=attempt.known_cost if attempt.cost is None else attempt.cost,
+            unpriced=attempt.cost is None,
             lost_tokens=why.lost_tokens,
             lost_cost=why.lost_cost,
             saved=saved,
             cached_tokens=footprint.tokens if footprint else None,
             repeated_tokens=repeated_tokens,
-            at_risk_tokens=0 if why.warmth == "cold" else max(0, repeated_tokens - read_though_expired),
+            at_risk_tokens=at_risk_tokens,
             source_age=source_age,
             in_fork=bool(footprint and footprint.in_fork),
-            can_ping=sending.shape is not None and not sending.sent_by_host,
-            can_choose_ttl=sending.shape is not None and sending.request_id is not None,
+            can_ping=request.can_ping,
+            can_choose_ttl=request.can_choose_ttl,
             footprint=records.dump(footprint) if footprint else None,
             record=records.dump(attempt),
         )
 
+    def get(self, attempt_id: str) -> Attempt:
+        [(record,)] = self._db.query("SELECT record FROM attempts WHERE id = ?", attempt_id)
+        return records.load(record, Attempt)
+
+    def twin(self, request: Identity) -> Twin | None:
+        select = "SELECT id, source, prompt_tokens FROM attempts WHERE"
+        rows = self._db.query(
+            f"{select} id = ?1 OR response_hash = ?2 ORDER BY id != ?1",
+            request.attempt_id,
+            request.response_hash,
+        )
+        other = {"gateway": "transcript", "transcript": "gateway"}.get(request.source)
+        if not rows and other and (usage := request.usage):
+            # Some agents' transcripts have no ids, and nor has what version 1 recorded.
+            rows = self._db.query(
+                f"{select} source = ?1 AND started_at BETWEEN ?2 - ?3 AND ?2 + ?3 AND prompt_tokens = ?4 "
+                "AND read_tokens IS ?5 AND (response_hash IS NULL OR ?6 IS NULL) "
+                "ORDER BY abs(started_at - ?2)",
+                *(other, request.started_at, _SAME_TIME_SECONDS),
+                *(usage.prompt_tokens, usage.read_tokens, request.response_hash),
+            )
+        return Twin(*rows[0]) if rows else None
+
+    def remove(self, attempt: Attempt) -> None:
+        [(saved,)] = self._db.query("SELECT saved FROM attempts WHERE id = ?", attempt.id)
+        self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
+        self.save_account(attempt.task_id, self.account(attempt.task_id).counting(attempt, saved, times=-1))
+
     def latest(self, task_id: str, thread_id: str | None, limit: int) -> list[Attempt]:
         rows = self._db.query(
             "SELECT record FROM attempts WHERE seq IN (SELECT seq FROM attempts WHERE task_id = ? "
-            "AND (thread_id IS ? OR ?) ORDER BY seq DESC LIMIT ?) ORDER BY seq",
+            f"AND (thread_id IS ? OR ?) {_LATEST_FIRST} LIMIT ?) ORDER BY ordered_at, seq",
             task_id,
             thread_id,
             thread_id is None,
@@ -86,8 +125,9 @@ class AttemptStore:
     def turn(self, attempt_id: str) -> StoredTurn | None:
         return next(iter(self._turns("id = ?", attempt_id)), None)
 
-    def last_turn(self, task_id: str, thread_id: str | None) -> StoredTurn | None:
-        found = self._turns("task_id = ? AND thread_id IS ? ORDER BY seq DESC LIMIT 1", task_id, thread_id)
+    def last_turn(self, task_id: str, thread_id: str | None, until: float = math.inf) -> StoredTurn | None:
+        condition = f"task_id = ? AND thread_id IS ? AND ordered_at <= ? {_LATEST_FIRST} LIMIT 1"
+        found = self._turns(condition, task_id, thread_id, until)
         return next(iter(found), None)
 
     def last_turns(self, task_id: str) -> list[StoredTurn]:
@@ -96,8 +136,11 @@ class AttemptStore:
         return [turn for (thread_id,) in threads if (turn := self.last_turn(task_id, thread_id))]
 
     def recent_turns(self, limit: int) -> list[Turn]:
-        """Of all tasks, oldest first."""
-        sql = f"SELECT {TURN_COLUMNS} FROM attempts WHERE {IS_TURN} ORDER BY seq DESC LIMIT ?"
+        """Of all tasks, oldest first. Keep-warm learns only from turns that it could have acted on."""
+        sql = (
+            f"SELECT {TURN_COLUMNS} FROM attempts WHERE {IS_TURN} AND (can_ping OR can_choose_ttl) "
+            "ORDER BY started_at DESC, seq DESC LIMIT ?"
+        )
         return self._db.query(sql, limit)[::-1]
 
     def replace_footprint(self, attempt_id: str, footprint: CacheEntry) -> None:
@@ -127,10 +170,10 @@ class AttemptStore:
 
     def _turns(self, condition: str, *values: object) -> list[StoredTurn]:
         sql = f"SELECT id, thread_id, footprint FROM attempts WHERE {IS_TURN} AND {condition}"
-        return [
-            StoredTurn(attempt_id, thread_id, records.load(footprint, CacheEntry))
-            for attempt_id, thread_id, footprint in self._db.query(sql, *values)
-        ]
+        rows = self._db.query(sql, *values)
+        return records.readable(
+            lambda row: StoredTurn(row[0], row[1], records.load(row[2], CacheEntry)), rows
+        )
 
     def _route_id(self, route: Route) -> int:
         """Found by value, since the same route has other bytes once its class has gained a field."""

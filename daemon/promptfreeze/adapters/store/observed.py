@@ -3,7 +3,6 @@
 from cachetools import LRUCache
 
 from promptfreeze.core.observed.matching import Conversation
-from promptfreeze_protocol.models.usage import Attempt
 
 from . import records
 from .database import Database
@@ -49,7 +48,3 @@ class ConversationStore:
             record=records.dump(conversation),
         )
         self._loaded[conversation.task_id] = conversation
-
-    def recorded(self, attempt_id: str) -> Attempt | None:
-        rows = self._db.query("SELECT record FROM attempts WHERE id = ?", attempt_id)
-        return records.load(rows[0][0], Attempt) if rows else None

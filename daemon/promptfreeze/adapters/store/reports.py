@@ -17,7 +17,7 @@ from .database import Database
 
 _CELLS = """
     SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
-        iif(purpose = 'ping', 'ping', reason) AS cause, count(*), count(*) - count(cost),
+        iif(purpose = 'ping', 'ping', reason) AS cause, count(*), sum(unpriced),
         total(prompt_tokens) FILTER (WHERE read_tokens IS NOT NULL), total(read_tokens),
         total(lost_tokens), total(cost), total(lost_cost), total(saved)
     FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, cause
@@ -26,6 +26,8 @@ _SELECTED = """
     started_at >= :since
     AND (:workspace IS NULL OR task_id IN (SELECT id FROM tasks WHERE workspace = :workspace))
 """
+# All of such a task's turns are replayed. One that was left out would look like a longer pause.
+_HAD_A_CHOICE = "task_id IN (SELECT task_id FROM attempts WHERE can_ping OR can_choose_ttl)"
 
 
 @frozen
@@ -47,14 +49,16 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
         routes = reader.execute("SELECT id, record FROM attempt_routes").fetchall()
         rows = reader.execute(
             f"SELECT route_id, can_choose_ttl, {TURN_COLUMNS} FROM attempts NOT INDEXED WHERE {IS_TURN} "
-            f"AND route_id IS NOT NULL AND (can_ping OR can_choose_ttl) AND {_SELECTED} ORDER BY seq",
+            f"AND route_id IS NOT NULL AND {_HAD_A_CHOICE} AND {_SELECTED} ORDER BY ordered_at, seq",
             values,
         ).fetchall()
     turns: dict[tuple[int, bool], list[Turn]] = defaultdict(list)
     for row in rows:
         turns[row[:2]].append(row[2:])
     return Recorded(
-        list(map(Cell._make, cells)), {key: records.load(record, Route) for key, record in routes}, turns
+        list(map(Cell._make, cells)),
+        dict(records.readable(lambda row: (row[0], records.load(row[1], Route)), routes)),
+        turns,
     )
 
 

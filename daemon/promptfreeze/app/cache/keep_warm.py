@@ -275,6 +275,8 @@ def _ping_record(turn: SentRequest, ping_id: str, answer: ObservedAnswer) -> Sen
         raw_usage=answer.raw_usage,
         diagnosis=answer.diagnosis,
         first_token_ms=None,
+        response_hash=answer.response,
+        rejected=answer.rejected,
     )
 
 

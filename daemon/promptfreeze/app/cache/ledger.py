@@ -11,6 +11,7 @@ from promptfreeze.adapters.store.attempts import AttemptStore, StoredTurn
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.core.cache import cache_entry, health
 from promptfreeze.core.cache.cache_entry import CacheEntry
+from promptfreeze.core.cache.duplicates import Identity, which_counts
 from promptfreeze.core.cache.explain import explain, repeated_tokens
 from promptfreeze.core.cache.pricing import Tariff, bill, price
 from promptfreeze.core.cache.sent_request import SentRequest
@@ -57,60 +58,78 @@ class Ledger:
             return Tariff()
         return prices.tariff(route, self.config().routes.get(route.name or ""), at, usage)
 
-    def price(self, sent_request: SentRequest) -> float | None:
-        return _price(
-            sent_request, self.tariff(sent_request.route, sent_request.started_at, sent_request.usage)
-        )
+    def price(self, request: SentRequest) -> float | None:
+        return _price(request, self.tariff(request.route, request.started_at, request.usage))
 
-    def record(self, sent_request: SentRequest) -> Attempt:
-        usage, route = sent_request.usage, sent_request.route
-        last = self._previous_turn(sent_request)
+    def recorded(self, request: Identity) -> Attempt | None:
+        """The earlier record of this request that would stand, if it were recorded again."""
+        twin = self.store.twin(request)
+        return self.store.get(twin.attempt_id) if twin and which_counts(twin, request) == "earlier" else None
+
+    def record(self, request: SentRequest) -> Attempt:
+        """A request counts once, as the source that knows most told of it."""
+        if twin := self.store.twin(identity := Identity.of(request)):
+            match which_counts(twin, identity):
+                case "earlier":
+                    return self.store.get(twin.attempt_id)
+                case "later":
+                    self.store.remove(self.store.get(twin.attempt_id))
+                case "both":
+                    request = evolve(request, response_hash=None)
+        return self._add(request)
+
+    def _add(self, request: SentRequest) -> Attempt:
+        usage, route = request.usage, request.route
+        before = self.store.account(request.task_id)
+        ordered_at = before.place_in_time(request)
+        last = self._previous_turn(request, ordered_at)
         previous = last.footprint if last else None
-        resumed = self._resumed(sent_request)
-        tariff = self.tariff(route, sent_request.started_at, usage)
-        why = explain(sent_request, previous, resumed, tariff)
+        resumed = self._resumed(request)
+        tariff = self.tariff(route, request.started_at, usage)
+        why = explain(request, previous, resumed, tariff)
+        cost = _price(request, tariff)
         attempt = Attempt(
-            id=sent_request.attempt_id,
-            task_id=sent_request.task_id,
-            thread_id=sent_request.thread_id,
-            request_id=sent_request.request_id,
-            started_at=sent_request.started_at,
-            purpose=sent_request.purpose,
-            outcome=sent_request.outcome,
+            id=request.attempt_id,
+            task_id=request.task_id,
+            thread_id=request.thread_id,
+            request_id=request.request_id,
+            started_at=request.started_at,
+            purpose=request.purpose,
+            outcome=request.outcome,
             route=route.label if route else None,
             model=route.model if route else None,
             usage=usage,
-            raw_usage=sent_request.raw_usage,
-            cost=_price(sent_request, tariff),
-            first_token_ms=sent_request.first_token_ms,
+            raw_usage=request.raw_usage,
+            cost=cost,
+            known_cost=_known_cost(request, tariff, why) if cost is None else None,
+            first_token_ms=request.first_token_ms,
             explanation=why,
         )
 
-        repeated = repeated_tokens(sent_request, previous, resumed)
+        repeated = repeated_tokens(request, previous, resumed)
         left = warm = None
-        if sent_request.purpose == "turn":
+        if request.purpose == "turn":
             is_unexplained = why.reason in ("provider_miss", "route_drift", "partly_warm") and why.lost_tokens
-            left = warm = cache_entry.left_by(
-                sent_request, previous, repeated, repeated if is_unexplained else 0
-            )
-        elif last and _renews(sent_request, why, repeated):
-            warm = cache_entry.renewed(last.footprint, sent_request)
+            left = warm = cache_entry.left_by(request, previous, repeated, repeated if is_unexplained else 0)
+        elif last and _renews(request, why, repeated):
+            warm = cache_entry.renewed(last.footprint, request)
             self.store.replace_footprint(last.attempt_id, warm)
-        saved = _saved_by_pings(sent_request, why, previous, tariff)
-        is_fork = last is not None and last.thread_id != sent_request.thread_id
+        saved = _saved_by_pings(request, why, previous, tariff)
+        is_fork = last is not None and last.thread_id != request.thread_id
         self.store.add(
             attempt,
-            sent_request,
+            request,
             left,
+            ordered_at=ordered_at,
             saved=saved,
             repeated_tokens=repeated,
+            at_risk_tokens=_at_risk_tokens(usage, why, repeated),
             source_age=why.idle_seconds if is_fork else None,
         )
 
-        before = self.store.account(sent_request.task_id)
-        after = before.after(sent_request, attempt, warm, saved)
-        self.store.save_account(sent_request.task_id, after)
-        if health.is_counted(sent_request):
+        after = before.after(request, attempt, warm, saved)
+        self.store.save_account(request.task_id, after)
+        if health.is_counted(request):
             _log_health(attempt, before.evidence, after.evidence)
         return attempt
 
@@ -176,48 +195,59 @@ class Ledger:
             if turn.footprint.is_probably_warm(now) and turn.footprint.snapshot_hash == task.snapshot.hash
         ]
 
-    def _previous_turn(self, sent_request: SentRequest) -> StoredTurn | None:
-        shape = sent_request.shape
+    def _previous_turn(self, request: SentRequest, ordered_at: float) -> StoredTurn | None:
+        shape = request.shape
         if shape and shape.previous_attempt_id and (turn := self.store.turn(shape.previous_attempt_id)):
             return turn
-        if sent_request.purpose == "ping" or (
-            shape.previous_attempt_id if shape else sent_request.purpose != "side"
-        ):
-            return self.store.last_turn(sent_request.task_id, sent_request.thread_id)
+        if request.purpose == "ping" or (shape.previous_attempt_id if shape else request.purpose != "side"):
+            return self.store.last_turn(request.task_id, request.thread_id, ordered_at)
         return None
 
-    def _resumed(self, sent_request: SentRequest) -> CacheEntry | None:
-        shape = sent_request.shape
+    def _resumed(self, request: SentRequest) -> CacheEntry | None:
+        shape = request.shape
         if not shape or not shape.resumes_attempt_id or shape.history_differs_at is None:
             return None
         turn = self.store.turn(shape.resumes_attempt_id)
         return turn.footprint if turn else None
 
 
-def _price(sent_request: SentRequest, tariff: Tariff) -> float | None:
-    long_ttl = bool(sent_request.shape and sent_request.shape.long_ttl)
-    return price(sent_request.usage, tariff, long_ttl=long_ttl) if sent_request.usage else None
+def _price(request: SentRequest, tariff: Tariff) -> float | None:
+    if request.rejected and request.usage is None:
+        return 0.0
+    long_ttl = bool(request.shape and request.shape.long_ttl)
+    return price(request.usage, tariff, long_ttl=long_ttl) if request.usage else None
+
+
+def _known_cost(request: SentRequest, tariff: Tariff, why: Explanation) -> float | None:
+    """The input's cost, as of a stopped stream. Failing that, a request cost at least what its miss did."""
+    usage = request.usage and request.usage.model_copy(update={"output_tokens": 0})
+    return _price(evolve(request, usage=usage), tariff) or why.lost_cost or None
+
+
+def _at_risk_tokens(usage: Usage | None, why: Explanation, repeated: int) -> int:
+    read_though_expired = (usage.read_tokens or 0) if usage and why.warmth == "expired" else 0
+    return 0 if why.warmth == "cold" else max(0, repeated - read_though_expired)
 
 
 def _read_all(why: Explanation) -> bool:
     return why.reason in ("hit", "partly_warm") and not why.lost_tokens
 
 
-def _renews(sent_request: SentRequest, why: Explanation, repeated: int) -> bool:
-    usage = sent_request.usage
+def _renews(request: SentRequest, why: Explanation, repeated: int) -> bool:
+    usage = request.usage
     if usage is None or not repeated:
         return False
-    return _read_all(why) or (sent_request.purpose == "ping" and bool(usage.written_tokens))
+    return _read_all(why) or (request.purpose == "ping" and bool(usage.written_tokens))
 
 
 def _saved_by_pings(
-    sent_request: SentRequest, why: Explanation, previous: CacheEntry | None, tariff: Tariff
+    request: SentRequest, why: Explanation, previous: CacheEntry | None, tariff: Tariff
 ) -> float:
     """The write that this turn would have paid for, had no ping kept its prefix."""
-    usage = sent_request.usage
-    if not (previous and previous.pinged and usage and _read_all(why) and sent_request.purpose == "turn"):
+    usage = request.usage
+    if not (previous and previous.pinged and usage and _read_all(why) and request.purpose == "turn"):
         return 0.0
-    if sent_request.started_at - previous.started_at < (previous.ttl_seconds or 0):
+    if request.started_at - previous.started_at < (previous.ttl_seconds or 0):
         return 0.0
     kept = min(previous.tokens, usage.read_tokens or 0)
     return tariff.at(usage.prompt_tokens).rewriting(kept, previous.long_ttl) or 0.0

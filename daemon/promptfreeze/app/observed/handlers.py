@@ -21,6 +21,7 @@ from promptfreeze.app.routes import RouteBook
 from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.app.workspaces import Workspaces
+from promptfreeze.core.cache.duplicates import Identity
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
@@ -72,12 +73,14 @@ class ObservedHandlers:
         if root in self._workspaces.watched:
             # The agent may have read an edit that the watcher has yet to report.
             await self._workspaces.get(root).check(DEFAULT_CONVENTIONS)
-        if earlier := self._conversations.recorded(seen.attempt_id):
+        answer = seen.answer
+        identity = Identity(seen.attempt_id, "gateway", answer.started_at, answer.response, answer.usage)
+        if earlier := self._ledger.recorded(identity):
             return Observed(task_id=earlier.task_id, attempt=earlier)
         with self._db.transaction():
             conversation, purpose = self._place(root, seen)
             sent_request, attempt = self._record(conversation, seen, purpose, route)
-        may_ping = self._arm_pings(call.client, sent_request, seen.can_ping and not conversation.is_subagent)
+        may_ping = self._arm_pings(call.client, sent_request)
         return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
 
     async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
@@ -146,17 +149,26 @@ class ObservedHandlers:
         prompt = matching.whole_prompt(conversation, seen.prompt)
         eligibility = eligibility_of(route.facts, matching.estimated_tokens(prompt), prompt.marked)
         shape = matching.shape_of(conversation, prompt, purpose, eligibility)
-        blank = SentRequest(
+        sent_request = SentRequest(
             attempt_id=seen.attempt_id,
             task_id=task.id,
             started_at=seen.answer.started_at,
             route=route,
+            source="gateway",
+            can_ping=seen.can_ping and route.facts.can_prewarm and not conversation.is_subagent,
+            can_choose_ttl=False,
             purpose=purpose,
+            outcome=seen.answer.outcome,
             thread_id=task.root_thread_id,
             shape=shape,
+            usage=seen.answer.usage,
+            raw_usage=seen.answer.raw_usage,
+            diagnosis=seen.answer.diagnosis,
+            first_token_ms=seen.answer.first_token_ms,
             subscription=seen.speaker.subscription,
+            agent=seen.speaker.agent,
+            response_hash=seen.answer.response,
         )
-        sent_request = _answered(blank, seen.answer)
         if purpose == "turn" and "compaction" in shape.breaks and not conversation.compacted:
             self._ledger.reset_health(task.id)
         attempt = self._ledger.record(sent_request)
@@ -174,13 +186,14 @@ class ObservedHandlers:
         self._publisher.announce(task.id)
         return sent_request, attempt
 
-    def _arm_pings(self, client: Client, sent_request: SentRequest, can_ping: bool) -> bool:
+    def _arm_pings(self, client: Client, sent_request: SentRequest) -> bool:
         keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id
         if sent_request.purpose == "side":
             return False
         keep_warm.disarm(thread_id)
-        is_possible = can_ping and sent_request.route is not None and sent_request.route.facts.can_prewarm
-        if not (is_possible and sent_request.purpose == "turn" and sent_request.outcome == "completed"):
+        if not (
+            sent_request.can_ping and sent_request.purpose == "turn" and sent_request.outcome == "completed"
+        ):
             return False
         keep_warm.arm(sent_request, client, partial(self._ping, client, sent_request))
         return self._config.current.keep_warm.pings
@@ -193,17 +206,6 @@ class ObservedHandlers:
             return await asyncio.wait_for(self._pings[ping_id], _PING_SECONDS)
         finally:
             del self._pings[ping_id]
-
-
-def _answered(sent_request: SentRequest, answer: ObservedAnswer) -> SentRequest:
-    return evolve(
-        sent_request,
-        outcome=answer.outcome,
-        usage=answer.usage,
-        raw_usage=answer.raw_usage,
-        diagnosis=answer.diagnosis,
-        first_token_ms=answer.first_token_ms,
-    )
 
 
 def _kernel_hash(seen: ObserveRequestParams) -> str:

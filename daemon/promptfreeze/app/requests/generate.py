@@ -15,6 +15,7 @@ from promptfreeze.app.calls import Call
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.request_states import RequestStates, Stopped
 from promptfreeze.app.tasks.snapshots import Snapshots
+from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.request import Reply
 from promptfreeze.core.routes import Route
 from promptfreeze.core.threads.records import OpenRequest, ThreadRecord
@@ -137,10 +138,10 @@ class Generation:
         )
 
     def _settle(self, run: _Run, reply: Reply, stopped: bool = False) -> Settlement:
-        began_at = run.first_content_at
+        began_at, can_ping = run.first_content_at, run.compiled.ping_fields() is not None
         with self._db.transaction():
             settlement, sent = self._outcomes.settle(
-                run.params.thread_id, reply, began_at is not None, stopped, began_at, by_host=False
+                run.params.thread_id, reply, began_at is not None, stopped, began_at, "generate", can_ping
             )
             if settlement.action == "done" and settlement.message:
                 run.call.remember(run.task_id, settlement.message)
@@ -183,6 +184,8 @@ class Generation:
             outcome="failed" if reply.failure and not reply.usage else "completed",
             usage=reply.usage,
             raw_usage=reply.raw_usage,
+            response=short_hash(reply.response_id) if reply.response_id else None,
+            rejected=bool(reply.failure and reply.failure.rejected),
         )
 
 

@@ -14,7 +14,8 @@ from promptfreeze.app.request_states import LONGEST_ANSWER_SECONDS, RequestState
 from promptfreeze.app.routes import RouteBook
 from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.app.threads.writer import ThreadWriter, Writers
-from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.core.cache.sent_request import SentRequest, Source
+from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.retry import retry_delay
 from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, Sent, ThreadRecord
@@ -95,7 +96,8 @@ class Outcomes:
         began: bool,
         stopped: bool,
         first_content_at: float | None = None,
-        by_host: bool = True,
+        source: Source = "host",
+        can_ping: bool = False,
     ) -> tuple[Settlement, SentRequest]:
         """`began`: content has arrived, so the request must not be sent again."""
         writer = self._writers.of(self._threads.get(thread_id))
@@ -103,9 +105,9 @@ class Outcomes:
         began = began or request.acknowledged or bool(reply.parts)
         status: MessageStatus = "stopped" if stopped else "failed" if failure else "completed"
         sent_request = _sent_request(
-            writer.thread, reply, status, first_content_at or request.acknowledged_at
+            writer.thread, reply, status, first_content_at or request.acknowledged_at, source, can_ping
         )
-        attempt = self._ledger.record(evolve(sent_request, sent_by_host=by_host))
+        attempt = self._ledger.record(sent_request)
         self._publisher.announce(writer.thread.task_id)
         sent = evolve(
             request.sent, attempt_id=attempt.id, response_id=None if reply.failure else reply.response_id
@@ -170,7 +172,12 @@ class Outcomes:
 
 
 def _sent_request(
-    thread: ThreadRecord, reply: Reply, status: MessageStatus, began_at: float | None
+    thread: ThreadRecord,
+    reply: Reply,
+    status: MessageStatus,
+    began_at: float | None,
+    source: Source,
+    can_ping: bool,
 ) -> SentRequest:
     request = request_of(thread)
     assert status != "generating"
@@ -179,6 +186,9 @@ def _sent_request(
         task_id=thread.task_id,
         started_at=request.started_at,
         route=request.spec.route,
+        source=source,
+        can_ping=can_ping,
+        can_choose_ttl=True,
         purpose=request.purpose,
         outcome=status,
         thread_id=thread.id,
@@ -190,6 +200,8 @@ def _sent_request(
         first_token_ms=_waited_ms(request.started_at, began_at),
         compact_at_tokens=request.compact_at_tokens,
         snapshot_hash=request.snapshot.hash,
+        response_hash=short_hash(reply.response_id) if reply.response_id else None,
+        rejected=bool(reply.failure and reply.failure.rejected),
     )
 
 

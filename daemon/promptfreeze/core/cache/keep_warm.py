@@ -105,7 +105,7 @@ def break_even(tariff: Tariff, facts: Facts, long_ttl: bool) -> int:
 
 
 def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
-    """`turns` are in the order of their recording."""
+    """`turns` are oldest first."""
     shortest = ping_interval(facts.ttl_seconds or math.inf)
     latest: dict[str, tuple[float, int, bool]] = {}
     written: Counter[int] = Counter()
@@ -180,7 +180,8 @@ def best_with_ttl(
     counts = [*(count for count in _PING_COUNTS if count < most), most]
 
     def best_count(in_fork: bool, otherwise: int) -> int:
-        pauses = [pause for pause in history.pauses if pause.in_fork == in_fork][-_PAUSES_COMPARED:]
+        pauses = [pause for pause in history.pauses if pause.in_fork == in_fork and pause.held_tokens]
+        pauses = pauses[-_PAUSES_COMPARED:]
         if len(pauses) < _ENOUGH_PAUSES:
             return otherwise
         alike = History(history.turns, Counter(), pauses)

@@ -28,14 +28,15 @@ def sums(cells: Sequence[Cell]) -> Sums:
     attempts, unpriced = sum(cell.attempts for cell in cells), sum(cell.unpriced for cell in cells)
     asked = [cell for cell in cells if cell.cause != "ping"]
     prompt_tokens = sum(cell.prompt_tokens for cell in asked)
-    avoidable, is_priced = avoidable_cost(cells), attempts > unpriced
+    cost = sum(cell.cost for cell in cells)
+    is_priced = cost > 0 or (attempts > 0 and not unpriced)
     return Sums(
         attempts=attempts,
         unpriced_attempts=unpriced,
         hit_rate=sum(cell.read_tokens for cell in asked) / prompt_tokens if prompt_tokens else None,
         lost_tokens=int(sum(cell.lost_tokens for cell in cells)),
-        cost=sum(cell.cost for cell in cells) if is_priced else None,
-        avoidable=avoidable if is_priced or avoidable else None,
+        cost=cost if is_priced else None,
+        avoidable=avoidable_cost(cells) if is_priced else None,
     )
 
 

@@ -2,12 +2,15 @@
 
 from typing import Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.usage import Diagnosis, Eligibility, Purpose, Usage
+
+Source = Literal["generate", "host", "reported", "gateway", "transcript"]
+"""`host` sent a request that the daemon prepared. Of a `reported` one, the host gave only the usage."""
 
 
 @frozen
@@ -43,6 +46,11 @@ class SentRequest:
     task_id: str
     started_at: float
     route: Route | None
+    source: Source = field(kw_only=True)
+    can_ping: bool = field(kw_only=True)
+    """With consent, a keep-warm ping could have repeated it."""
+    can_choose_ttl: bool = field(kw_only=True)
+    """Its TTL was promptfreeze's to choose."""
     purpose: Purpose | Literal["ping"] = "turn"
     outcome: Literal["completed", "stopped", "failed"] = "completed"
     thread_id: str | None = None
@@ -55,7 +63,10 @@ class SentRequest:
     first_token_ms: float | None = None
     compact_at_tokens: int | None = None
     subscription: bool = False
-    sent_by_host: bool = False
-    """The host sent a prepared request itself, so that no key is at hand for a ping."""
+    agent: str | None = None
+    response_hash: str | None = None
+    """The `short_hash` of the provider's id for the response."""
+    rejected: bool = False
+    """The provider turned it away, and so charged nothing."""
     snapshot_hash: str | None = None
     """The task's snapshot at that time. It names a rebuild where only the usage was reported."""

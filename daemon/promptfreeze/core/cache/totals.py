@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.usage import Attempt, Cost, Health, LastMiss
@@ -29,39 +29,60 @@ class Totals:
     pings: int = 0
     ping_cost: float = 0.0
     saved_by_pings: float = 0.0
+    latest_at: float | None = None
+
+    def place_in_time(self, request: SentRequest) -> float:
+        """Where the daemon itself timed a request, it is the latest, even if the clock has been set back."""
+        if request.source in ("gateway", "transcript") or self.latest_at is None:
+            return request.started_at
+        return max(request.started_at, self.latest_at)
 
     def after(
-        self, sending: SentRequest, attempt: Attempt, warm: CacheEntry | None, saved: float
+        self, request: SentRequest, attempt: Attempt, warm: CacheEntry | None, saved: float
     ) -> "Totals":
-        """`warm` is the footprint that the attempt left or renewed."""
-        why, cost, is_ping = attempt.explanation, attempt.cost or 0.0, sending.purpose == "ping"
+        """`warm` is the entry that the attempt left or renewed."""
+        why, latest_at = attempt.explanation, max(request.started_at, self.latest_at or request.started_at)
+        sums = evolve(
+            self.counting(attempt, saved),
+            subscription=self.subscription or request.subscription,
+            latest_at=latest_at,
+        )
+        if request.source == "transcript" and request.started_at < latest_at:
+            return sums
         last_miss = self.last_miss
         if why.lost_tokens:
             last_miss = LastMiss(
                 reason=why.reason,
                 summary=why.summary,
-                at=sending.started_at,
+                at=request.started_at,
                 lost_tokens=why.lost_tokens,
                 lost_cost=why.lost_cost,
             )
         warm_until = warm.warm_until if warm else self.warm_until
-        if sending.purpose != "turn" and warm_until and self.warm_until:
+        if request.purpose != "turn" and warm_until and self.warm_until:
             # A slow ping may be recorded after the turn that followed it.
             warm_until = max(warm_until, self.warm_until)
-        is_counted = health.is_counted(sending)
-        return Totals(
-            evidence=health.advance(self.evidence, sending, why) if is_counted else self.evidence,
+        is_counted = health.is_counted(request)
+        return evolve(
+            sums,
+            evidence=health.advance(self.evidence, request, why) if is_counted else self.evidence,
             last_miss=last_miss,
             warm_until=warm_until,
             long_ttl=warm.long_ttl if warm else self.long_ttl,
-            attempts=self.attempts + 1,
-            unpriced=self.unpriced + (attempt.cost is None),
-            total=self.total + cost,
-            avoidable=self.avoidable + (why.lost_cost or 0.0),
-            subscription=self.subscription or sending.subscription,
-            pings=self.pings + is_ping,
-            ping_cost=self.ping_cost + cost * is_ping,
-            saved_by_pings=self.saved_by_pings + saved,
+        )
+
+    def counting(self, attempt: Attempt, saved: float, times: int = 1) -> "Totals":
+        """With `times` at -1, the attempt is taken out of the sums again."""
+        cost, is_ping = attempt.cost or attempt.known_cost or 0.0, attempt.purpose == "ping"
+        return evolve(
+            self,
+            attempts=self.attempts + times,
+            unpriced=self.unpriced + times * (attempt.cost is None),
+            total=max(0.0, self.total + times * cost),
+            avoidable=max(0.0, self.avoidable + times * (attempt.explanation.lost_cost or 0.0)),
+            pings=self.pings + times * is_ping,
+            ping_cost=self.ping_cost + times * cost * is_ping,
+            saved_by_pings=self.saved_by_pings + times * saved,
         )
 
     def health(self, route: Route | None) -> Health:
@@ -83,11 +104,13 @@ class Totals:
 def cost_of(accounts: Sequence[Totals]) -> Cost:
     attempts = sum(account.attempts for account in accounts)
     unpriced = sum(account.unpriced for account in accounts)
-    is_known = attempts > unpriced
+    total = sum(account.total for account in accounts)
+    # Rejected requests alone say nothing of what the others cost.
+    is_known = total > 0 or (attempts > 0 and not unpriced)
     return Cost(
         attempts=attempts,
         unpriced_attempts=unpriced,
-        total=sum(account.total for account in accounts) if is_known else None,
+        total=total if is_known else None,
         avoidable=sum(account.avoidable for account in accounts) if is_known else None,
         api_equivalent=any(account.subscription for account in accounts),
     )

@@ -46,9 +46,12 @@ class Compiled:
 
     def ping_body(self) -> bytes | None:
         """The same prefix as an unstreamed request for no output, where the route and params allow it."""
-        fields = orjson.loads(b"{" + self.body[self._fields_offset + 1 :])
-        ping = api_named(self.manifest.route.api).ping(fields) if self._can_ping else None
+        ping = self.ping_fields()
         return self.body[: self._fields_offset] + _closing(ping) if ping else None
+
+    def ping_fields(self) -> JsonObject | None:
+        fields = orjson.loads(b"{" + self.body[self._fields_offset + 1 :])
+        return api_named(self.manifest.route.api).ping(fields) if self._can_ping else None
 
 
 class Compiler:

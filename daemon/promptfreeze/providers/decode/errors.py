@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Literal, NamedTuple
 
 import orjson
+from attrs import evolve
 
 from promptfreeze.core.request import Failure
 from promptfreeze_protocol.errors import Reason
@@ -107,6 +108,18 @@ def read_error(
     now: float,
 ) -> Failure:
     """Resellers pass on other APIs' errors, so every wording is recognised whatever `api` is."""
+    # After a timeout or another server error, the model may have run.
+    rejected = status is not None and ((300 <= status < 500 and status != 408) or status in (503, 529))
+    return evolve(_classify(api, status, headers, body, now), rejected=rejected)
+
+
+def _classify(
+    api: str | None,
+    status: int | None,
+    headers: Mapping[str, str],
+    body: str | bytes | JsonObject | None,
+    now: float,
+) -> Failure:
     headers = {name.lower(): value for name, value in headers.items()}
     said = _read_body(body)
     if status is None and not said.codes and said.status is None:

@@ -35,7 +35,11 @@ def run_script(connection: sqlite3.Connection, script: str) -> None:
 
 
 def edit_records(
-    connection: sqlite3.Connection, table: str, edit: Callable[[Any], object], column: str = "record"
+    connection: sqlite3.Connection,
+    table: str,
+    edit: Callable[[Any], object],
+    column: str = "record",
+    **where: object,
 ) -> None:
     """`edit` changes each row's JSON in place. A damaged record stays as it is, and stops nothing."""
 
@@ -48,7 +52,9 @@ def edit_records(
             return stored
 
     connection.create_function("edited", 1, edited)
-    connection.execute(f"UPDATE OR IGNORE {table} SET {column} = edited(CAST({column} AS BLOB))")
+    rows = " AND ".join(f"{name} = :{name}" for name in where) or "true"
+    sql = f"UPDATE OR IGNORE {table} SET {column} = edited(CAST({column} AS BLOB)) WHERE {rows}"
+    connection.execute(sql, where)
 
 
 def _statements(script: str) -> Iterator[str]:
