@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from promptfreeze_protocol.home import Home
-from tests.support import run_cli, write_config
+from tests.support import run_cli, start_daemon, write_config
 
 from .conftest import KEY, as_json, succeed
 
@@ -16,6 +16,23 @@ def findings(status: str) -> list[str]:
 def test_a_new_setup_is_healthy(rules: Path) -> None:
     assert "1 prompt input" in succeed("doctor")
     assert not findings("fault")
+    assert as_json("daemon", "status")["tasks"] == 0
+    assert as_json("report")["total"]["requests"] == 0
+
+
+def test_a_daemon_that_answers_but_cannot_record_is_a_fault(home: Home, rules: Path) -> None:
+    start_daemon(home, "from promptfreeze.app.cache.ledger import Ledger; Ledger.record = None")
+    (fault,) = findings("fault")
+    assert fault.startswith("recording:") and "daemon stop" in fault
+    succeed("daemon", "stop")
+    assert not findings("fault")
+
+
+def test_a_daemon_whose_install_was_removed_is_named_and_replaced(home: Home, rules: Path) -> None:
+    start_daemon(home, "from promptfreeze_protocol import install; install.FOLDER = '/uninstalled'")
+    pid = as_json("daemon", "status")["pid"]
+    assert any("/uninstalled" in warning for warning in findings("warning"))
+    assert as_json("daemon", "status")["pid"] != pid
 
 
 def test_the_example_config_is_valid_and_keys_are_only_named(

@@ -20,11 +20,14 @@ from promptfreeze.core.config import Config
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions, effective_inputs
 from promptfreeze.core.wording import plural
 from promptfreeze.providers.catalog.routes import resolve_route
-from promptfreeze_protocol import VERSION
+from promptfreeze_protocol import VERSION, launcher
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
+from promptfreeze_protocol.last_start import LastStart
 from promptfreeze_protocol.models.inputs import Inputs, RouteInfo
+
+from .doctor_trial import recording_failure
 
 _LITTLE_SPACE_BYTES = 100 * 2**20
 _COLORS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -66,7 +69,13 @@ class _Examination:
         self._probed: dict[str | None, RouteInfo] = {}
 
     async def run(self) -> list[Check]:
-        return [self._read_config(), *await self._ask_daemon(), *self._scan_workspace(), *self._routes()]
+        return [
+            self._read_config(),
+            *self._removed_install(),
+            *await self._ask_daemon(),
+            *self._scan_workspace(),
+            *self._routes(),
+        ]
 
     def _read_config(self) -> Check:
         path = self._home.config_path
@@ -77,14 +86,27 @@ class _Examination:
             return Check("config", "fault", refusal.message, f"Correct {path}.")
         return Check("config", "ok", str(path) if text else f"{path} is absent or empty, so defaults apply.")
 
+    def _removed_install(self) -> Iterator[Check]:
+        last = LastStart.read(self._home.state_folder)
+        if last and not last.is_installed and launcher.daemon_process(self._home):
+            message = (
+                f"It ran from {last.folder}, which has been removed, so requests may have gone unrecorded."
+            )
+            yield Check(
+                "daemon", "warning", message, "This command replaces it. Restart any running gateway."
+            )
+
     async def _ask_daemon(self) -> list[Check]:
         try:
             async with await Client.connect(home=self._home) as client:
                 daemon = await client.daemon_status()
                 self._probed = {route.name: route for route in (await client.list_routes()).routes}
+                failure = await recording_failure(client)
                 if self._workspace is None:
                     self._workspace = await choose_workspace(client, None)
         except Refusal as refusal:
+            if self._home.rival_config:
+                return [Check("config", "fault", refusal.message)]
             if refusal.reason == Reason.WORKSPACE_NOT_FOUND:
                 return []
             remedy = f"Mend that, and run this again. The store and the log are in {self._home.state_dir}."
@@ -94,6 +116,11 @@ class _Examination:
             Check("store", "ok", f"{plural(daemon.tasks, 'task')} in {daemon.state_path}"),
             *self._disk_space(),
         ]
+        if failure:
+            remedy = f"Run `promptfreeze daemon stop`, and this again. If it stays, see {daemon.log_path}."
+            checks.append(Check("recording", "fault", f"A trial request was not recorded. {failure}", remedy))
+        else:
+            checks.append(Check("recording", "ok", "A trial request was recorded, and deleted."))
         if daemon.version != VERSION:
             checks.append(Check("daemon", "warning", f"This command is version {VERSION}.", "Upgrade it."))
         for problem in daemon.problems:
