@@ -14,10 +14,11 @@ def findings(status: str) -> list[str]:
 
 
 def test_a_new_setup_is_healthy(rules: Path) -> None:
+    before = succeed("report")
     assert "1 prompt input" in succeed("doctor")
     assert not findings("fault")
     assert as_json("daemon", "status")["tasks"] == 0
-    assert as_json("report")["total"]["requests"] == 0
+    assert succeed("report") == before
 
 
 def test_a_daemon_that_answers_but_cannot_record_is_a_fault(home: Home, rules: Path) -> None:

@@ -10,9 +10,9 @@ from filelock import FileLock
 TOOLS = Path(os.environ.get("PROMPTFREEZE_TEST_TOOLS") or Path(__file__).parents[2] / ".tools").resolve()
 
 
-def conda_prefix(name: str, *extra_args: str) -> Path:
+def conda_prefix(name: str, *extra_args: str, folder: str = "") -> Path:
     """The folder that holds conda-forge's package `name` (which may be `name=version`)."""
-    prefix = TOOLS / name.replace("=", "-")
+    prefix = TOOLS / (folder or name.replace("=", "-"))
     finished = prefix / ".installed"
     TOOLS.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -29,7 +28,7 @@ class Network:
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._variables = dict(variables or {})
-        self._trust: SSLContext | None = None
+        self._trust: SSLContext | bool | None = None
 
     def proxy_for(self, url: "URL") -> "URL | None":
         from urllib import request
@@ -56,7 +55,7 @@ class Network:
     def has_trust_loaded(self) -> bool:
         return self._trust is not None
 
-    def trust(self) -> "SSLContext":
+    def trust(self) -> "SSLContext | bool":
         """The system's authorities, and those that the variables name. The first call may take 100 ms."""
         if self._trust is None:
             named = [(name, self._variables.get(name)) for name in (*OPENSSL_VARIABLES, *CA_VARIABLES)]
@@ -83,15 +82,16 @@ def _changed_at(path: str) -> float | None:
 
 # Clients that agree get the same context, and so share open connections.
 @lru_cache(maxsize=16)
-def _trusting(*sources: tuple[str, str, float | None]) -> "SSLContext":
+def _trusting(*sources: tuple[str, str, float | None]) -> "SSLContext | bool":
     import ssl
 
-    context = ssl.create_default_context()
-    if not ssl.get_default_verify_paths().cafile and (
-        bundle := next(filter(os.path.isfile, _SYSTEM_BUNDLES), None)
-    ):
-        with suppress(OSError):
-            context.load_verify_locations(bundle)
+    defaults = ssl.get_default_verify_paths()
+    bundle = (
+        None if defaults.cafile or defaults.capath else next(filter(os.path.isfile, _SYSTEM_BUNDLES), None)
+    )
+    if not (sources or bundle):
+        return True  # aiohttp has loaded these already.
+    context = ssl.create_default_context(cafile=bundle)
     for name, path, _ in sources:
         try:
             context.load_verify_locations(*((None, path) if name == "SSL_CERT_DIR" else (path,)))
