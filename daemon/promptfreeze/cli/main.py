@@ -97,6 +97,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr) if sys.platform == "win32" else ():
+        # A pipe or a file would get the ANSI code page, which turns most of the world's text into "?".
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     cli(prog_name="promptfreeze")
