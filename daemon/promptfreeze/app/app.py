@@ -10,6 +10,7 @@ from promptfreeze.adapters.store.commands import CommandStore
 from promptfreeze.adapters.store.context_file import ContextFiles
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.observed import ConversationStore
+from promptfreeze.adapters.store.task_folders import TaskFolders
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.config import Config
@@ -40,6 +41,7 @@ from .sessions import Row, Session
 from .spending import SpendingHandlers
 from .tasks.freshness import FreshnessChecker
 from .tasks.handlers import TaskHandlers
+from .tasks.moves import FolderMoves
 from .tasks.prompt_handlers import PromptHandlers
 from .tasks.publisher import Publisher
 from .tasks.snapshots import Snapshots
@@ -117,6 +119,7 @@ class App:
             freshness,
             publisher,
             snapshots,
+            FolderMoves(db, tasks, TaskFolders(db), publisher),
         )
         prompt = PromptHandlers(tasks, ledger, workspaces, freshness, publisher, snapshots)
         thread = ThreadHandlers(tasks, threads, histories, writers, turns)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +29,7 @@ workspace_option = click.option(
     "--workspace",
     type=click.Path(path_type=Path),
     metavar="FOLDER",
-    help="Default: the current folder, or the nearest parent that has tasks.",
+    help="Default: the current folder. Earlier tasks are also looked for in the folders above it.",
 )
 task_option = click.option(
     "-t",
@@ -56,16 +58,24 @@ def relative_name(uri: str, workspace: str | None = None) -> str:
     return unquote(inside.removeprefix("file://"))
 
 
+def has_folder(workspace: str) -> bool:
+    """Whether a workspace's URI still names a folder."""
+    path = relative_name(workspace)
+    if sys.platform == "win32":
+        path = path[1:] if path.startswith("/") else f"//{path}"
+    return os.path.isdir(path)
+
+
 def find_tasks(
     request: Request, given: Path | None, limit: int | None = None
 ) -> tuple[Path, list[JsonObject]]:
     """The workspace and its tasks, most recently used first."""
-    start = existing_folder(given)
+    start, home = existing_folder(given), os.path.realpath(os.path.expanduser("~"))
     for folder in (start, *start.parents):
         if tasks := request("listTasks", {"workspace": folder.as_uri(), "limit": limit})["tasks"]:
             return folder, tasks
-        # A repository is its own project, whatever tasks the folders above it have.
-        if given or (folder / ".git").exists():
+        # A repository is its own project, whatever tasks the folders above it have. Home is no project.
+        if given or (folder / ".git").exists() or str(folder.parent) == home:
             break
     return start, []
 
@@ -78,8 +88,12 @@ def find_task(
         # A whole id spares the daemon a look at every workspace.
         with suppress(Refusal):
             named: JsonObject = request("getTask", {"taskId": task_id})
-            return named
+            if has_folder(named["workspace"]):
+                return named
     if task_id is not None:
+        # If this is the task's folder under a new name, the daemon notices when asked about it.
+        with suppress(Refusal):
+            find_tasks(request, workspace, limit=1)
         uri = existing_folder(workspace).as_uri() if workspace else None
         tasks: list[JsonObject] = request("listTasks", {"workspace": uri})["tasks"]
         return by_prefix(((task["taskId"], task) for task in tasks), task_id, "task")
@@ -88,7 +102,11 @@ def find_task(
         tasks = request("listTasks", {"workspace": folder.as_uri(), "includeClosed": False})["tasks"]
     if latest := next((task for task in tasks if kind in (None, task["kind"])), None):
         return latest
-    raise Refusal(Reason.UNKNOWN_TASK, f"{folder} has no open task. `promptfreeze watch` opens one.")
+    raise Refusal(
+        Reason.UNKNOWN_TASK,
+        f"{folder} has no open task. `promptfreeze watch` opens one. "
+        "`promptfreeze tasks --all` lists those of other folders, and of this one's earlier names.",
+    )
 
 
 async def workspace_tasks(

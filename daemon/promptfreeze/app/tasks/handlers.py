@@ -43,6 +43,7 @@ from promptfreeze_protocol.models.tasks import (
 
 from .access import managed_task, open_task
 from .freshness import FreshnessChecker
+from .moves import FolderMoves, is_gone
 from .publisher import Publisher
 from .snapshots import Snapshots
 
@@ -67,11 +68,13 @@ class TaskHandlers:
     _freshness: FreshnessChecker
     _publisher: Publisher
     _snapshots: Snapshots
+    _moves: FolderMoves
 
     async def open(self, call: Call, params: OpenTaskParams) -> Task:
         root = workspace_root(params.workspace)
         task_id = token_hex(6) if params.task_id is None else _checked_id(params.task_id)
         self._workspaces.get(root).require_folder()
+        self._moves.follow(root)
         existing = self._resumable(task_id, root)
         # Watching starts before the scan, so that no edit falls between the two.
         self._workspaces.hold(root)
@@ -151,13 +154,16 @@ class TaskHandlers:
         return call.commit(None, lambda: Purged(task_ids=purged))
 
     def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:
-        return self._tasks.listed(None if workspace is None else workspace_root(workspace), closed=closed)
+        root = None if workspace is None else workspace_root(workspace)
+        if root:
+            self._moves.follow(root)
+        return self._tasks.listed(root, closed=closed)
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
         if self._tasks.find(task_id) is None:
             return None
         task = managed_task(self._tasks, task_id)
-        if task.workspace != root:
+        if task.workspace != root and not is_gone(task.workspace):
             message = f"Task {task_id} belongs to {task.workspace}. Open it there, or use another id."
             raise Refusal(Reason.WORKSPACE_MISMATCH, message)
         return task
@@ -169,12 +175,16 @@ class TaskHandlers:
 
     def _open(self, client: Client, task_id: str, root: str, params: OpenTaskParams) -> Task:
         if existing := self._resumable(task_id, root):
+            if existing.workspace != root:
+                existing = self._moves.move(existing, root)
             task = evolve(self._updated(existing, params.inputs or Inputs(), params.title), closed=False)
             self._db.after_commit(partial(self._snapshots.restore_file, task))
         else:
             task = self._create(task_id, root, params)
         self._db.after_commit(partial(client.follow, task))
-        return self._saved(task)
+        value = self._saved(task)
+        self._moves.remember(task)
+        return value
 
     def _create(self, task_id: str, root: str, params: OpenTaskParams) -> TaskRecord:
         now = self._clock()

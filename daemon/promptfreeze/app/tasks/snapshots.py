@@ -71,7 +71,7 @@ class Snapshots:
                 route,
                 self.rendered(task.snapshot).kernel,
                 task_namespace=namespace or task.id,
-                workspace_namespace=namespace or task.workspace,
+                workspace_namespace=namespace or task.first_workspace or task.workspace,
             )
         return self._cache_keys[key]
 

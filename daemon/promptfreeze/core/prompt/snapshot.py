@@ -56,6 +56,8 @@ class TaskRecord:
     closed: bool = False
     compacted_thread_id: str | None = None
     """Set while a `post_compaction` rebuild is pending."""
+    first_workspace: str | None = None
+    """Where the task began, if its folder has moved. Its cache key still comes from that path."""
 
 
 def build(

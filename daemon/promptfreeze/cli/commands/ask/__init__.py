@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from promptfreeze.cli.choose import choose_task, choose_workspace, workspace_option
+from promptfreeze.cli.choose import existing_folder, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, say
 from promptfreeze.cli.render.task_lines import is_about_config
@@ -17,6 +17,7 @@ from promptfreeze_protocol.models.tasks import Task
 
 from .answer import answer
 from .question import Question, read_question
+from .resume import resume_task
 from .turn import add_turn
 
 _EXAMPLE_ROUTE = """\
@@ -96,11 +97,9 @@ async def _ask(
     as_json: bool,
 ) -> int | None:
     if continues:
-        task = await choose_task(client, workspace, task_id, kind="managed")
-        task = await client.open_task(workspace=task.workspace, task_id=task.task_id, inputs=inputs)
+        task = await resume_task(client, workspace, task_id, inputs)
     else:
-        folder = await choose_workspace(client, workspace)
-        task = await client.open_task(workspace=folder.as_uri(), inputs=inputs)
+        task = await client.open_task(workspace=existing_folder(workspace).as_uri(), inputs=inputs)
     try:
         route = None if question.only_forks else await _route(client, task)
         thread_id = await add_turn(client, task, thread, question)

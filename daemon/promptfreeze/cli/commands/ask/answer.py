@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
+from promptfreeze.cli.choose import relative_name
 from promptfreeze.cli.connect import route_key
 from promptfreeze.cli.output import Exit, print_json, safe_line, say
 from promptfreeze.cli.render.task_lines import is_fresh, problem_facts
@@ -42,11 +43,20 @@ async def answer(
         raise Refusal(refusal.reason, f"{cause} To try again: {again} --retry", **details) from None
 
     if as_json:
-        print_json({"taskId": task.task_id, "threadId": thread_id, "text": message.text, "message": message})
+        print_json(
+            {
+                "taskId": task.task_id,
+                "threadId": thread_id,
+                "workspace": task.workspace,
+                "text": message.text,
+                "message": message,
+            }
+        )
     else:
         task = await client.get_task(task_id=task.task_id)
         for remark in _remarks(message, task):
             say(safe_line(remark), err=True, fg="yellow")
+        say(safe_line(f"Workspace: {relative_name(task.workspace)}"), err=True, dim=True)
         say(f"Continue with: {again}", err=True, dim=True)
         say(usage_line(message), err=True, dim=True)
     return Exit.INTERRUPTED if message.status == "stopped" else Exit.OK

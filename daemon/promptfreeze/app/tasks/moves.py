@@ -1,0 +1,77 @@
+"""Tasks follow their folder when it is renamed or moved."""
+
+import os
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from attrs import define, evolve
+
+from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.task_folders import TaskFolders
+from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.core.prompt.snapshot import TaskRecord
+
+from .publisher import Publisher
+
+_MOST_MARKS = 24
+
+
+@define
+class FolderMoves:
+    _db: Database
+    _tasks: TaskStore
+    _folders: TaskFolders
+    _publisher: Publisher
+
+    def remember(self, task: TaskRecord) -> None:
+        self._folders.put(task.id, _inode(task.workspace), _marks(task.workspace, _MOST_MARKS))
+
+    def follow(self, root: str) -> None:
+        """If `root` is a folder that had tasks under another path, they become its own."""
+        for before in filter(is_gone, self._folders.other_paths(_inode(root), root)):
+            # A deleted folder's inode is soon given to a new one.
+            if self._folders.marks(before) & _marks(root):
+                with self._db.transaction():
+                    for listed in self._tasks.listed(before, closed=True):
+                        if task := self._tasks.readable(listed.id):
+                            self.move(task, root)
+
+    def move(self, task: TaskRecord, root: str) -> TaskRecord:
+        moved = evolve(task, workspace=root, first_workspace=task.first_workspace or task.workspace)
+        self._tasks.put(moved, self._tasks.updated_at(task.id))
+        self._db.after_commit(partial(self._hand_over, task, moved))
+        return moved
+
+    def _hand_over(self, task: TaskRecord, moved: TaskRecord) -> None:
+        self._publisher.removed(task)
+        for client in self._publisher.clients:
+            if client.uses(task.id):
+                client.let_go(task.id)
+                client.use(moved)
+        self._publisher.announce(task.id)
+
+
+def is_gone(root: str) -> bool:
+    """Also when only a link is left in its place."""
+    return not os.path.isdir(root) or os.path.realpath(root) != root
+
+
+def _inode(root: str) -> str:
+    """Without the device, whose number may change at a restart."""
+    try:
+        return str(os.stat(root).st_ino)
+    except OSError:
+        return ""
+
+
+def _marks(root: str, most: int | None = None) -> set[str]:
+    """A move keeps the inode and the time of the folder and of each entry. One unchanged pair is proof."""
+    marks, paths = set(), [root, os.path.join(root, ".git", "description")]
+    with suppress(OSError), os.scandir(root) as entries:
+        paths += [entry.path for entry in islice(entries, most)]
+    for path in paths:
+        with suppress(OSError):
+            status = os.lstat(path)
+            marks.add(f"{status.st_ino:x}:{status.st_mtime_ns:x}")
+    return marks
