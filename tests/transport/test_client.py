@@ -48,6 +48,9 @@ class Script:
     async def set_folders(self, _uris: list[str]) -> None:
         await asyncio.sleep(0)
 
+    def use_network(self, _variables: dict[str, str]) -> None:
+        pass
+
     def close(self) -> None:
         self.closed.set()
 

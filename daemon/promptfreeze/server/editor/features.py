@@ -29,7 +29,6 @@ from .marks import (
 
 log = logging.getLogger(__name__)
 
-_PYTHON_CLIENT = "promptfreeze-python"
 _SECONDS_BETWEEN_LISTINGS = 0.25
 _MAX_LENSES = 3
 """The code action lists every task."""
@@ -71,8 +70,7 @@ class EditorFeatures:
         options = params.initialization_options if isinstance(params.initialization_options, dict) else {}
         ours = options.get("promptfreeze")
         self._own_ui = isinstance(ours, dict) and ours.get("ownUi") is True
-        name = params.client_info.name if params.client_info else None
-        self._active = name != _PYTHON_CLIENT and options.get("editorFeatures") is not False
+        self._active = options.get("editorFeatures") is not False
         if not self._active:
             return
         # pygls sets attributes on a handler, which a bound method does not allow.

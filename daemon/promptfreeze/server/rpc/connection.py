@@ -1,4 +1,4 @@
-"""One client: its lifecycle, its workspace folders and its calls."""
+"""One client: its frames, its lifecycle and its workspace folders. pygls runs its calls."""
 
 import asyncio
 import logging
@@ -13,8 +13,8 @@ from promptfreeze.app.background import Pacer
 from promptfreeze.server.editor.features import EditorFeatures
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.framing import READ_BYTES, FrameReader
-from promptfreeze_protocol.methods import METHODS, Method, Methods
-from promptfreeze_protocol.models.base import JsonObject, Model, Params
+from promptfreeze_protocol.methods import METHODS
+from promptfreeze_protocol.models.base import JsonObject, Model
 from promptfreeze_protocol.network import USE_NETWORK
 from promptfreeze_protocol.validation import parse_params
 
@@ -23,7 +23,6 @@ from .peer import Peer, RequestId
 from .pygls_bridge import Lsp
 
 log = logging.getLogger(__name__)
-_CANCEL_SECONDS = 5
 
 
 class _Folder(Model):
@@ -56,10 +55,9 @@ class Connection:
     def __init__(self, app: App, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._peer = Peer(writer)
-        self._lsp = Lsp(self._peer)
         self._session = app.connect(self._notify)
+        self._lsp = Lsp(self._peer, self._session)
         self._editor = EditorFeatures(self._lsp, self._session)
-        self._calls: dict[asyncio.Task[None], tuple[RequestId, Method[..., Any]]] = {}
         self._initialized = False
         self._shut_down = False
         self._reading = asyncio.create_task(self._read())
@@ -68,7 +66,7 @@ class Connection:
         """Return once the client has left and nothing of it remains."""
         try:
             await asyncio.wait([self._reading])
-            await self._cancel_calls()
+            await self._lsp.cancel_all()
         finally:
             self._editor.close()
             self._session.close()
@@ -125,13 +123,10 @@ class Connection:
         elif not self._initialized:
             raise Refusal(Reason.NOT_INITIALIZED, "Send `initialize` first.")
         elif method := METHODS.get(name):
-            params = parse_params(method.params, message.get("params"))
-            call = asyncio.create_task(self._call(request_id, method, params))
-            self._calls[call] = request_id, method
-            call.add_done_callback(self._calls.pop)
+            self._lsp.call(request_id, method, parse_params(method.params, message.get("params")))
         elif name == types.SHUTDOWN:
             self._shut_down = True
-            await self._cancel_calls()
+            await self._lsp.cancel_all()
             self._peer.answer(request_id, None)
         elif self._lsp.handles(name) and name not in (types.EXIT, types.INITIALIZED):
             self._lsp.receive(message)
@@ -149,8 +144,8 @@ class Connection:
             return
         elif name == types.CANCEL_REQUEST:
             if isinstance(params, dict) and isinstance(params.get("id"), int | str):
-                self._cancel(params["id"])
-        elif self._lsp.handles(name):
+                self._lsp.cancel(params["id"])
+        elif self._lsp.handles(name) and name not in METHODS:
             with suppress(Refusal):  # A notification gets no answer.
                 self._lsp.receive(message | {"params": params or {}})
             if name == types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS:
@@ -175,29 +170,6 @@ class Connection:
             await self._session.set_folders([folder.uri for folder in self._lsp.workspace.folders.values()])
         except Exception:
             log.exception("A client's folders could not be applied")
-
-    async def _call(self, request_id: RequestId, method: Method[..., Model], params: Params) -> None:
-        try:
-            result = (await self._session.call(method, params)).to_wire()
-        except (Exception, asyncio.CancelledError) as error:
-            self._peer.fail(request_id, error)
-        else:
-            self._peer.answer(request_id, result)
-
-    def _cancel(self, request_id: int | str) -> None:
-        self._lsp.cancel(request_id)
-        for call, (its_id, _) in self._calls.items():
-            if its_id == request_id and not call.cancelling():
-                call.cancel()
-
-    async def _cancel_calls(self) -> None:
-        self._lsp.cancel_all()
-        for call, (_, method) in self._calls.items():
-            # A second cancellation would interrupt the clean-up after the first.
-            if method is not Methods.stop_daemon and not call.cancelling():
-                call.cancel()
-        if self._calls:
-            await asyncio.wait(self._calls, timeout=_CANCEL_SECONDS)
 
     def _notify(self, method: str, params: JsonObject) -> None:
         if self._shut_down:
