@@ -123,7 +123,7 @@ GEMINI = {"promptTokenCount": 100, "candidatesTokenCount": 2, "thoughtsTokenCoun
         (ANTHROPIC | {"cache_creation": {"ephemeral_1h_input_tokens": 8}}, (100, 70, 20, 8, 5)),
         (
             ANTHROPIC | {"iterations": [ANTHROPIC | {"type": t} for t in ("compaction", "message")]},
-            (200, 140, 40, None, 10),
+            (100, 70, 20, None, 10),
         ),
         ({"input_tokens": 100, "cache_read_input_tokens": None}, (100, None, None, None, None)),
         ({"input_tokens": 100, "input_tokens_details": SPLIT, "output_tokens": 5}, (100, 70, 20, 8, 5)),
@@ -131,7 +131,7 @@ GEMINI = {"promptTokenCount": 100, "candidatesTokenCount": 2, "thoughtsTokenCoun
         (CHAT | {"prompt_tokens_details": {"cached_tokens": 0}}, (100, 0, None, None, 5)),
         (
             CHAT | {"prompt_tokens_details": {"cached_tokens": 70, "cache_write_tokens": 90}},
-            (100, 70, 30, None, 5),
+            (100, None, None, None, 5),
         ),
         (
             CHAT | {"prompt_tokens_details": {"cached_tokens": 70, "created_cache_tokens": 20}},

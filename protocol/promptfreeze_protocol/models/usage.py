@@ -30,9 +30,10 @@ MissReason = Literal[
 Eligibility = Literal["eligible", "below-minimum", "no-markers", "no-cache"]
 
 
-class Usage(Model):
-    """One shape for every provider. An absent count is unknown, not zero."""
+StepKind = Literal["message", "compaction", "advisor", "fallback", "sum"]
 
+
+class Counts(Model):
     prompt_tokens: int
     """Uncached, written and read together."""
     read_tokens: int | None = None
@@ -41,11 +42,30 @@ class Usage(Model):
     """The part of `writtenTokens` that has the longer TTL."""
     output_tokens: int | None = None
     """Reasoning included."""
+
+
+class UsageStep(Counts):
+    """One run of a model within a request, or the `sum` of several where the provider does not list them."""
+
+    kind: Open[StepKind]
+    model: str | None = None
+    billed: bool = True
+
+
+class Usage(Counts):
+    """One shape for every provider. An absent count is unknown, not zero."""
+
     reported_cost: float | None = None
     """What a reseller says that it charged."""
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
+    model: str | None = None
+    """The model that answered, where the response says."""
+    steps: list[UsageStep] | None = None
+    """What is billed, where that is not just the counts above. Those then describe the prompt alone."""
+    doubt: str | None = None
+    """Why the provider's counts cannot be true. They are then not priced."""
 
 
 class Diagnosis(Model):

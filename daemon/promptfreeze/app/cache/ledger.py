@@ -15,6 +15,7 @@ from promptfreeze.core.cache.duplicates import Identity, which_counts
 from promptfreeze.core.cache.explain import explain, repeated_tokens
 from promptfreeze.core.cache.pricing import Tariff, bill, price
 from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.core.cache.served import as_served
 from promptfreeze.core.cache.totals import cost_of
 from promptfreeze.core.config import Config
 from promptfreeze.core.prompt.snapshot import TaskRecord
@@ -79,11 +80,12 @@ class Ledger:
         return self._add(request)
 
     def _add(self, request: SentRequest) -> Attempt:
-        usage, route = request.usage, request.route
         before = self.store.account(request.task_id)
         ordered_at = before.place_in_time(request)
         last = self._previous_turn(request, ordered_at)
         previous = last.footprint if last else None
+        request = as_served(request, previous)
+        usage, route = request.usage, request.route
         resumed = self._resumed(request)
         tariff = self.tariff(route, request.started_at, usage)
         why = explain(request, previous, resumed, tariff)

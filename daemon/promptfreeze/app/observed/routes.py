@@ -3,7 +3,8 @@
 from promptfreeze.app.routes import RouteBook
 from promptfreeze.core.config import Config
 from promptfreeze.core.routes import Route
-from promptfreeze.providers.catalog.facts import provider_entry
+from promptfreeze.providers.apis import api_named
+from promptfreeze.providers.catalog.facts import maker_of, provider_entry
 from promptfreeze.providers.catalog.routes import origin
 from promptfreeze_protocol.models.inputs import ApiFormat, RouteSpec
 
@@ -12,7 +13,7 @@ _OTHERS_WITH_OWN_ENDPOINTS = ("deepseek", "gemini", "openrouter")
 
 def observed_route(routes: RouteBook, config: Config, api: ApiFormat, base_url: str, model: str) -> Route:
     """A configured route to the same place comes first, for the user's prices and facts."""
-    maker = "anthropic" if api == "anthropic-messages" else "openai"
+    maker = maker_of(model) or api_named(api).maker
     spec = RouteSpec(provider=maker, model=model, api=api, base_url=base_url)
     route = routes.resolve(spec)
     for name, configured in config.routes.items():

@@ -3,7 +3,7 @@
 from attrs import evolve, frozen
 
 from promptfreeze.core.config import Prices
-from promptfreeze_protocol.models.usage import Usage
+from promptfreeze_protocol.models.usage import Counts, Usage
 
 MILLION = 1_000_000
 
@@ -34,6 +34,8 @@ class Tariff:
     """Ascending. A prompt of more tokens than a tier's start has all of its request priced at that tier."""
     fee: float = 1.0
     """The factor for a reseller's fee. The tiers include it."""
+    others: tuple[tuple[str, "Tariff"], ...] = ()
+    """Of the other models that worked on one request."""
 
     def at(self, prompt_tokens: int) -> Rates:
         for start, rates in reversed(self.tiers):
@@ -56,11 +58,16 @@ def price(usage: Usage, tariff: Tariff, *, long_ttl: bool = False) -> float | No
     """The true cost. `long_ttl` prices the writes of a usage that does not split them by TTL."""
     if usage.reported_cost is not None:
         return usage.reported_cost * tariff.fee
-    rates = tariff.at(usage.prompt_tokens)
-    prompt = _price_after_reads(usage, rates, usage.prompt_tokens, long_ttl)
-    if prompt is None or usage.output_tokens is None:
+    if usage.doubt or usage.output_tokens is None:
         return None
-    return bill((1, prompt), (usage.read_tokens or 0, rates.read), (usage.output_tokens, rates.output))
+    if not usage.steps:
+        return _price_counts(usage, tariff.at(usage.prompt_tokens), long_ttl)
+    costs, tariffs = [], dict(tariff.others)
+    for step in usage.steps:
+        size = usage.prompt_tokens if step.kind == "sum" else step.prompt_tokens
+        rates = tariffs.get(step.model or "", tariff).at(size)
+        costs.append((int(step.billed), _price_counts(step, rates, long_ttl)))
+    return bill(*costs)
 
 
 def price_loss(usage: Usage, tariff: Tariff, lost_tokens: int, *, long_ttl: bool = False) -> float | None:
@@ -82,7 +89,14 @@ def bill(*items: tuple[int, float | None]) -> float | None:
     return total
 
 
-def _price_after_reads(usage: Usage, rates: Rates, tokens: int, long_ttl: bool) -> float | None:
+def _price_counts(counts: Counts, rates: Rates, long_ttl: bool) -> float | None:
+    prompt = _price_after_reads(counts, rates, counts.prompt_tokens, long_ttl)
+    if counts.output_tokens is None:
+        return None
+    return bill((1, prompt), (counts.read_tokens or 0, rates.read), (counts.output_tokens, rates.output))
+
+
+def _price_after_reads(usage: Counts, rates: Rates, tokens: int, long_ttl: bool) -> float | None:
     """Prices up to `tokens` of what was not read, in the prompt's order: long writes, writes, the rest."""
     if usage.read_tokens is None and rates.read != rates.input:
         return None

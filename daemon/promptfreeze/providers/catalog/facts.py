@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from attrs import evolve
@@ -33,13 +33,33 @@ def provider_entry(provider: str) -> JsonObject:
     return {"name": wanted}
 
 
-def _model_rules(provider: JsonObject, model: str) -> list[JsonObject]:
-    if provider.get("self_hosted"):
-        return []
+def bare_model(model: str) -> str:
+    """As its maker names it."""
     name = model.lower()
     while prefix := _RESELLER_PREFIX.match(name):
         name = name[prefix.end() :]
-    return [rule for rule in _table()["models"] if re.match(rule["match"], name.replace(".", "-"))]
+    return name
+
+
+def is_bedrock_name(model: str) -> bool:
+    return bool(re.search(_table()["providers"]["bedrock"]["model_names"], model.lower()))
+
+
+@lru_cache(maxsize=256)
+def maker_of(model: str) -> str | None:
+    return next((rule["maker"] for rule in _model_rules({}, model) if "maker" in rule), None)
+
+
+def _model_rules(provider: JsonObject, model: str) -> list[JsonObject]:
+    if provider.get("self_hosted"):
+        return []
+    name = bare_model(model)
+    hosts = (None, provider.get("name"), "bedrock" if is_bedrock_name(model) else None)
+    return [
+        rule
+        for rule in _table()["models"]
+        if re.match(rule["match"], name.replace(".", "-")) and rule.get("on") in hosts
+    ]
 
 
 def makes_model(provider: JsonObject, model: str) -> bool:

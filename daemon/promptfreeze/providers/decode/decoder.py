@@ -1,7 +1,6 @@
 """Turns a provider's stream, response or error into a reply in terms of no particular API."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import orjson
 from attrs import evolve
@@ -9,16 +8,15 @@ from attrs import evolve
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.compile.content import derived_call_id, json_object
-from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.errors import Reason
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.requests import GenerateEvent
 from promptfreeze_protocol.models.threads import StopReason
-from promptfreeze_protocol.models.usage import Usage
 
 from .errors import read_error
 from .sse import TooLong
-from .usage import read_usage
+from .usage import response_usage
 
 __all__ = ["Decoder", "read_error", "read_response"]
 
@@ -150,17 +148,11 @@ def _read(api: str | None, build: Callable[[], JsonObject], *, ended: bool) -> R
 
 
 def _metadata(response: JsonObject) -> Reply:
-    # llama.cpp's timings come even when usage was not asked for.
     raw, response_id = response.get("usage") or response.get("timings"), response.get("id")
-    usage: Usage | None = None
-    if isinstance(raw, dict):
-        tier = response.get("service_tier")
-        with suppress(Refusal):
-            usage = read_usage({"service_tier": tier, "timings": response.get("timings")} | raw)
     return Reply(
         response_id=response_id if isinstance(response_id, str) else None,
         raw_usage=raw if isinstance(raw, dict) and not _nests_too_deeply(raw) else None,
-        usage=usage,
+        usage=response_usage(response),
     )
 
 

@@ -1,192 +1,190 @@
-"""Reads any provider's usage object, telling the providers apart by its shape."""
-
-from collections.abc import Callable, Iterable
+"""Reads any provider's or library's usage object, telling them apart by its shape."""
 
 from pydantic.alias_generators import to_snake
 
-from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze.providers.anthropic import usage as anthropic
+from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.usage import Usage
 
-_MOST_TOKENS = 10**12
+from . import framework_usage
+from .counts import MORE_READ_THAN_SENT, checked_usage, count, objects, total, unusable
+
+_DETAILS = "prompt_tokens_details"
+_GEMINI_PROMPTS = ("promptTokenCount", "prompt_token_count", "total_input_tokens", "totalInputTokens")
+_ANTHROPIC_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_usage(raw: JsonObject) -> Usage:
-    for field, read in _READERS:
-        if raw.get(field) is not None:
-            return read(raw)
-    raise Refusal(
-        Reason.INVALID_PARAMS,
-        "usage has no input token count. Pass the provider's own usage object unchanged: it has one of "
-        f"{', '.join(field for field, _ in _READERS)}.",
+    """For usage that a caller hands in, and can mend: what cannot be read is refused."""
+    usage = _read(raw, {})
+    if usage.doubt == MORE_READ_THAN_SENT:
+        raise unusable(usage.doubt)
+    if name := _unknown_cache_count(raw, usage):
+        raise unusable(f"its shape is not known, and {name} would be ignored. Pass the provider's own object")
+    return usage
+
+
+def response_usage(response: JsonObject) -> Usage | None:
+    """Of a provider's whole response, which also says who answered, and at which tier."""
+    # llama.cpp's timings come even when usage was not asked for.
+    raw, model = response.get("usage") or response.get("timings"), response.get("model")
+    if not isinstance(raw, dict):
+        return None
+    try:
+        usage = _read({name: response.get(name) for name in ("service_tier", "timings")} | raw, response)
+    except Refusal:
+        return None
+    if _unknown_cache_count(raw, usage):
+        usage = usage.model_copy(update={"doubt": "the cache counts have names that are not known"})
+    if isinstance(model, str) and model and not usage.model:
+        usage = usage.model_copy(update={"model": model[:200]})
+    return usage
+
+
+def _read(raw: JsonObject, response: JsonObject) -> Usage:
+    def has(*names: str) -> bool:
+        return any(raw.get(name) is not None for name in names)
+
+    if has("promptTokens") or (has("prompt_tokens") and raw.keys() <= Usage.model_fields.keys()):
+        return framework_usage.our_own(raw)
+    if has("prompt_tokens"):
+        return _chat(raw)
+    if has("input_tokens"):
+        if has("input_token_details"):
+            return framework_usage.langchain(raw)
+        if has("cache_read_tokens", "cache_write_tokens"):
+            return framework_usage.pydantic_ai(raw)
+        if has("input_tokens_details", "cached_input_tokens", "cached_tokens"):
+            return _responses(raw)
+        return anthropic.read_usage(raw, response)
+    if has("inputTokens"):
+        is_ai_sdk = has("inputTokenDetails", "cachedInputTokens") or isinstance(raw["inputTokens"], dict)
+        return framework_usage.ai_sdk(raw) if is_ai_sdk else _bedrock(raw)
+    if has(*_GEMINI_PROMPTS):
+        return _gemini(raw)
+    if has("prompt_n"):
+        return _llama_timings(raw)
+    raise unusable(
+        "it has no input token count. Pass the provider's own usage object unchanged, or that of "
+        "LangChain, pydantic-ai or the AI SDK"
     )
 
 
-def _nonsense(problem: str) -> Refusal:
-    return Refusal(Reason.INVALID_PARAMS, f"usage is not usable: {problem}.")
-
-
-def _count(raw: JsonObject, *paths: str) -> int | None:
-    """The count at the first of the dotted paths that has one."""
-    for path in paths:
-        value: object = raw
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is None:
-            continue
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise _nonsense(f"{path} is not a number")
-        if not 0 <= value <= _MOST_TOKENS or value % 1:
-            raise _nonsense(f"{path} is not a count of tokens")
-        return int(value)
+def _unknown_cache_count(raw: JsonObject, usage: Usage) -> str | None:
+    """The name of a count that speaks of the cache, where none that is known does."""
+    if usage.read_tokens is not None or usage.written_tokens is not None or usage.doubt:
+        return None
+    for holder in (raw, *objects([*raw.values()])):
+        for name, value in holder.items():
+            if "cache" in name.lower() and type(value) in (int, float) and value > 0:
+                return name[:60]
     return None
 
 
-def _sum(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
-
-
-def _objects(value: object) -> list[JsonObject]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def _usage(
-    raw: JsonObject,
-    prompt: int | None,
-    *,
-    read: int | None,
-    output: int | None,
-    written: int | None = None,
-    long_written: int | None = None,
-) -> Usage:
-    """`prompt` includes what was read and written."""
-    prompt = prompt or 0
-    if (read or 0) > prompt:
-        raise _nonsense(f"it has {read} cached tokens in a prompt of {prompt}")
-    if written is not None:
-        # Chat's write count is "unadjusted", and may overlap the read.
-        written = min(written, prompt - (read or 0))
-    labels = {name: raw.get(name) for name in ("service_tier", "speed", "inference_geo")}
-    return Usage(
-        prompt_tokens=prompt,
-        read_tokens=read,
-        written_tokens=written,
-        long_written_tokens=None if long_written is None or written is None else min(long_written, written),
-        output_tokens=output,
-        reported_cost=_reported_cost(raw),
-        **{name: label for name, label in labels.items() if isinstance(label, str)},
-    )
-
-
-def _reported_cost(raw: JsonObject) -> float | None:
-    """With the user's own key for the maker, OpenRouter's `cost` is only its fee."""
-    shares = [raw.get("cost")]
-    if raw.get("is_byok"):
-        details = raw.get("cost_details")
-        shares.append(details.get("upstream_inference_cost") if isinstance(details, dict) else None)
-    known = [share for share in shares if isinstance(share, int | float) and 0 <= share < _MOST_TOKENS]
-    return sum(known) if len(known) == len(shares) else None
-
-
 def _chat(raw: JsonObject) -> Usage:
-    """Also DeepSeek, OpenRouter, vLLM and llama.cpp, and proxies that add Anthropic's names."""
-    details = "prompt_tokens_details"
-    prompt, output = _count(raw, "prompt_tokens") or 0, _count(raw, "completion_tokens")
-    if output is not None:
-        # Gemini bills thinking as output, but counts it only in the total.
-        output = max(output, (_count(raw, "total_tokens") or 0) - prompt)
-    return _usage(
+    """Also DeepSeek, Kimi, Qwen, OpenRouter, vLLM and llama.cpp, and proxies that add Anthropic's names."""
+    prompt, output = count(raw, "prompt_tokens") or 0, count(raw, "completion_tokens", "output_tokens")
+    read = count(
         raw,
-        prompt,
-        read=_count(
+        "cache_read_input_tokens",
+        "prompt_cache_hit_tokens",
+        f"{_DETAILS}.cached_tokens",
+        "cached_tokens",
+        "num_cached_tokens",
+        "cache_read_tokens",
+        "timings.cache_n",
+    )
+    written = count(
+        raw,
+        "cache_creation_input_tokens",
+        f"{_DETAILS}.cache_write_tokens",
+        f"{_DETAILS}.cache_creation_tokens",
+        f"{_DETAILS}.cache_creation_input_tokens",
+        f"{_DETAILS}.created_cache_tokens",
+        "cache_write_tokens",
+    )
+    beyond = max(0, (count(raw, "total_tokens") or 0) - prompt - (output or 0))
+    outside = _outside_the_prompt(raw, prompt, read or 0, written or 0, beyond)
+    if output is not None and beyond != outside:
+        # Gemini bills thinking as output, but counts it only in the total.
+        output += beyond
+    return checked_usage(
+        raw,
+        prompt + outside,
+        read=read,
+        written=written,
+        long_written=count(
             raw,
-            "prompt_cache_hit_tokens",
-            f"{details}.cached_tokens",
-            "cache_read_input_tokens",
-            "timings.cache_n",
-        ),
-        written=_count(
-            raw,
-            f"{details}.cache_write_tokens",
-            f"{details}.created_cache_tokens",
-            "cache_creation_input_tokens",
+            "cache_creation.ephemeral_1h_input_tokens",
+            f"{_DETAILS}.cache_creation.ephemeral_1h_input_tokens",
+            f"{_DETAILS}.cache_creation_token_details.ephemeral_1h_input_tokens",
+            f"{_DETAILS}.cache_write_tokens_details.ttl_12h_tokens",
         ),
         output=output,
     )
 
 
-def _responses_or_anthropic(raw: JsonObject) -> Usage:
+def _outside_the_prompt(raw: JsonObject, prompt: int, read: int, written: int, beyond: int) -> int:
+    """The cached tokens that a proxy left out of `prompt_tokens`, as Anthropic leaves them out.
+
+    `beyond` is what the total has on top of the prompt and the output.
+    """
+    if beyond and beyond in (written, read + written):
+        return beyond
+    if read + written <= prompt or not any(raw.get(name) for name in _ANTHROPIC_COUNTS):
+        return 0
+    return written if read <= prompt else read + written
+
+
+def _responses(raw: JsonObject) -> Usage:
     details = "input_tokens_details"
-    if raw.get(details) is None:
-        return _anthropic(raw)
-    return _usage(
+    return checked_usage(
         raw,
-        _count(raw, "input_tokens"),
-        read=_count(raw, f"{details}.cached_tokens"),
-        written=_count(raw, f"{details}.cache_write_tokens"),
-        long_written=_count(raw, f"{details}.cache_write_tokens_details.ttl_12h_tokens"),
-        output=_count(raw, "output_tokens"),
-    )
-
-
-def _anthropic(raw: JsonObject) -> Usage:
-    # A server-side compaction is billed, but left out of the top-level counts.
-    steps = [raw, *(step for step in _objects(raw.get("iterations")) if step.get("type") == "compaction")]
-
-    def total(path: str) -> int | None:
-        return _sum(_count(step, path) for step in steps)
-
-    read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
-    return _usage(
-        raw,
-        _sum((total("input_tokens"), read, written)),
-        read=read,
-        written=written,
-        long_written=total("cache_creation.ephemeral_1h_input_tokens"),
-        output=total("output_tokens"),
+        count(raw, "input_tokens"),
+        read=count(
+            raw, f"{details}.cached_tokens", "cached_input_tokens", "cached_tokens", "cache_read_input_tokens"
+        ),
+        written=count(
+            raw, f"{details}.cache_write_tokens", "cache_write_input_tokens", "cache_creation_input_tokens"
+        ),
+        long_written=count(
+            raw,
+            f"{details}.cache_write_tokens_details.ttl_12h_tokens",
+            "cache_creation.ephemeral_1h_input_tokens",
+        ),
+        output=count(raw, "output_tokens"),
     )
 
 
 def _bedrock(raw: JsonObject) -> Usage:
-    read, written = _count(raw, "cacheReadInputTokens"), _count(raw, "cacheWriteInputTokens")
-    by_ttl = _objects(raw.get("cacheDetails"))
-    return _usage(
+    read, written = count(raw, "cacheReadInputTokens"), count(raw, "cacheWriteInputTokens")
+    by_ttl = objects(raw.get("cacheDetails"))
+    return checked_usage(
         raw,
-        _sum((_count(raw, "inputTokens"), read, written)),
+        total((count(raw, "inputTokens"), read, written)),
         read=read,
         written=written,
-        long_written=_sum(_count(part, "inputTokens") if part.get("ttl") == "1h" else 0 for part in by_ttl),
-        output=_count(raw, "outputTokens"),
+        long_written=total(count(part, "inputTokens") if part.get("ttl") == "1h" else 0 for part in by_ttl),
+        output=count(raw, "outputTokens"),
     )
 
 
 def _gemini(raw: JsonObject) -> Usage:
     """Both `generateContent` and Interactions."""
     raw = {to_snake(key): value for key, value in raw.items()}
-    prompt = _count(raw, "prompt_token_count", "total_input_tokens")
-    answer = _count(raw, "candidates_token_count", "response_token_count", "total_output_tokens")
-    return _usage(
+    prompt = count(raw, "prompt_token_count", "total_input_tokens")
+    answer = count(raw, "candidates_token_count", "response_token_count", "total_output_tokens")
+    return checked_usage(
         raw,
-        _sum((prompt, _count(raw, "tool_use_prompt_token_count", "total_tool_use_tokens"))),
+        total((prompt, count(raw, "tool_use_prompt_token_count", "total_tool_use_tokens"))),
         # Protocol Buffers leave a zero out of their JSON, so here absence does mean zero.
-        read=_count(raw, "cached_content_token_count", "total_cached_tokens") or 0,
-        output=_sum((answer, _count(raw, "thoughts_token_count", "total_thought_tokens"))),
+        read=count(raw, "cached_content_token_count", "total_cached_tokens") or 0,
+        output=total((answer, count(raw, "thoughts_token_count", "total_thought_tokens"))),
     )
 
 
 def _llama_timings(raw: JsonObject) -> Usage:
-    read = _count(raw, "cache_n")
-    return _usage(raw, _sum((_count(raw, "prompt_n"), read)), read=read, output=_count(raw, "predicted_n"))
-
-
-_READERS: tuple[tuple[str, Callable[[JsonObject], Usage]], ...] = (
-    ("prompt_tokens", _chat),
-    ("input_tokens", _responses_or_anthropic),
-    ("inputTokens", _bedrock),
-    ("promptTokenCount", _gemini),
-    ("prompt_token_count", _gemini),
-    ("total_input_tokens", _gemini),
-    ("totalInputTokens", _gemini),
-    ("prompt_n", _llama_timings),
-)
+    read = count(raw, "cache_n")
+    prompt = total((count(raw, "prompt_n"), read))
+    return checked_usage(raw, prompt, read=read, output=count(raw, "predicted_n"))

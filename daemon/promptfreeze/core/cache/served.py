@@ -1,0 +1,58 @@
+"""Reads a request's usage in the light of the request itself, and of the turn before it."""
+
+from attrs import evolve
+
+from promptfreeze_protocol.models.usage import Usage
+
+from .cache_entry import CacheEntry
+from .sent_request import SentRequest
+
+# Below this, counting the cached tokens twice cannot be told from a turn's ordinary growth.
+_LEAST_TELLING_TOKENS = 1_024
+_NEARLY = 0.03
+
+
+def as_served(request: SentRequest, previous: CacheEntry | None) -> SentRequest:
+    """The request with the model that answered it, and with counts that describe one prompt."""
+    usage, route, shape = request.usage, request.route, request.shape
+    if usage is None:
+        return request
+    kinds = {step.kind for step in usage.steps or ()}
+    if "fallback" in kinds and route and usage.model:
+        route = evolve(route, model=usage.model)
+    if "compaction" in kinds and shape:
+        shape = evolve(shape, breaks=("compaction",), history_differs_at=0, resumes_attempt_id=None)
+    if "sum" in kinds:
+        usage = _first_run(usage, previous)
+    elif not kinds and _counts_the_cache_twice(request, usage, previous):
+        cached = (usage.read_tokens or 0) + (usage.written_tokens or 0)
+        usage = usage.model_copy(update={"prompt_tokens": usage.prompt_tokens - cached})
+    is_same = usage is request.usage and not kinds
+    return request if is_same else evolve(request, usage=usage, route=route, shape=shape)
+
+
+def _first_run(usage: Usage, previous: CacheEntry | None) -> Usage:
+    """From totals over several runs, each of which read the prefix again. A token is written only once."""
+    read, written = usage.read_tokens or 0, usage.written_tokens or 0
+    if not read:
+        return usage
+    held = previous.tokens if previous and previous.stored else 0
+    rest = usage.prompt_tokens - read
+    if read >= held and (written < held or not held):
+        return usage.model_copy(update={"prompt_tokens": held + rest, "read_tokens": held})
+    # Either the prefix was written again, or the tools' results are longer than it is.
+    unknown = dict.fromkeys(("read_tokens", "written_tokens", "long_written_tokens"))
+    return usage.model_copy(update=unknown | {"prompt_tokens": max(rest, held)})
+
+
+def _counts_the_cache_twice(request: SentRequest, usage: Usage, previous: CacheEntry | None) -> bool:
+    """Some proxies answer in Anthropic's form, with an `input_tokens` that includes the cached tokens."""
+    cached = (usage.read_tokens or 0) + (usage.written_tokens or 0)
+    given = usage.prompt_tokens - cached
+    if not _LEAST_TELLING_TOKENS <= cached <= given or (request.raw_usage or {}).get("input_tokens") != given:
+        return False
+    estimate = request.shape.estimated_tokens if request.shape else None
+    if estimate:
+        return given - cached <= _NEARLY * given and usage.prompt_tokens > 1.7 * estimate
+    # The request was not seen, but the prompt would have doubled almost exactly.
+    return previous is not None and 0 <= given - previous.prompt_tokens <= _NEARLY * given >= given - cached
