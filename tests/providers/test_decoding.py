@@ -271,7 +271,7 @@ def test_chat_reasoning_is_joined():
 
 @pytest.mark.parametrize(
     ("finish", "stop"),
-    [("stop", "end_turn"), ("content_filter", "refusal"), ("new", "end_turn"), ("error", None)],
+    [("stop", "end_turn"), ("content_filter", "refusal"), ("eos", "end_turn"), ("error", None)],
 )
 def test_chat_finish_reasons(finish, stop):
     assert decode(CHAT, chat_stream({"content": "Hi"}, finish=finish))[1].stop_reason == stop

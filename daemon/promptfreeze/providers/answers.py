@@ -13,6 +13,19 @@ from .compile.content import json_object
 
 TextKind = Literal["text", "reasoning"]
 
+# One table serves every API, since proxies pass on the words of the API behind them.
+_WORDS: dict[StopReason, str] = {
+    "end_turn": "end_turn stop eos eos_token end complete",
+    "tool_use": "tool_use tool_calls tool_call function_call",
+    "stop_sequence": "stop_sequence",
+    "max_tokens": "max_tokens max_output_tokens length model_length model_context_window_exceeded "
+    "max_messages reasoning_deadline_exceeded steered",
+    "refusal": "refusal content_filter content_filtered sensitive safety recitation guardrail_intervened",
+    "pause_turn": "pause_turn server_timeout compaction",
+}
+_STOPS = {word: stop for stop, words in _WORDS.items() for word in words.split()}
+_SERVER_FAULTS = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
+
 
 class Answer(NamedTuple):
     parts: list[Part]
@@ -21,6 +34,15 @@ class Answer(NamedTuple):
     diagnosis: Diagnosis | None = None
     error: object = None
     """A failure that the response reports in its own way."""
+
+
+def ended_by(word: object, parts: list[Part], diagnosis: Diagnosis | None = None) -> Answer:
+    """`word` is the provider's reason for stopping. One that is not known is a failure."""
+    name = string(word).lower()
+    if not name or name in _STOPS:
+        return Answer(parts, _STOPS.get(name), diagnosis)
+    kind = "server_error" if name in _SERVER_FAULTS else "invalid_output"
+    return Answer(parts, None, diagnosis, {"type": kind, "message": f"The answer ended with {word}."})
 
 
 class Stream(ABC):

@@ -1,6 +1,6 @@
 """What the encoder of each API provides, and what they share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import orjson
@@ -13,6 +13,7 @@ from promptfreeze_protocol.models.parts import InputPart, Part, TextPart
 
 from .compile.content import joined_text
 from .compile.schemas import tool_schema
+from .compile.tools import text_format
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -42,7 +43,10 @@ class Encoder(Protocol):
 
     def opening(self, kernel: Kernel, route: Route) -> Opening: ...
 
-    def blocks(self, role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]: ...
+    def blocks(
+        self, role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]
+    ) -> list[Block]:
+        """`text_calls` has the ids of the calls, here or just before, to tools that take free text."""
 
     def joint(self, before: Role | None, after: Role | None) -> bytes:
         """The bytes between two messages. None is the start, or the end, of the list."""
@@ -99,6 +103,16 @@ def list_joint(before: Role | None, after: Role | None) -> bytes:
 def definition(tool: Tool, schema_field: str) -> JsonObject:
     described = present(name=tool.name, description=tool.description or None)
     return described | {schema_field: tool_schema(tool.input_schema)}
+
+
+def text_definition(tool: Tool, *, nested: bool) -> JsonObject:
+    described = present(name=tool.name, description=tool.description or None)
+    return described | {"format": text_format(tool.format or {}, nested=nested)}
+
+
+def kind_of_tool(kernel: Kernel, name: str) -> str:
+    """As OpenAI's APIs say it."""
+    return "custom" if any(tool.name == name and tool.format for tool in kernel.tools) else "function"
 
 
 def takes_markers(facts: Facts) -> bool:

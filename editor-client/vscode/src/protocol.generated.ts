@@ -910,6 +910,15 @@ export interface PromptTool {
   inputSchema: Record<string, unknown>;
   /** The tool is offered only while this runtime field is on. */
   requires?: "webTools" | "webRoute" | "serverTools" | "browser" | "viewport" | "imageTools" | "subagents" | "focusChain" | "parallelToolCalls" | "nativeTools";
+  strict?: boolean;
+  deferLoading?: boolean;
+  inputExamples?: Record<string, unknown>[];
+  /** Of a tool that Anthropic defines, such as `bash_20250124`. It has no description or schema. */
+  type?: string;
+  /** Makes it one of OpenAI's `custom` tools, which take text. A call has that text as `input.input`. */
+  format?: Record<string, unknown>;
+  /** More of Anthropic's fields, in its spelling. They may also stand beside `name`. */
+  options?: Record<string, unknown>;
   /** The MCP server that offers it. */
   server?: string;
   /** Its name on that server. `name` differs where this one is taken, or not allowed by providers. */
@@ -1346,6 +1355,15 @@ export interface Tool {
   inputSchema?: Record<string, unknown>;
   /** The tool is offered only while this runtime field is on. */
   requires?: "webTools" | "webRoute" | "serverTools" | "browser" | "viewport" | "imageTools" | "subagents" | "focusChain" | "parallelToolCalls" | "nativeTools" | null;
+  strict?: boolean | null;
+  deferLoading?: boolean | null;
+  inputExamples?: Record<string, unknown>[] | null;
+  /** Of a tool that Anthropic defines, such as `bash_20250124`. It has no description or schema. */
+  type?: string | null;
+  /** Makes it one of OpenAI's `custom` tools, which take text. A call has that text as `input.input`. */
+  format?: Record<string, unknown> | null;
+  /** More of Anthropic's fields, in its spelling. They may also stand beside `name`. */
+  options?: Record<string, unknown> | null;
 }
 
 export interface ToolCallPart {
@@ -1414,6 +1432,27 @@ export interface Usage {
   serviceTier?: string | null;
   speed?: string | null;
   inferenceGeo?: string | null;
+  /** The model that answered, where the response says. */
+  model?: string | null;
+  /** What is billed, where that is not just the counts above. Those then describe the prompt alone. */
+  steps?: UsageStep[] | null;
+  /** Why the provider's counts cannot be true. They are then not priced. */
+  doubt?: string | null;
+}
+
+/** One run of a model within a request, or the `sum` of several where the provider does not list them. */
+export interface UsageStep {
+  /** Uncached, written and read together. */
+  promptTokens: number;
+  readTokens?: number | null;
+  writtenTokens?: number | null;
+  /** The part of `writtenTokens` that has the longer TTL. */
+  longWrittenTokens?: number | null;
+  /** Reasoning included. */
+  outputTokens?: number | null;
+  kind: "message" | "compaction" | "advisor" | "fallback" | "sum" | (string & {});
+  model?: string | null;
+  billed?: boolean;
 }
 
 export interface WorkspaceStatus {

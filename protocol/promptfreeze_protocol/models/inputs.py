@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, SerializerFunctionWrapHandler, model_serializer, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 
 from .base import JsonObject, Model, Open, Params
 
@@ -21,6 +21,8 @@ RuntimeSwitch = Literal[
     "parallelToolCalls",
     "nativeTools",
 ]
+_SPECIAL_TOOL_FIELDS = ("type", "format", "strict", "defer_loading", "input_examples", "options")
+_TOOL_OPTIONS = ("allowed_callers", "eager_input_streaming")
 
 
 class RouteSpec(Params):
@@ -59,6 +61,45 @@ class Tool(Model):
     input_schema: JsonObject = {"type": "object"}
     requires: RuntimeSwitch | None = None
     """The tool is offered only while this runtime field is on."""
+    strict: bool | None = None
+    defer_loading: bool | None = None
+    input_examples: list[JsonObject] | None = None
+    type: str | None = None
+    """Of a tool that Anthropic defines, such as `bash_20250124`. It has no description or schema."""
+    format: JsonObject | None = None
+    """Makes it one of OpenAI's `custom` tools, which take text. A call has that text as `input.input`."""
+    options: JsonObject | None = None
+    """More of Anthropic's fields, in its spelling. They may also stand beside `name`."""
+
+    def special_fields(self) -> JsonObject:
+        """Those that are set, of the fields that not every API takes."""
+        return {name: value for name in _SPECIAL_TOOL_FIELDS if (value := getattr(self, name))}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_providers_spelling(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        kind, changes = given.get("type"), dict[str, object]()
+        is_typed = kind not in (None, "function", "custom")
+        if kind and not is_typed:
+            changes["type"] = None
+        # To Anthropic, a custom tool is an ordinary one.
+        if kind == "custom" and not given.keys() & {"inputSchema", "input_schema"}:
+            changes["format"] = given.get("format") or {"type": "text"}
+        options = {
+            to_snake(name): value
+            for name, value in given.items()
+            if value is not None
+            and (
+                to_snake(name) not in (*cls.model_fields, "cache_control")
+                if is_typed
+                else name in _TOOL_OPTIONS
+            )
+        }
+        if options and isinstance(given.get("options") or {}, dict):
+            changes["options"] = (given.get("options") or {}) | options
+        return given | changes
 
     @model_validator(mode="before")
     @classmethod
@@ -66,7 +107,11 @@ class Tool(Model):
         """Ignoring one would freeze a tool that takes no arguments."""
         if isinstance(given, dict) and not given.keys() & {"inputSchema", "input_schema"}:
             for name, value in given.items():
-                if name != "outputSchema" and isinstance(value, dict) and "properties" in value:
+                if (
+                    name not in ("outputSchema", "options")
+                    and isinstance(value, dict)
+                    and "properties" in value
+                ):
                     raise ValueError("its JSON Schema must be named inputSchema")
         return given
 

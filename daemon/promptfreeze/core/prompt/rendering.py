@@ -13,7 +13,7 @@ from promptfreeze_protocol.models.tasks import PromptTool
 
 from .input_table import INPUTS
 from .sections import Sections
-from .tool_profile import tool_profile
+from .tool_profile import tool_profile, tools_json
 
 
 @frozen(eq=False)
@@ -34,9 +34,7 @@ def render(sections: Sections, runtime: Runtime) -> Rendered:
     native_tools = tools if runtime.native_tools else ()
     server_tools = tuple(runtime.server_tools) if isinstance(runtime.server_tools, list) else ()
     system = "\n\n".join([*blocks, QUOTE_RULE])
-    tool_bytes = orjson.dumps(
-        [*((t.name, t.description, t.input_schema) for t in native_tools), *server_tools]
-    )
+    tool_bytes = tools_json(native_tools, server_tools)
     return Rendered(
         kernel=Kernel(system, native_tools, server_tools, runtime.parallel_tool_calls),
         tool_profile=tools,

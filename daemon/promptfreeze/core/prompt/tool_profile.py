@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_snake
 
 from promptfreeze.core.hashing import digest
 from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import Inputs, Runtime, Toggles, Tool
 from promptfreeze_protocol.models.tasks import PromptTool
 
@@ -48,6 +49,12 @@ def tool_profile(sections: Sections) -> tuple[PromptTool, ...]:
     return tuple(tools.values())
 
 
+def tools_json(tools: Iterable[Tool], server_tools: Iterable[JsonObject]) -> bytes:
+    """What their hashes are made from."""
+    own = ((tool.name, tool.description, tool.input_schema, *tool.special_fields().items()) for tool in tools)
+    return orjson.dumps([*own, *server_tools])
+
+
 def verdict(
     name: str, profile: Iterable[PromptTool], toggles: Toggles
 ) -> Literal["allowed", "revoked", "unknown"]:
@@ -74,6 +81,12 @@ def _offered(tools: list[Tool], inputs: Inputs, server: str | None = None) -> li
         if uses > 1:
             where = f"mcpServers.{server}" if server else "tools"
             raise Refusal(Reason.INVALID_PARAMS, f"{where}: {uses} tools are named {name!r}. Rename one.")
+    for tool in () if runtime.native_tools else offered:
+        if fields := tool.special_fields():
+            raise Refusal(
+                Reason.INVALID_PARAMS,
+                f"Tool {tool.name!r} has {', '.join(fields)}, which needs runtime.nativeTools.",
+            )
     return offered
 
 
@@ -97,6 +110,7 @@ def _read(item: Item) -> list[PromptTool]:
 def _definitions(tools: list[Tool]) -> str:
     definitions = [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
+        | tool.special_fields()
         for tool in tools
     ]
     return orjson.dumps(definitions, option=orjson.OPT_INDENT_2).decode()

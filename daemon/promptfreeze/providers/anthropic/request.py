@@ -1,15 +1,16 @@
 """Encodes requests for Anthropic Messages."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from promptfreeze.core.request import Kernel, RequestSpec
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze.providers import encoding
 from promptfreeze.providers.compile.content import PDF, call_input, result_parts
+from promptfreeze.providers.compile.tools import special_fields
 from promptfreeze.providers.encoding import Block, Opening, Role, block, markable, present
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
-from promptfreeze_protocol.models.inputs import NamedTool
+from promptfreeze_protocol.models.inputs import NamedTool, Tool
 from promptfreeze_protocol.models.parts import Part
 
 LONGEST_CALL_ID = 64
@@ -19,7 +20,7 @@ _DEFAULT_BUDGET = 4_096
 
 
 def opening(kernel: Kernel, route: Route) -> Opening:
-    tools = [markable(encoding.definition(tool, "input_schema")) for tool in kernel.tools]
+    tools = map(_tool, kernel.tools)
     system = [markable({"type": "text", "text": kernel.system})] if kernel.system.strip() else []
     return Opening(
         [
@@ -32,7 +33,16 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     )
 
 
-def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
+def _tool(tool: Tool) -> Block:
+    special = special_fields(tool, "Messages", "type", "strict", "defer_loading", "input_examples", "options")
+    options = _native(special.pop("options", None))
+    own = {"name": tool.name} if tool.type else encoding.definition(tool, "input_schema")
+    definition = own | special | {name: value for name, value in options.items() if name not in own}
+    # A deferred tool is not part of the prefix.
+    return block(definition) if tool.defer_loading else markable(definition)
+
+
+def blocks(role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]) -> list[Block]:
     return [
         block(_native(part.block)) if part.type == "opaque" else markable(_content(part, role))
         for part in parts

@@ -2,23 +2,12 @@
 
 from collections import defaultdict
 
-from promptfreeze.providers.answers import Answer, Stream, TextKind, other_fields, string, tool_call
+from promptfreeze.providers.answers import Answer, Stream, TextKind, ended_by, other_fields, string, tool_call
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
-from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Diagnosis
 
-_STOPS: dict[str, StopReason] = {
-    "tool_use": "tool_use",
-    "max_tokens": "max_tokens",
-    "model_context_window_exceeded": "max_tokens",
-    "stop_sequence": "stop_sequence",
-    "refusal": "refusal",
-    "pause_turn": "pause_turn",
-    "server_timeout": "pause_turn",
-    "compaction": "pause_turn",
-}
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _WHOLE_DELTAS = ("signature_delta", "compaction_delta")
 _OFF_SCHEMA = {
@@ -31,14 +20,10 @@ _EVENT_TYPES: dict[str, TextKind] = {"text": "text", "thinking": "reasoning"}
 def read(message: JsonObject) -> Answer:
     stop = message.get("stop_reason")
     miss = (message.get("diagnostics") or {}).get("cache_miss_reason")
-    return Answer(
-        parts=[_part(block) for block in message["content"]],
-        stop=_STOPS.get(stop, "end_turn") if stop else None,
-        diagnosis=Diagnosis(code=miss["type"], missed_tokens=miss.get("cache_missed_input_tokens"))
-        if miss
-        else None,
-        error=_OFF_SCHEMA if stop == "schema_enforcement_failed" else None,
-    )
+    parts = [_part(block) for block in message["content"]]
+    diagnosis = miss and Diagnosis(code=miss["type"], missed_tokens=miss.get("cache_missed_input_tokens"))
+    answer = ended_by(stop, parts, diagnosis or None)
+    return answer._replace(error=_OFF_SCHEMA) if stop == "schema_enforcement_failed" else answer
 
 
 def _part(block: JsonObject) -> Part:

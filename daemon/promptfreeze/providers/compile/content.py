@@ -27,6 +27,8 @@ HOSTED_CALLS = (
     "code_interpreter_call",
     "image_generation_call",
     "mcp_call",
+    "tool_search_call",
+    "tool_search_output",
 )
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-import orjson
 from attrs import frozen
 
 from promptfreeze.core.hashing import digest, digest_json, estimate_tokens
+from promptfreeze.core.prompt import tool_profile
 from promptfreeze.core.request import CONTRACT_VERSION, Kernel, ModelMessage
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.encoding import Block, Encoder, Role
@@ -16,6 +16,7 @@ from promptfreeze_protocol.models.parts import Part, TextPart
 
 from .attachments import carried
 from .content import assistant_parts, derived_call_id, estimated_tokens, unsupported, user_parts
+from .tools import TEXT_CALLS, call_text
 
 _NOT_PORTABLE = re.compile(r"[^a-zA-Z0-9_-]")
 _LONGEST_NAME = 64
@@ -47,11 +48,12 @@ class Step:
     """The length of the longest prefix that a model is known to have answered."""
     calls: tuple[tuple[str, str], ...] = ()
     """This message's call ids: as stored, and as sent."""
+    text_calls: frozenset[str] = frozenset()
+    """The sent ids of those that went to a free-text tool."""
 
 
 def tools_json(kernel: Kernel) -> bytes:
-    tools = [(tool.name, tool.description, tool.input_schema) for tool in kernel.tools]
-    return orjson.dumps([*tools, *kernel.server_tools])
+    return tool_profile.tools_json(kernel.tools, kernel.server_tools)
 
 
 class EncodedHistory:
@@ -65,6 +67,7 @@ class EncodedHistory:
         self._shown: list[ModelMessage] = []
         self._call_ids: set[str] = set()
         self._tool_names = {tool.name for tool in kernel.tools}
+        self._text_tools = {tool.name for tool in kernel.tools if tool.format}
         tools = tools_json(kernel)
         self.tools_hash, self.system_hash = digest(tools), digest(kernel.system)
         opening = encoder.opening(kernel, route)
@@ -107,13 +110,16 @@ class EncodedHistory:
         last, number, facts = self.steps[-1], len(self.steps), self._route.facts
         answered_this = message.role == "assistant" and message.answers == self.hashes[-1]
         parts, calls = self._visible(message, answered_this)
-        blocks = self._encoder.blocks(message.role, parts, facts)
+        text_calls = self._text_calls(parts) if calls else frozenset()
+        blocks = self._encoder.blocks(
+            message.role, parts, facts, last.text_calls if message.role == "tool" else text_calls
+        )
         role, lead_in = last.role, b""
         if blocks and message.role == "assistant" and role in (None, "system"):
             # Anthropic and most chat templates need the user to speak first.
             lead_in = (
                 self._encoder.joint(role, "user")
-                + self._encoder.blocks("user", [_NOTHING_SAID], facts)[0].json
+                + self._encoder.blocks("user", [_NOTHING_SAID], facts, ())[0].json
             )
             role = "user"
         content, from_end, slot_position = _join(blocks, b",")
@@ -128,6 +134,7 @@ class EncodedHistory:
             slot=Slot(number, from_end, positions + slot_position) if from_end else last.slot,
             warm=number - 1 if answered_this else last.warm,
             calls=calls,
+            text_calls=text_calls,
         )
         # Nothing is changed until here, so a refused message leaves the rest usable.
         self._shown.append(message)
@@ -164,6 +171,16 @@ class EncodedHistory:
                 calls[sent] = part.call_id
                 parts[index] = part.model_copy(update={"call_id": sent, "name": self._legal_name(part.name)})
         return parts, tuple((stored, sent) for sent, stored in calls.items())
+
+    def _text_calls(self, parts: Sequence[Part]) -> frozenset[str]:
+        """A model's own call goes back as it came. Any other takes the form that its tool has now."""
+        return frozenset(
+            part.call_id
+            for part in parts
+            if part.type == "toolCall"
+            and call_text(part) is not None
+            and (part.native.get("type") in TEXT_CALLS if part.native else part.name in self._text_tools)
+        )
 
     def _legal_id(self, call_id: str, own: bool) -> str:
         any_spelling = own and self._encoder.KEEPS_OWN_CALL_IDS

@@ -14,6 +14,8 @@ from promptfreeze.core.request import Failure
 from promptfreeze_protocol.errors import Reason
 from promptfreeze_protocol.models.base import JsonObject
 
+from .counts import objects
+
 _LONGEST_DETAIL = 1_000
 _SEARCHED = 20_000
 
@@ -50,6 +52,15 @@ _OVERFLOW = _any_of(
     "longer than the model's context length",
     "input tokens exceed the configured limit",
     "exceeds the maximum number of tokens",
+    "maximum prompt length is",
+    "exceeded model token limit",
+    "reduce the length of the messages",
+    "context window exceeds limit",
+    "model_context_window_exceeded",
+    "prompt exceeds max length",
+    "range of input length should be",
+    "too large for model with",
+    "greater than the context length",
 )
 _PAIRING = _any_of(
     "ids were found without",
@@ -80,6 +91,8 @@ _CACHE_FIELD = re.compile(
     r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|(?<!function ')(?<!tool ')diagnostics)\b"
 )
 _ATTACHMENT = re.compile(r"(?:\b|_)(?:image|pdf|media)(?:\b|_)")
+_RETRY_IN = re.compile(r"retry in (\d{1,9}(?:\.\d+)?)(m?s)\b")
+_DAILY_QUOTA = re.compile("PerDay|Daily")
 _TTL_ORDER = "must not come after a ttl='5m'"
 # After HTTP 200, only the body says what the status would have been.
 _STATUS_BY_CODE = (
@@ -98,6 +111,8 @@ class _Said(NamedTuple):
     codes: str = ""
     param: str = ""
     status: int | None = None
+    retry_after: float | None = None
+    is_out_for_the_day: bool = False
 
 
 def read_error(
@@ -143,10 +158,12 @@ def _classify(
     if status in (400, 422) and _ATTACHMENT.search(text):
         detail += " Every later request holds the same attachment: edit its turn, or rewind to before it."
     retries = {"true": True, "false": False}.get(
-        headers.get("x-should-retry", ""), status in (408, 409, 429) or status >= 500
+        headers.get("x-should-retry", ""),
+        (status in (408, 409, 429) or status >= 500) and not said.is_out_for_the_day,
     )
     kind: Literal["transient", "permanent"] = "transient" if retries else "permanent"
-    return Failure(kind, reason, detail, retry_after=_retry_hint(headers, now))
+    hint = _retry_hint(headers, now)
+    return Failure(kind, reason, detail, retry_after=said.retry_after if hint is None else hint)
 
 
 def _recoverable(text: str, param: str, detail: str) -> Failure | None:
@@ -194,7 +211,13 @@ def _read_body(body: str | bytes | JsonObject | None) -> _Said:
         _words(part) for part in (error.get("message") or error.get("detail"), upstream) if part
     )
     named = " ".join(code for code in codes if isinstance(code, str)).lower()
+    # Gemini says in the body, not in a header, how long to wait and which quota ran out.
+    delays = "".join(f" retry in {_words(each.get('retryDelay'))}" for each in objects(details))
+    wait = _RETRY_IN.search(f"{delays} {message[:_SEARCHED]}")
+    quotas = [_words(v.get("quotaId")) for each in objects(details) for v in objects(each.get("violations"))]
     return _Said(
+        retry_after=float(wait[1]) / (1000 if wait[2] == "ms" else 1) if wait else None,
+        is_out_for_the_day=any(map(_DAILY_QUOTA.search, quotas)),
         message=message or named,
         codes=named,
         param=_words(error.get("param")),

@@ -1,15 +1,18 @@
 """Encodes requests for OpenAI Chat Completions, and for the many servers that imitate it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from promptfreeze.core.request import Kernel, RequestSpec
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze.providers import encoding
 from promptfreeze.providers.compile.content import call_arguments, data_url, result_parts, user_parts
+from promptfreeze.providers.compile.tools import call_text, special_fields
 from promptfreeze.providers.encoding import Block, Opening, Role, block, holding, present
 from promptfreeze_protocol.models.base import JsonObject
-from promptfreeze_protocol.models.inputs import NamedTool
-from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolResultPart
+from promptfreeze_protocol.models.inputs import NamedTool, Tool
+from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolCallPart, ToolResultPart
+
+from .response import THINKING
 
 LONGEST_CALL_ID = 40
 # Some open models rely on reading their own odd ids back.
@@ -21,9 +24,7 @@ joint = encoding.list_joint
 
 def opening(kernel: Kernel, route: Route) -> Opening:
     facts = route.facts
-    tools = [
-        {"type": "function", "function": encoding.definition(tool, "parameters")} for tool in kernel.tools
-    ]
+    tools = map(_tool, kernel.tools)
     pieces = [
         encoding.start(route.model),
         *encoding.list_field("tools", [*map(block, [*tools, *kernel.server_tools])]),
@@ -37,10 +38,17 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     return Opening([*pieces, system], role="system")
 
 
-def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
+def _tool(tool: Tool) -> JsonObject:
+    special = special_fields(tool, "Chat Completions", "format" if tool.format else "strict")
+    if tool.format:
+        return {"type": "custom", "custom": encoding.text_definition(tool, nested=True)}
+    return {"type": "function", "function": encoding.definition(tool, "parameters") | special}
+
+
+def blocks(role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]) -> list[Block]:
     takes_marker = encoding.takes_markers(facts)
     if role == "assistant":
-        return _assistant(parts, facts)
+        return _assistant(parts, facts, text_calls)
     if role == "tool":
         return _results([part for part in parts if part.type == "toolResult"], takes_marker)
     return [_message({"role": "user"}, user_parts(parts), takes_marker)] if parts else []
@@ -72,18 +80,15 @@ def _results(results: list[ToolResultPart], takes_marker: bool) -> list[Block]:
     return [*messages, _message({"role": "user"}, attachments, takes_marker)] if attachments else messages
 
 
-def _assistant(parts: Sequence[Part], facts: Facts) -> list[Block]:
+def _call(call: ToolCallPart, is_text: bool) -> JsonObject:
+    kind = "custom" if is_text else "function"
+    given = {"input": call_text(call)} if is_text else {"arguments": call_arguments(call)}
+    return {"id": call.call_id, "type": kind, kind: {"name": call.name, **given}, **(call.native or {})}
+
+
+def _assistant(parts: Sequence[Part], facts: Facts, text_calls: Container[str]) -> list[Block]:
     text = "".join(part.text for part in parts if part.type == "text")
-    calls = [
-        {
-            "id": part.call_id,
-            "type": "function",
-            "function": {"name": part.name, "arguments": call_arguments(part)},
-            **(part.native or {}),
-        }
-        for part in parts
-        if part.type == "toolCall"
-    ]
+    calls = [_call(part, part.call_id in text_calls) for part in parts if part.type == "toolCall"]
     if not text and not calls:
         return []
     if calls and facts.signs_calls:
@@ -91,7 +96,11 @@ def _assistant(parts: Sequence[Part], facts: Facts) -> list[Block]:
     own: JsonObject = {"reasoning_content": ""} if facts.requires_reasoning else {}
     for part in parts:
         own |= part.block if part.type == "opaque" else {}
-    message = own | {"role": "assistant", "content": text or None} | present(tool_calls=calls or None)
+    content: object = text or None
+    if thought := own.pop(THINKING, None):
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+        content = [thinking, {"type": "text", "text": text}] if text else [thinking]
+    message = own | {"role": "assistant", "content": content} | present(tool_calls=calls or None)
     return [block(message)._replace(positions=len(parts))]
 
 
@@ -99,7 +108,8 @@ def fields(kernel: Kernel, spec: RequestSpec) -> JsonObject:
     params, facts = spec.params, spec.route.facts
     choice: object = params.tool_choice
     if isinstance(choice, NamedTool):
-        choice = {"type": "function", "function": {"name": choice.name}}
+        kind = encoding.kind_of_tool(kernel, choice.name)
+        choice = {"type": kind, kind: {"name": choice.name}}
     return present(
         **encoding.openai_tool_fields(kernel, choice),
         reasoning_effort=encoding.reasoning_effort(spec),

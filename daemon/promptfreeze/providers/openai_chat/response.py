@@ -4,20 +4,16 @@ from collections import defaultdict
 
 import orjson
 
-from promptfreeze.providers.answers import Answer, Stream, TextKind, other_fields, string, tool_call
+from promptfreeze.providers.answers import Answer, Stream, TextKind, ended_by, other_fields, string, tool_call
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
-from promptfreeze_protocol.models.threads import StopReason
 
-_STOPS: dict[str, StopReason] = {
-    "tool_calls": "tool_use",
-    "length": "max_tokens",
-    "content_filter": "refusal",
-}
-_FAILED = ("error", "insufficient_system_resource")
+THINKING = "thinking_in_content"
+"""Our name for reasoning that came, and goes back, as an item of `content`."""
 _TEXTS: dict[str, TextKind] = {
     "reasoning_content": "reasoning",
     "reasoning": "reasoning",
+    THINKING: "reasoning",
     "content": "text",
     "refusal": "text",
 }
@@ -26,18 +22,38 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
 def read(completion: JsonObject) -> Answer:
     choice = completion["choices"][0]
-    message, finish = choice["message"], choice.get("finish_reason")
-    reasoning = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}
+    message = _with_plain_content(choice["message"])
+    reasoning = {name: message[name] for name in (*_REASONING_FIELDS, THINKING) if message.get(name)}
     parts: list[Part] = [OpaquePart(block=reasoning, reasoning=True)] if reasoning else []
     parts += [TextPart(text=message[name]) for name in ("content", "refusal") if message.get(name)]
-    for call in message.get("tool_calls") or []:
-        function, native = call["function"], other_fields(call, "id", "type", "function", "index")
-        parts.append(tool_call(call.get("id"), function["name"], function.get("arguments"), native))
-    if finish in _FAILED:
-        error = choice.get("error") or {"type": "server_error", "message": f"The answer ended with {finish}."}
-        return Answer(parts, None, error=error)
-    stop = "refusal" if message.get("refusal") else _STOPS.get(finish, "end_turn")
-    return Answer(parts, stop if finish else None)
+    parts += map(_call, message.get("tool_calls") or [])
+    answer = ended_by(choice.get("finish_reason"), parts)
+    if answer.error:
+        return answer._replace(error=choice.get("error") or answer.error)
+    return answer._replace(stop="refusal") if answer.stop and message.get("refusal") else answer
+
+
+def _call(call: JsonObject) -> Part:
+    native = other_fields(call, "id", "type", "function", "custom", "index")
+    if custom := call.get("custom"):
+        given = {"input": string(custom.get("input"))}
+        return tool_call(call.get("id"), custom["name"], given, {"type": "custom", **(native or {})})
+    return tool_call(call.get("id"), call["function"]["name"], call["function"].get("arguments"), native)
+
+
+def _with_plain_content(message: JsonObject) -> JsonObject:
+    """Mistral's reasoning models send a list, in which thinking is an item with a list of its own."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message
+    thoughts = (_text_of(item["thinking"]) for item in content if item["type"] == "thinking")
+    return message | {"content": _text_of(content), THINKING: "".join(thoughts)}
+
+
+def _text_of(content: str | list[JsonObject]) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(item["text"] for item in content if item["type"] == "text")
 
 
 class ChatStream(Stream):
@@ -54,7 +70,7 @@ class ChatStream(Stream):
         self._completion |= other_fields(event, "choices") or {}
         for choice in event.get("choices") or []:
             if not choice.get("index"):
-                self._take_delta(choice.get("delta") or {})
+                self._take_delta(_with_plain_content(choice.get("delta") or {}))
                 if choice.get("finish_reason"):
                     self._choice, self.stopped = choice, True
 
@@ -72,7 +88,7 @@ class ChatStream(Stream):
 
     def _take_call(self, piece: JsonObject) -> None:
         self.has_content = True
-        index, function = piece.get("index"), piece.get("function") or {}
+        index, function = piece.get("index"), piece.get("function") or piece.get("custom") or {}
         at = self._call_at.get(index)
         # Some servers give every call the same index, or none: then a new id with a name starts the next.
         if at is None or (
@@ -84,7 +100,7 @@ class ChatStream(Stream):
         for name, value in (piece | {"name": function.get("name")}).items():
             if value and name != "function":
                 call.setdefault(name, value)
-        given = function.get("arguments")
+        given = function.get("arguments", function.get("input"))
         arguments.append(orjson.dumps(given).decode() if isinstance(given, dict) else string(given))
 
     def _take_detail(self, piece: JsonObject) -> None:
@@ -104,13 +120,14 @@ class ChatStream(Stream):
         message = {
             **_joined(self._texts),
             "reasoning_details": [detail | _joined(texts) for detail, texts in self._details],
-            "tool_calls": [
-                (other_fields(call, "name") or {})
-                | {"function": {"name": call.get("name"), "arguments": "".join(pieces)}}
-                for call, pieces in self._calls
-            ],
+            "tool_calls": [_whole_call(call, "".join(pieces)) for call, pieces in self._calls],
         }
         return self._completion | {"choices": [self._choice | {"message": message}]}
+
+
+def _whole_call(call: JsonObject, given: str) -> JsonObject:
+    kind, field = ("custom", "input") if "custom" in call else ("function", "arguments")
+    return (other_fields(call, "name") or {}) | {kind: {"name": call.get("name"), field: given}}
 
 
 def _joined(texts: dict[str, list[str]]) -> JsonObject:

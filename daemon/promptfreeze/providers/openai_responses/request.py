@@ -1,6 +1,6 @@
 """Encodes requests for OpenAI Responses. The whole history goes with each one."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from promptfreeze.core.request import Kernel, RequestSpec
 from promptfreeze.core.routes import Facts, Route
@@ -12,9 +12,10 @@ from promptfreeze.providers.compile.content import (
     result_parts,
     user_parts,
 )
+from promptfreeze.providers.compile.tools import call_text, special_fields
 from promptfreeze.providers.encoding import Block, Opening, Role, block, holding, markable_inside, present
 from promptfreeze_protocol.models.base import JsonObject
-from promptfreeze_protocol.models.inputs import NamedTool
+from promptfreeze_protocol.models.inputs import NamedTool, Tool
 from promptfreeze_protocol.models.parts import InputPart, Part, TextPart, ToolResultPart
 
 LONGEST_CALL_ID = 64
@@ -24,11 +25,7 @@ joint = encoding.list_joint
 
 
 def opening(kernel: Kernel, route: Route) -> Opening:
-    # Strict mode, the default here, refuses most schemas that were not written for it.
-    tools = [
-        {"type": "function", **encoding.definition(tool, "parameters"), "strict": False}
-        for tool in kernel.tools
-    ]
+    tools = map(_tool, kernel.tools)
     pieces = [
         encoding.start(route.model),
         *encoding.list_field("tools", [*map(block, [*tools, *kernel.server_tools])]),
@@ -42,11 +39,19 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     )
 
 
-def blocks(role: Role, parts: Sequence[Part], facts: Facts) -> list[Block]:
+def _tool(tool: Tool) -> JsonObject:
+    special = special_fields(tool, "Responses", "defer_loading", "format" if tool.format else "strict")
+    if tool.format:
+        return {"type": "custom", **special, **encoding.text_definition(tool, nested=False)}
+    # Strict mode, the default here, refuses most schemas that were not written for it.
+    return {"type": "function", **encoding.definition(tool, "parameters"), "strict": False, **special}
+
+
+def blocks(role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]) -> list[Block]:
     if role == "assistant":
-        return [block(item) for item in _output_items(parts)]
+        return [block(item) for item in _output_items(parts, text_calls)]
     if role == "tool":
-        return [_result(part, facts) for part in parts if part.type == "toolResult"]
+        return [_result(part, facts, text_calls) for part in parts if part.type == "toolResult"]
     return [_message("user", user_parts(parts))] if parts else []
 
 
@@ -62,13 +67,14 @@ def _content(part: InputPart) -> JsonObject:
     return {"type": "input_file", "filename": part.name, "file_data": data_url(part)}
 
 
-def _result(result: ToolResultPart, facts: Facts) -> Block:
-    head = {"type": "function_call_output", "call_id": result.call_id}
+def _result(result: ToolResultPart, facts: Facts, text_calls: Container[str]) -> Block:
+    kind = "custom_tool_call" if result.call_id in text_calls else "function_call"
+    head = {"type": f"{kind}_output", "call_id": result.call_id}
     parts = result_parts(result, flags_error=True)
     return holding(head, "output", parts, _content, takes_marker=facts.caching == "breakpoints")
 
 
-def _output_items(parts: Sequence[Part]) -> list[JsonObject]:
+def _output_items(parts: Sequence[Part], text_calls: Container[str]) -> list[JsonObject]:
     """An item's id ties it to the reasoning before it: the two go back together, or neither does."""
     reasoning = [part.block for part in parts if part.type == "opaque" and is_thought(part)]
     # Reasoning that has only an id points into a store that we do not use.
@@ -81,8 +87,10 @@ def _output_items(parts: Sequence[Part]) -> list[JsonObject]:
             items += [part.block] if linked or not part.reasoning else []
         elif part.type == "toolCall":
             native = {key: value for key, value in (part.native or {}).items() if linked or key != "id"}
-            call = {"call_id": part.call_id, "name": part.name, "arguments": call_arguments(part)}
-            items.append({"type": "function_call", **call, **native})
+            is_text = part.call_id in text_calls
+            kind = "custom_tool_call" if is_text else "function_call"
+            given = {"input": call_text(part)} if is_text else {"arguments": call_arguments(part)}
+            items.append({"type": kind, "call_id": part.call_id, "name": part.name, **given, **native})
         elif part.type == "text":
             _add_text(items, part, linked)
     return items
@@ -107,7 +115,7 @@ def fields(kernel: Kernel, spec: RequestSpec) -> JsonObject:
     params, facts = spec.params, spec.route.facts
     choice: object = params.tool_choice
     if isinstance(choice, NamedTool):
-        choice = {"type": "function", "name": choice.name}
+        choice = {"type": encoding.kind_of_tool(kernel, choice.name), "name": choice.name}
     reasoning = present(effort=encoding.reasoning_effort(spec))
     if isinstance(params.thinking, dict):
         reasoning |= params.thinking

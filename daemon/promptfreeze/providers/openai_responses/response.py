@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 
-from promptfreeze.providers.answers import Answer, Stream, other_fields, string, tool_call
+from promptfreeze.providers.answers import Answer, Stream, ended_by, other_fields, string, tool_call
 from promptfreeze.providers.compile.content import HOSTED_CALLS
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
-from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Diagnosis
 
 _ENDS = {f"response.{status}": status for status in ("completed", "incomplete", "failed")}
@@ -24,22 +23,20 @@ def read(response: JsonObject) -> Answer:
     for item in response["output"]:
         reasoned |= item["type"] == "reasoning"
         parts += _parts(item, reasoned)
-    status = response.get("status")
-    stop: StopReason | None = None
-    if status == "incomplete":
-        filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-        stop = "refusal" if filtered else "max_tokens"
-    elif status == "completed":
-        refused = any(part.type == "text" and (part.native or {}).get("refusal") for part in parts)
-        stop = "refusal" if refused else "end_turn"
     diagnosis = None
     if found := response.get("prompt_cache_diagnostics"):
         diagnosis = Diagnosis(
             code=found.get("reason") or found["type"], missed_tokens=found.get("cache_missed_tokens")
         )
-    failed = status in ("failed", "cancelled", "queued", "in_progress")
-    error = {"type": "server_error", "message": f"The response is {status}."} if failed else None
-    return Answer(parts, stop, diagnosis, error)
+    status = string(response.get("status"))
+    if status == "incomplete":
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        return ended_by(reason or "max_output_tokens", parts, diagnosis)
+    if status == "completed":
+        refused = any(part.type == "text" and (part.native or {}).get("refusal") for part in parts)
+        return Answer(parts, "refusal" if refused else "end_turn", diagnosis)
+    error = {"type": "server_error", "message": f"The response is {status}."} if status else None
+    return Answer(parts, None, diagnosis, error)
 
 
 def _parts(item: JsonObject, reasoned: bool) -> list[Part]:
@@ -47,6 +44,9 @@ def _parts(item: JsonObject, reasoned: bool) -> list[Part]:
     if kind == "function_call":
         native = other_fields(item, "type", "call_id", "name", "arguments", *_OUTPUT_ONLY)
         return [tool_call(item.get("call_id"), item["name"], item.get("arguments"), native)]
+    if kind == "custom_tool_call":
+        native = other_fields(item, "call_id", "name", "input", *_OUTPUT_ONLY)
+        return [tool_call(item.get("call_id"), item["name"], {"input": string(item["input"])}, native)]
     if kind != "message":
         block = other_fields(item, *_OUTPUT_ONLY) or {}
         block |= {name: item.get(name) for name in _REQUIRED_NULLS.get(kind, ())}
