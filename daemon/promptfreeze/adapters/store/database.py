@@ -63,12 +63,10 @@ class Database:
             return
         changes_before = self._connection.total_changes
         try:
-            with self._explaining_failure():
+            with self.log.turn_to_write, self._explaining_failure(), self._connection:
                 self._connection.execute("BEGIN")
                 yield
-                self._connection.execute("COMMIT")
         except BaseException as error:
-            self._connection.rollback()
             self._on_commit.clear()
             refused_early = isinstance(error, Refusal) and error.reason != Reason.STORAGE_FAILED
             if not refused_early or self._connection.total_changes != changes_before:
@@ -96,7 +94,8 @@ class Database:
 
     def close(self) -> None:
         self.log.close()
-        self._connection.close()
+        with self.log.turn_to_write:
+            self._connection.close()
 
     def _prepare(self) -> None:
         (version,) = self._connection.execute("PRAGMA user_version").fetchone()
@@ -106,6 +105,8 @@ class Database:
                 f"The store {self.path} is from a newer promptfreeze (format {version}; this one reads "
                 f"{STORE_VERSION}). It was left untouched. Upgrade promptfreeze.",
             )
+        if version == 0:
+            self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # With a write-ahead log, NORMAL survives a killed process without a disk flush per change.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
@@ -113,6 +114,13 @@ class Database:
         )
         if version < STORE_VERSION:
             upgrade(self._connection, version)
+        if self._connection.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+            # An older store is copied once, so that it can shrink. Without room, the next start tries.
+            with suppress(sqlite3.Error):
+                self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM;")
+        if 0 < version < STORE_VERSION:
+            # What a migration erased is in the file until the log is copied over it.
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

@@ -8,11 +8,16 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 import orjson
 
-STEPS = sorted(Path(__file__).parent.glob("[0-9][0-9][0-9][0-9]_*.*"))
+_FOLDER = Path(__file__).parent
+# In a frozen program the modules are no files.
+STEPS = sorted(
+    [*_FOLDER.glob("*.sql"), *(_FOLDER / f"{module.name}.py" for module in iter_modules(__path__))]
+)
 STORE_VERSION = len(STEPS)
 
 
