@@ -8,6 +8,7 @@ from functools import partial
 from attrs import define, field
 
 from promptfreeze.adapters.http import Sender, key_failure
+from promptfreeze.adapters.network import Network
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.cache.keep_warm import KeepWarm
@@ -132,6 +133,7 @@ class Generation:
             run.compiled.headers,
             run.compiled.body,
             key=run.params.api_key,
+            network=run.call.client.network,
             stall_seconds=self._config.current.stall_seconds,
             on_events=on_events,
             decoder=decoder,
@@ -148,7 +150,9 @@ class Generation:
         run.emit(*run.last_events)
         run.decoder, run.last_events = None, []
         if sent.outcome == "completed" and sent.purpose == "turn":
-            ping = partial(self._ping, run.request.spec.route, run.compiled, run.params.api_key)
+            ping = partial(
+                self._ping, run.request.spec.route, run.compiled, run.params.api_key, run.call.client.network
+            )
             self._keep_warm.arm(sent, run.call.client, ping, self._snapshots.still_reads)
         return settlement
 
@@ -171,13 +175,13 @@ class Generation:
         return message
 
     async def _ping(
-        self, route: Route, compiled: Compiled, key: str | None, ping_id: str
+        self, route: Route, compiled: Compiled, key: str | None, network: Network, ping_id: str
     ) -> ObservedAnswer | None:
         if (body := compiled.ping_body()) is None:
             return None
         started_at, stall_seconds = self._clock(), self._config.current.stall_seconds
         reply = await self._sender.send(
-            route, compiled.url, compiled.headers, body, key=key, stall_seconds=stall_seconds
+            route, compiled.url, compiled.headers, body, key=key, network=network, stall_seconds=stall_seconds
         )
         return ObservedAnswer(
             started_at=started_at,
