@@ -18,12 +18,11 @@ def main() -> None:
         from promptfreeze.server import process
 
         process.main(*arguments[1:])
-    elif arguments[:1] == ["_analyst"]:
-        import asyncio
+    elif arguments[:1] == [install.MODULE_ENTRY]:
+        import runpy
 
-        from promptfreeze.gateway.analysis import main as analysis
-
-        asyncio.run(analysis.main(*arguments[1:]))
+        del sys.argv[:2]
+        runpy.run_module(sys.argv[0], run_name="__main__")
     else:
         from promptfreeze.cli import main as cli
 

@@ -4,6 +4,8 @@ import os
 import sys
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+MODULE_ENTRY = "_module"
+"""`promptfreeze _module NAME` is `python -m NAME` for our own modules, also where there is no Python."""
 is_command = False
 """Whether this process is `promptfreeze` itself, and not a program that imports the client."""
 

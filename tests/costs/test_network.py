@@ -99,7 +99,7 @@ async def test_requests_and_pings_take_their_own_clients_way(rig: Rig, office: O
 
 
 @pytest.mark.parametrize(
-    ("prefix", "cause"), [("http://not", "proxy refused"), ("socks5://", "not an HTTP proxy")]
+    ("prefix", "cause"), [("http://no", "proxy refused"), ("socks5://", "not an HTTP proxy")]
 )
 async def test_a_bad_proxy_is_named_and_its_password_kept_nowhere(
     rig: Rig, office: Office, prefix, cause

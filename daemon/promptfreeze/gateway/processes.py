@@ -1,14 +1,15 @@
 """The gateway's other processes."""
 
 import subprocess
-import sys
+
+from promptfreeze_protocol.install import MODULE_ENTRY, own_command
 
 
 def start_process(module: str, *arguments: str, quiet: bool = True) -> "subprocess.Popen[bytes]":
     """With pipes for its input and output. With `quiet`, it leaves the terminal to the agent."""
-    # -P keeps the workspace's files off the import path; the session keeps Ctrl-C away.
+    # A session of its own keeps Ctrl-C away.
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, *arguments],
+        [*own_command(), MODULE_ENTRY, module, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL if quiet else None,
