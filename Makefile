@@ -1,17 +1,18 @@
 PYTHON ?= python3
 WORKSPACE ?= examples/workspace
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 EXTENSION := editor-client/vscode
 
-.PHONY: run test lint extension test-real bench generate
+.PHONY: run test lint extension standalone dist test-real bench generate
 
-run: .venv/.has-base
+run: $(VENV)/.has-base
 	$(BIN)/promptfreeze watch "$(WORKSPACE)"
 
-test: .venv/.has-test
+test: $(VENV)/.has-test
 	$(BIN)/pytest -q -n auto
 
-lint: .venv/.has-lint
+lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,24 +23,30 @@ lint: .venv/.has-lint
 extension:
 	cd $(EXTENSION) && npm ci && npm run lint && npm run typecheck && npm test && npm run package
 
+# The self-contained program for this platform, in dist/promptfreeze. It needs no Python to run.
+standalone: $(VENV)/.has-dist
+	$(BIN)/pyinstaller --noconfirm --log-level WARN --workpath dist/.work standalone/promptfreeze.spec
+
+dist: standalone
+
 # Real editors, agents and a real model server. See docs/contributing.md for what it needs.
-test-real: .venv/.has-test .venv/.has-real
+test-real: $(VENV)/.has-test $(VENV)/.has-real
 	$(BIN)/pytest -q tests/real
 
-bench: .venv/.has-test
+bench: $(VENV)/.has-test
 	$(BIN)/python -m tests.benchmarks
 
-generate: .venv/.has-base
+generate: $(VENV)/.has-base
 	$(BIN)/python -m promptfreeze_protocol.generate
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Try: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.has-base: pyproject.toml | $(BIN)/python
+$(VENV)/.has-base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.has-%: pyproject.toml | $(BIN)/python
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
