@@ -11,6 +11,7 @@ import pytest
 from promptfreeze_protocol.address import Address
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
+from tests.simulator import Simulator
 from tests.support import StdioPeer, kill_daemon
 
 
@@ -37,6 +38,13 @@ def workspace(tmp_path: Path) -> Path:
     folder = tmp_path.resolve() / "workspace"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture
+async def sim() -> AsyncIterator[Simulator]:
+    """A provider on the test's own loop."""
+    async with Simulator() as simulator:
+        yield simulator
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from promptfreeze.core.threads.quotes import QUOTE_RULE
+from promptfreeze.core.prompt.rendering import QUOTE_RULE
 from tests.simulator import Reply, ToolCall
 from tests.support import kill_daemon
 from tests.support.tasks import open_task

@@ -2,15 +2,9 @@
 
 import pytest
 
-from tests.simulator import ANTHROPIC, APIS, Simulator
+from tests.simulator import ANTHROPIC, APIS
 from tests.support import in_process_daemon
 from tests.support.conversations import Chat
-
-
-@pytest.fixture
-async def sim():
-    async with Simulator() as simulator:
-        yield simulator
 
 
 @pytest.fixture

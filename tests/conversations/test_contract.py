@@ -1,13 +1,11 @@
 """The bytes that a model sees change only with the contract version."""
 
+import sys
 from hashlib import sha256
 
 import orjson
 
-from promptfreeze.app.requests import prepare
-from promptfreeze.core.prompt import snapshot
 from promptfreeze.core.request import CONTRACT_VERSION
-from promptfreeze.providers.compile import compiler, encoded_history
 from tests.simulator import ANTHROPIC, CHAT, RESPONSES
 from tests.simulator.sdk_types import validate_request
 from tests.support.conversations import MODELS, PDF, PNG, READ, Chat
@@ -82,8 +80,9 @@ async def test_a_new_contract_version_is_a_named_rebuild(claude, monkeypatch):
     await claude.turn()
     await claude.say()
     request = await claude.prepare()
-    for module in (prepare, snapshot, compiler, encoded_history):
-        monkeypatch.setattr(module, "CONTRACT_VERSION", CONTRACT_VERSION + 1)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("promptfreeze.") and hasattr(module, "CONTRACT_VERSION"):
+            monkeypatch.setattr(module, "CONTRACT_VERSION", CONTRACT_VERSION + 1)
     # An upgrade is a restart, which forgets what was worked out for the task.
     await claude.update(compactAtTokens=100_000)
     later = await claude.prepare()

@@ -2,14 +2,6 @@
 
 import pytest
 
-from tests.simulator import Simulator
-
-
-@pytest.fixture
-async def sim():
-    async with Simulator() as simulator:
-        yield simulator
-
 
 @pytest.fixture
 def store(home):

@@ -21,12 +21,6 @@ _AGENT_VARIABLES = ("ANTHROPIC_", "OPENAI_", "CLAUDE_", "CODEX_", "OPENCODE_", "
 
 
 @pytest.fixture
-async def sim() -> AsyncIterator[Simulator]:
-    async with Simulator() as sim:
-        yield sim
-
-
-@pytest.fixture
 async def wire() -> AsyncIterator[Wire]:
     wire = Wire()
     async with await asyncio.start_server(wire.serve, "127.0.0.1", 0) as server:

@@ -33,12 +33,6 @@ STREAM = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}
 
 
 @pytest.fixture
-async def sim():
-    async with Simulator() as running:
-        yield running
-
-
-@pytest.fixture
 async def send():
     sender = Sender()
 

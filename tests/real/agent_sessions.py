@@ -23,11 +23,10 @@ HOP_HEADERS = ("host", "connection")
 
 
 @pytest.fixture
-async def sim(workspace: Path) -> AsyncIterator[Simulator]:
+def sim(sim: Simulator, workspace: Path) -> Simulator:
     require_isolation()
     (workspace / "AGENTS.md").write_text(RULES)
-    async with Simulator() as sim:
-        yield sim
+    return sim
 
 
 async def run(workspace: Path, *command: str, **environment: str) -> str:

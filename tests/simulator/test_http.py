@@ -37,12 +37,6 @@ HEADERS = {"x-api-key": "test", "anthropic-version": "2023-06-01"}
 
 
 @pytest.fixture
-async def sim():
-    async with Simulator() as simulator:
-        yield simulator
-
-
-@pytest.fixture
 async def http(sim):
     async with aiohttp.ClientSession(sim.url, headers=HEADERS) as session:
         yield session

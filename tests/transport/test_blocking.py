@@ -11,15 +11,9 @@ from promptfreeze_protocol import VERSION, calls, launcher
 from promptfreeze_protocol.blocking import BlockingClient
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.tasks import Task
-from tests.simulator import ANTHROPIC, Gate, Simulator
+from tests.simulator import ANTHROPIC, Gate
 from tests.support import kill_daemon
 from tests.support.conversations import KEY, Chat
-
-
-@pytest.fixture
-async def sim():
-    async with Simulator() as simulator:
-        yield simulator
 
 
 def test_plain_and_typed_calls_and_their_refusals(home, workspace, monkeypatch):

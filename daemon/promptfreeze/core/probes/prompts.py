@@ -6,9 +6,10 @@ from random import Random
 from attrs import frozen
 
 from promptfreeze.core.hashing import digest, estimate_tokens
+from promptfreeze.core.prompt.rendering import QUOTE_RULE
 from promptfreeze.core.request import Kernel, ModelMessage, Reply
 from promptfreeze.core.routes import Facts
-from promptfreeze.core.threads.quotes import QUOTE_RULE, quotes_block
+from promptfreeze.core.threads.quotes import quotes_block
 from promptfreeze_protocol.models.parts import QuotePart, TextPart, ToolCallPart, ToolResultPart
 from promptfreeze_protocol.models.tasks import PromptTool
 
