@@ -45,7 +45,7 @@ def ended_by(word: object, parts: list[Part], diagnosis: Diagnosis | None = None
     return Answer(parts, None, diagnosis, {"type": kind, "message": f"The answer ended with {word}."})
 
 
-class Stream(ABC):
+class AnswerStream(ABC):
     """Builds, from a stream's events, the response that an unstreamed request would have got.
 
     It may raise on an event of the wrong shape.

@@ -9,7 +9,7 @@ from promptfreeze.core.routes import Facts, Route
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import ApiFormat, RequestParams
 
-from .answers import Answer, Stream
+from .answers import Answer, AnswerStream
 from .apis import PATH_ENDINGS
 from .decode.sse import EventSplitter
 from .encoding import Encoder
@@ -48,7 +48,7 @@ class Api(ABC):
         return EventSplitter()
 
     @abstractmethod
-    def stream(self) -> Stream: ...
+    def stream(self) -> AnswerStream: ...
 
     @abstractmethod
     def read_answer(self, response: JsonObject) -> Answer:

@@ -8,7 +8,7 @@ from attrs import define, evolve, field
 from promptfreeze.adapters.http import Sender
 from promptfreeze.adapters.network import Network
 from promptfreeze.core.cache.pricing import Tariff, bill, price
-from promptfreeze.core.probes.prompts import Prompt
+from promptfreeze.core.probes.prompts import ProbePrompt
 from promptfreeze.core.probes.verdicts import Inconclusive
 from promptfreeze.core.request import Failure, Reply, RequestSpec
 from promptfreeze.core.retry import retry_delay
@@ -32,7 +32,7 @@ class Target:
     tariff: Tariff
     key: str | None = field(default=None, repr=False)
 
-    def compile(self, prompt: Prompt) -> Compiled:
+    def compile(self, prompt: ProbePrompt) -> Compiled:
         spec = RequestSpec(
             self.route,
             RequestParams(max_output_tokens=prompt.output_tokens),
@@ -43,7 +43,7 @@ class Target:
         )
         return Compiler().compile(prompt.kernel, prompt.history, spec)
 
-    def most_cost(self, prompt: Prompt) -> float | None:
+    def most_cost(self, prompt: ProbePrompt) -> float | None:
         """With no hit, and with all the output that is allowed."""
         tokens = round(self.compile(prompt).manifest.estimated_tokens * _ESTIMATE_MARGIN) + _HIDDEN_TOKENS
         rates = self.tariff.at(tokens)
@@ -70,7 +70,7 @@ class Requester:
         """The highest ratio so far of a request's cost to the most that its prices allow."""
         self._spares = SPARE_REQUESTS
 
-    async def send(self, target: Target, prompt: Prompt) -> Reply:
+    async def send(self, target: Target, prompt: ProbePrompt) -> Reply:
         """Recovers as `generate` does, except that a probe never goes on without its markers."""
         tries = 0
         while True:
@@ -79,7 +79,7 @@ class Requester:
                 return reply
             self._spares -= 1
 
-    async def _send_once(self, target: Target, prompt: Prompt) -> Reply:
+    async def _send_once(self, target: Target, prompt: ProbePrompt) -> Reply:
         most = target.most_cost(prompt) or 0.0
         if self._max_cost is not None and self._committed + most * self._overcharge > self._max_cost:
             raise Inconclusive(

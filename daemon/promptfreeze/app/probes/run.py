@@ -7,10 +7,10 @@ from secrets import token_hex
 from attrs import frozen
 
 from promptfreeze.core.probes.evidence import ProbeEvidence
-from promptfreeze.core.probes.prompts import Case, Prompt, Round, cache_round, quality_cases
+from promptfreeze.core.probes.prompts import Case, ProbePrompt, Round, cache_round, quality_cases
 from promptfreeze.core.probes.verdicts import (
-    Finding,
     Inconclusive,
+    ProbeFinding,
     at_worst,
     failed,
     is_hit,
@@ -32,7 +32,7 @@ CASE_TRIES = 5
 SETTLE_SECONDS = 3.0
 """Some caches take a moment to store a prefix. A second trial allows for that."""
 
-Sends = list[tuple[Target, Prompt]]
+Sends = list[tuple[Target, ProbePrompt]]
 
 
 @frozen
@@ -127,7 +127,7 @@ class ProbeRun:
         self._note(*findings)
         return trial
 
-    async def _try_cache(self, trial: Round, pause: float) -> list[Finding]:
+    async def _try_cache(self, trial: Round, pause: float) -> list[ProbeFinding]:
         candidate = self._setup.candidate
         # The control goes first: on a server with one slot, it would displace the prefix.
         control = await self._usage(candidate.without_cache_fields(), trial.control)
@@ -143,7 +143,7 @@ class ProbeRun:
             usages.append(await self._usage(target, prompt))
         return usages
 
-    async def _check_ttl(self, trial: Round) -> Finding:
+    async def _check_ttl(self, trial: Round) -> ProbeFinding:
         candidate, wait = self._setup.candidate, self._setup.wait_seconds
         # A TTL runs from the start of the request that renewed it.
         await asyncio.sleep(min(wait, self._last_used_at + wait - self._clock()))
@@ -158,14 +158,14 @@ class ProbeRun:
             "ttl", f"The prefix was gone after {duration(age)}. Lower the route's facts.ttl_seconds."
         )
 
-    async def _compare_cost(self, maker: Target) -> Finding:
+    async def _compare_cost(self, maker: Target) -> ProbeFinding:
         theirs = trial_cost(await self._warm_and_reuse(maker, self._setup.new_round()), maker.tariff)
         ours = trial_cost(self._usages, self._setup.candidate.tariff)
         summary = f"The same trial cost {dollars(ours)} here, and {dollars(theirs)} on {maker.route.label}."
         is_no_dearer = ours is not None and theirs is not None and round(ours - theirs, 9) <= 0
         return (passed if is_no_dearer else warned)("comparison", summary)
 
-    async def _check_case(self, case: Case) -> Finding:
+    async def _check_case(self, case: Case) -> ProbeFinding:
         """A regression is a case that always fails with the cache, and always passes on the standard."""
         setup = self._setup
         elsewhere = f"on {setup.maker.route.label}" if setup.maker else "without cache fields"
@@ -189,7 +189,7 @@ class ProbeRun:
             raise _inconclusive(target, failure)
         return None if failure else case.passes(reply)
 
-    async def _usage(self, target: Target, prompt: Prompt) -> Usage | None:
+    async def _usage(self, target: Target, prompt: ProbePrompt) -> Usage | None:
         reply = await self._requester.send(target, prompt)
         if reply.failure and reply.failure.field in MARKER_FIELDS and target is self._setup.candidate:
             self._note(failed("fields", "markers_refused"))
@@ -197,7 +197,7 @@ class ProbeRun:
             raise _inconclusive(target, reply.failure)
         return reply.usage
 
-    def _note(self, *findings: Finding) -> None:
+    def _note(self, *findings: ProbeFinding) -> None:
         for finding in findings:
             self.checks.append(finding.check)
             self._tell(finding.check)

@@ -26,7 +26,7 @@ _ROUTE_CAUSES = ("no_markers", "route_drift", "provider_miss")
 
 
 class Replayable(NamedTuple):
-    history: keep_warm.History
+    history: keep_warm.Pace
     tariff: Tariff
     facts: Facts
     can_choose_ttl: bool

@@ -48,7 +48,7 @@ class Pause(NamedTuple):
 
 
 @frozen
-class History:
+class Pace:
     """Turns, reduced to what the choice of a policy changes."""
 
     turns: int
@@ -104,7 +104,7 @@ def break_even(tariff: Tariff, facts: Facts, long_ttl: bool) -> int:
     return max(0, int(loss / rates.read + 1e-9)) if can_renew and loss and rates.read else 0
 
 
-def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
+def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> Pace:
     """`turns` are oldest first."""
     shortest = ping_interval(facts.ttl_seconds or math.inf)
     latest: dict[str, tuple[float, int, bool]] = {}
@@ -123,14 +123,14 @@ def summarise(turns: Iterable[Turn], facts: Facts, now: float) -> History:
     for started_at, tokens, in_fork in latest.values():
         if now - started_at >= shortest:
             pauses.append(Pause(started_at, now - started_at, tokens, 0, in_fork))
-    return History(count, written, sorted(pauses))
+    return Pace(count, written, sorted(pauses))
 
 
 def can_replay(tariff: Tariff, facts: Facts) -> bool:
     return facts.ttl_seconds is not None and all(rates.rewriting(1, False) for _, rates in tariff.tiers)
 
 
-def replay(history: History, policy: Policy, tariff: Tariff, facts: Facts, caps: KeepWarmConfig) -> Outcome:
+def replay(history: Pace, policy: Policy, tariff: Tariff, facts: Facts, caps: KeepWarmConfig) -> Outcome:
     ttl = (facts.long_ttl_seconds if policy.long_ttl else facts.ttl_seconds) or math.inf
     interval = ping_interval(ttl)
     expiries = pings = premium = spent_today = 0.0
@@ -155,7 +155,7 @@ def replay(history: History, policy: Policy, tariff: Tariff, facts: Facts, caps:
     return Outcome(expiries, pings, premium)
 
 
-def choose(history: History, tariff: Tariff, facts: Facts, consent: KeepWarmConfig) -> Choice:
+def choose(history: Pace, tariff: Tariff, facts: Facts, consent: KeepWarmConfig) -> Choice:
     """The cheapest policy among those consented to."""
     if not can_replay(tariff, facts):
         return Choice(False, {ttl: Policy(ttl) for ttl in (False, True)})
@@ -174,7 +174,7 @@ def choose(history: History, tariff: Tariff, facts: Facts, consent: KeepWarmConf
 
 
 def best_with_ttl(
-    history: History, long_ttl: bool, tariff: Tariff, facts: Facts, consent: KeepWarmConfig
+    history: Pace, long_ttl: bool, tariff: Tariff, facts: Facts, consent: KeepWarmConfig
 ) -> Policy:
     most = break_even(tariff, facts, long_ttl) if consent.pings else 0
     counts = [*(count for count in _PING_COUNTS if count < most), most]
@@ -184,7 +184,7 @@ def best_with_ttl(
         pauses = pauses[-_PAUSES_COMPARED:]
         if len(pauses) < _ENOUGH_PAUSES:
             return otherwise
-        alike = History(history.turns, Counter(), pauses)
+        alike = Pace(history.turns, Counter(), pauses)
         return min(counts, key=lambda n: replay(alike, Policy(long_ttl, n, n), tariff, facts, consent).total)
 
     max_pings = best_count(False, most)

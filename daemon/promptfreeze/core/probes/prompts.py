@@ -30,7 +30,7 @@ _TOOLS = (
 
 
 @frozen
-class Prompt:
+class ProbePrompt:
     kernel: Kernel
     history: tuple[ModelMessage, ...]
     output_tokens: int
@@ -40,16 +40,16 @@ class Prompt:
 class Round:
     """One trial of a cache."""
 
-    warm_up: Prompt
-    reuses: tuple[Prompt, ...]
-    control: Prompt
+    warm_up: ProbePrompt
+    reuses: tuple[ProbePrompt, ...]
+    control: ProbePrompt
     """As long as the warm-up, but with another nonce: no cache can hold it."""
 
 
 @frozen
 class Case:
     name: str
-    prompt: Prompt
+    prompt: ProbePrompt
     passes: Callable[[Reply], bool]
     needs_skill: bool = True
     """False where no weakness of the model excuses a failure."""
@@ -61,8 +61,8 @@ def is_branch(reuse: int) -> bool:
 
 
 def cache_round(nonce: str, facts: Facts, *, marked: bool) -> Round:
-    def prompt(kernel: Kernel, *history: ModelMessage) -> Prompt:
-        return Prompt(kernel, history, _CACHE_OUTPUT_TOKENS)
+    def prompt(kernel: Kernel, *history: ModelMessage) -> ProbePrompt:
+        return ProbePrompt(kernel, history, _CACHE_OUTPUT_TOKENS)
 
     kernel, opening = Kernel(_story(nonce, facts)), _user("Reply with only: OK")
     thread, reuses = [opening], []
@@ -87,8 +87,8 @@ def quality_cases(nonce: str, facts: Facts) -> tuple[Case, ...]:
     )
     kernel = Kernel(f"{_story(nonce, facts)}\n\n{rules}\n\n{QUOTE_RULE}", _TOOLS)
 
-    def prompt(*history: ModelMessage) -> Prompt:
-        return Prompt(kernel, history, _CASE_OUTPUT_TOKENS)
+    def prompt(*history: ModelMessage) -> ProbePrompt:
+        return ProbePrompt(kernel, history, _CASE_OUTPUT_TOKENS)
 
     quotes = (
         QuotePart(text="The ferry is painted green."),

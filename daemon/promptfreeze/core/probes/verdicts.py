@@ -25,21 +25,21 @@ class Inconclusive(Exception):
 
 
 @frozen
-class Finding:
+class ProbeFinding:
     check: ProbeCheck
     refusal: ProbeRefusal | None = None
 
 
-def passed(name: str, summary: str) -> Finding:
-    return Finding(ProbeCheck(name=name, status="passed", summary=summary))
+def passed(name: str, summary: str) -> ProbeFinding:
+    return ProbeFinding(ProbeCheck(name=name, status="passed", summary=summary))
 
 
-def warned(name: str, summary: str) -> Finding:
-    return Finding(ProbeCheck(name=name, status="warning", summary=summary))
+def warned(name: str, summary: str) -> ProbeFinding:
+    return ProbeFinding(ProbeCheck(name=name, status="warning", summary=summary))
 
 
-def failed(name: str, refusal: ProbeRefusal, summary: str | None = None) -> Finding:
-    return Finding(ProbeCheck(name=name, status="failed", summary=summary or REFUSALS[refusal]), refusal)
+def failed(name: str, refusal: ProbeRefusal, summary: str | None = None) -> ProbeFinding:
+    return ProbeFinding(ProbeCheck(name=name, status="failed", summary=summary or REFUSALS[refusal]), refusal)
 
 
 def is_hit(usage: Usage | None) -> bool:
@@ -60,7 +60,7 @@ def at_worst(usage: Usage) -> Usage:
 
 def judge(
     trial: Sequence[Usage | None], control: Usage | None, tariff: Tariff, *, marked: bool
-) -> list[Finding]:
+) -> list[ProbeFinding]:
     """`trial` is the warm-up and its reuses. The findings end at the first failure."""
     findings = []
     for finding in _findings(trial, control, tariff, marked):
@@ -72,7 +72,7 @@ def judge(
 
 def _findings(
     trial: Sequence[Usage | None], control: Usage | None, tariff: Tariff, marked: bool
-) -> Iterator[Finding]:
+) -> Iterator[ProbeFinding]:
     usages = [usage for usage in trial if usage and usage.prompt_tokens]
     if not (control and control.prompt_tokens) or len(usages) < len(trial):
         yield failed("usage", "usage_hidden")
@@ -89,7 +89,7 @@ def _findings(
     yield _cost(usages, control, tariff)
 
 
-def _fields(usages: Sequence[Usage], marked: bool) -> Finding:
+def _fields(usages: Sequence[Usage], marked: bool) -> ProbeFinding:
     if not marked:
         return passed("fields", "The requests were accepted. This cache takes no markers.")
     hits = [is_hit(usage) for usage in usages[1:]]
@@ -100,7 +100,7 @@ def _fields(usages: Sequence[Usage], marked: bool) -> Finding:
     return passed("fields", "The markers reach the model.")
 
 
-def _reuse(reuses: Sequence[Usage]) -> Finding:
+def _reuse(reuses: Sequence[Usage]) -> ProbeFinding:
     hits = sum(map(is_hit, reuses))
     share = sum(usage.read_tokens or 0 for usage in reuses) / sum(usage.prompt_tokens for usage in reuses)
     summary = f"{hits} of {len(reuses)} repeats hit, reading {share:.0%} of their tokens."
@@ -109,7 +109,7 @@ def _reuse(reuses: Sequence[Usage]) -> Finding:
     return failed("reuse", "route_drift" if hits else "no_reuse", summary)
 
 
-def _cost(usages: Sequence[Usage], control: Usage, tariff: Tariff) -> Finding:
+def _cost(usages: Sequence[Usage], control: Usage, tariff: Tariff) -> ProbeFinding:
     counts = {"read_tokens": control.read_tokens or 0, "written_tokens": control.written_tokens or 0}
     cached, cold = trial_cost(usages, tariff), price(control.model_copy(update=counts), tariff)
     if cached is None or cold is None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from promptfreeze.core.routes import Facts, Route
-from promptfreeze.providers.answers import Answer, Stream
+from promptfreeze.providers.answers import Answer, AnswerStream
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import BETAS, RawRequest, field_of, read_parts, without
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -35,7 +35,7 @@ class Messages(Api):
             headers[BETAS] = ",".join(sorted(set(params.betas)))
         return headers
 
-    def stream(self) -> Stream:
+    def stream(self) -> AnswerStream:
         return MessagesStream()
 
     def read_answer(self, response: JsonObject) -> Answer:

@@ -2,7 +2,15 @@
 
 from collections import defaultdict
 
-from promptfreeze.providers.answers import Answer, Stream, TextKind, ended_by, other_fields, string, tool_call
+from promptfreeze.providers.answers import (
+    Answer,
+    AnswerStream,
+    TextKind,
+    ended_by,
+    other_fields,
+    string,
+    tool_call,
+)
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
@@ -36,7 +44,7 @@ def _part(block: JsonObject) -> Part:
     return OpaquePart(block=block, reasoning=kind in ("thinking", "redacted_thinking"))
 
 
-class MessagesStream(Stream):
+class MessagesStream(AnswerStream):
     def __init__(self) -> None:
         super().__init__()
         self._message: JsonObject = {}

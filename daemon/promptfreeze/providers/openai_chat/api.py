@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from promptfreeze.core.routes import Facts
-from promptfreeze.providers.answers import Answer, Stream
+from promptfreeze.providers.answers import Answer, AnswerStream
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import RawRequest, read_parts
 from promptfreeze_protocol.models.base import JsonObject
@@ -19,7 +19,7 @@ class Chat(Api):
     maker = "openai"
     encoder = request
 
-    def stream(self) -> Stream:
+    def stream(self) -> AnswerStream:
         return ChatStream()
 
     def read_answer(self, response: JsonObject) -> Answer:

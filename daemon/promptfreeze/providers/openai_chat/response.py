@@ -4,7 +4,15 @@ from collections import defaultdict
 
 import orjson
 
-from promptfreeze.providers.answers import Answer, Stream, TextKind, ended_by, other_fields, string, tool_call
+from promptfreeze.providers.answers import (
+    Answer,
+    AnswerStream,
+    TextKind,
+    ended_by,
+    other_fields,
+    string,
+    tool_call,
+)
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
 
@@ -56,7 +64,7 @@ def _text_of(content: str | list[JsonObject]) -> str:
     return "".join(item["text"] for item in content if item["type"] == "text")
 
 
-class ChatStream(Stream):
+class ChatStream(AnswerStream):
     def __init__(self) -> None:
         super().__init__()
         self._completion: JsonObject = {}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from promptfreeze.core.routes import Facts
-from promptfreeze.providers.answers import Answer, Stream
+from promptfreeze.providers.answers import Answer, AnswerStream
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import RawRequest, read_parts, without
 from promptfreeze_protocol.models.base import JsonObject
@@ -18,7 +18,7 @@ class Responses(Api):
     encoder = request
     takes_cache_control = False
 
-    def stream(self) -> Stream:
+    def stream(self) -> AnswerStream:
         return ResponsesStream()
 
     def read_answer(self, response: JsonObject) -> Answer:

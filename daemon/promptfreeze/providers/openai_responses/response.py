@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from promptfreeze.providers.answers import Answer, Stream, ended_by, other_fields, string, tool_call
+from promptfreeze.providers.answers import Answer, AnswerStream, ended_by, other_fields, string, tool_call
 from promptfreeze.providers.compile.content import HOSTED_CALLS
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import OpaquePart, Part, TextPart
@@ -61,7 +61,7 @@ def _parts(item: JsonObject, reasoned: bool) -> list[Part]:
     ]
 
 
-class ResponsesStream(Stream):
+class ResponsesStream(AnswerStream):
     def __init__(self) -> None:
         super().__init__()
         self._response: JsonObject = {}
