@@ -45,6 +45,8 @@ class Reason(StrEnum):
     """The task is closed. `openTask` resumes it."""
     TASK_OBSERVED = auto()
     """The task's agent owns its prompt and history."""
+    PREVIEW_OUTDATED = auto()
+    """The task or its inputs changed after the preview. Nothing was refreshed: preview again."""
     UNKNOWN_PROFILE = auto()
     """The config has no such profile."""
     UNKNOWN_ROUTE = auto()

@@ -146,6 +146,7 @@ METHODS: dict[str, Method[..., Any]] = {
 FRESHNESS_CHANGED = PREFIX + "freshnessChanged"
 CACHE_HEALTH_CHANGED = PREFIX + "cacheHealthChanged"
 TASKS_CHANGED = PREFIX + "tasksChanged"
+TASK_UPDATED = PREFIX + "taskUpdated"
 PING_REQUESTED = PREFIX + "pingRequested"
 PROGRESS = "$/progress"
 
@@ -153,5 +154,6 @@ NOTIFICATIONS: dict[str, tuple[type[Model], str]] = {
     FRESHNESS_CHANGED: (tasks.FreshnessChanged, "A task's freshness changed."),
     CACHE_HEALTH_CHANGED: (tasks.CacheHealthChanged, "A task's health changed."),
     TASKS_CHANGED: (tasks.TasksChanged, "A task came or went, or another of its fields changed."),
+    TASK_UPDATED: (tasks.TaskUpdated, "After `listTasks` with `follow`: a task as it is now."),
     PING_REQUESTED: (observed.PingRequested, "To the gateway that reported a request: repeat it as a ping."),
 }

@@ -34,7 +34,12 @@ def test_edit_diff_and_refresh(choice: str, reason: str, rules: Path) -> None:
         watch.shows("Rebuild", "Append", "no miss")
         watch.press(ESCAPE)
         watch.shows("▲ stale")
-        watch.press("r" + choice + ENTER)
+        watch.press("r")
+        watch.shows("Rebuild")
+        rules.with_name("GEMINI.md").write_text("A late rule.")
+        watch.press(ENTER)
+        watch.shows("changed after the preview", "GEMINI.md (added)", "Rebuild")
+        watch.press(choice + ENTER)
         watch.shows("● fresh")
         assert as_json("status")["snapshot"]["reason"] == reason
         watch.press("q")

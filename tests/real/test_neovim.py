@@ -47,7 +47,7 @@ async def test_the_whole_story(nvim: Neovim, client: Client, workspace: Path, ho
     await shows(nvim, "⚠", where=STATUSLINE)
     assert await nvim.until(DIAGNOSED) == ["AGENTS.md"]
     nvim.type(":Promptfreeze<CR>")
-    await shows(nvim, "Rules changed", "AGENTS.md (changed)")
+    await shows(nvim, "Rules changed", "  AGENTS.md")
     nvim.type("/AGENTS<CR><CR>")
     await nvim.until("vim.fn.bufname() == 'AGENTS.md' and vim.fn.winnr('$') == 1")
 
@@ -62,13 +62,18 @@ async def test_the_whole_story(nvim: Neovim, client: Client, workspace: Path, ho
     # Refreshing asks first, with prices.
     nvim.type("q:Promptfreeze refresh<CR>")
     question = await nvim.until("Seen.question")
-    assert "Fix login (Rules changed)" in question["prompt"]
+    assert "Fix login (Rules changed: AGENTS.md)" in question["prompt"]
     offers = (await client.preview_refresh(task_id=task.task_id)).strategies
     assert question["choices"] == [f"{offer.label}: {offer.detail}" for offer in offers]
     nvim.value("Answer(nil)")
     nvim.type(":Promptfreeze<CR>r")
     await nvim.until("Seen.question")
     assert (await client.get_task(task_id=task.task_id)).freshness.status == "stale"
+    # An edit made while it asks is shown before it is applied.
+    write_rule(workspace, "A late rule.", "GEMINI.md")
+    nvim.value("Answer(1)")
+    await shows(nvim, "GEMINI.md (added)", where="Seen.question and Seen.question.prompt or ''")
+    assert "changed after the preview" in nvim.value(MESSAGES)
     nvim.value("Answer(1)")
     await nvim.until(STATUSLINE, lambda text: "⚠" not in text)
     await nvim.until(DIAGNOSED, lambda files: not files)
@@ -86,9 +91,9 @@ async def test_the_whole_story(nvim: Neovim, client: Client, workspace: Path, ho
     assert nvim.value(MESSAGES).count(view.banner.title) == 1
 
     # The countdown runs.
-    countdown = re.search(r"Warm for about \d:\d\d", await shows(nvim, "Warm for about"))
+    countdown = re.search(r"in about \d:\d\d", await shows(nvim, "in about"))
     assert countdown
-    await nvim.until(TEXT, lambda text: "Warm for about" in text and countdown[0] not in text)
+    await nvim.until(TEXT, lambda text: "in about" in text and countdown[0] not in text)
 
     # The daemon is killed, and the view recovers, with no diagnostic left over from the old connection.
     write_rule(workspace, "Use both.")
@@ -215,6 +220,6 @@ async def test_an_observed_task_offers_no_refresh(nvim: Neovim, client: Client, 
     write_rule(workspace, "A rule.")
     await observe_outdated_agent(client, workspace)
     nvim.type(":Promptfreeze<CR>")
-    assert "refresh" not in await shows(nvim, "observed", "AGENTS.md (changed)")
+    assert "refresh" not in await shows(nvim, "observed", "  AGENTS.md")
     nvim.type("r")
     await shows(nvim, "does not offer refresh", where=MESSAGES)

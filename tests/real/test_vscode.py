@@ -95,7 +95,7 @@ async def test_from_a_rule_edit_to_a_crash(
         task = await report(agent, task, read=turn and 6000 + 1500 * turn, written=1500 if turn else 7500)
     await expect(window.cache).to_contain_text(str(task.view.cost))
     await expect(window.cache.get_by_role("img")).to_have_accessible_name(re.compile("oldest first: 0%, 83%"))
-    await expect(window.cache.get_by_role("timer")).to_have_text(re.compile(r"In about \d:\d\d"))
+    await expect(window.cache.get_by_role("timer")).to_have_text(re.compile(r"in about \d:\d\d"))
     await window.picture("healthy")
 
     # A rule file is edited and saved. The button warns and names it.
@@ -130,6 +130,13 @@ async def test_from_a_rule_edit_to_a_crash(
     await expect(window.dialog).to_be_hidden()
     assert (await agent.get_task(task_id=task.task_id)).freshness.status == "stale"
     await refresh.press("Enter")
+    await expect(window.dialog).to_contain_text("Rules changed: AGENTS.md")
+
+    # An edit made while it asks is shown before it is applied.
+    (workspace / "GEMINI.md").write_text("A late rule.")
+    await window.dialog.get_by_role("button", name="Rebuild").press("Enter")
+    await expect(window.dialog).to_contain_text(re.compile(r"changed after the preview.*GEMINI\.md", re.S))
+    assert (await agent.get_task(task_id=task.task_id)).freshness.status == "stale"
     await window.dialog.get_by_role("button", name="Rebuild").press("Enter")
     await expect(refresh.locator(".codicon-refresh")).to_be_visible()
     await expect(window.status).not_to_have_class(WARNING)

@@ -76,6 +76,7 @@ class App:
         observed_status = ObservedStatus(conversations, config, routes, workspaces)
         status_by_kind = {"managed": freshness.status, "observed": observed_status.of}
         self._publisher = publisher = Publisher(
+            clock,
             db,
             tasks,
             config,

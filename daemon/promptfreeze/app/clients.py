@@ -15,12 +15,16 @@ class Client:
         self.is_connected = True
         self.network = Network()
         self.opened: set[str] = set()
+        self.follows_folders = False
         self._workspaces = workspaces
         self._folders: set[str] = set()
         self._used: dict[str, str] = {}
 
     def hears(self, task: TaskRecord) -> bool:
         return task.workspace in self._folders or task.id in self.opened
+
+    def wants_updates(self, task: TaskRecord) -> bool:
+        return self.follows_folders and task.workspace in self._folders
 
     def follow(self, task: TaskRecord) -> None:
         self.opened.add(task.id)

@@ -1,31 +1,26 @@
 """A task in words. Every editor, and the command line, shows these."""
 
+import re
 import shlex
+from pathlib import PurePath
+from urllib.parse import unquote
 
 from promptfreeze_protocol.models.inputs import RouteInfo
-from promptfreeze_protocol.models.tasks import Action, BuildReason, Freshness
+from promptfreeze_protocol.models.tasks import Action, BuildReason, Change, Freshness, Problem
 from promptfreeze_protocol.models.usage import Cost, Health, KeepWarm
-from promptfreeze_protocol.models.view import Banner, RefreshButton, Severity, TaskView
+from promptfreeze_protocol.models.view import RefreshButton, Row, RowKey, RowLink, Severity, TaskView
 
-from .cache.health import MIN_COUNTED_TOKENS
+from .cache_view import CacheView
 from .prompt.snapshot import TaskRecord
-from .wording import dollars, plural, tokens
+from .wording import dollars, listing, plural, tokens
 
 _MOST_SUMMARIES = 4
-_WARNINGS = {
-    "near_context_low_hit_rate": (
-        "The conversation is near its limit, and much of it is not read from the cache.",
-        "Compact it, or start a new task.",
-    ),
-    "cache_not_improving": (
-        "Three requests in a row read little or nothing from the cache.",
-        "Check that the route supports caching, and run `promptfreeze explain` for each miss's cause.",
-    ),
-    "repeated_loss": (
-        "Three of the last five requests paid again for text that was already cached.",
-        "Run `promptfreeze explain` for each miss's cause.",
-    ),
-}
+_MOST_NAMES = 8
+_GENERATED_ID = re.compile("[0-9a-f]{12}")
+_FIRST_STEP = (
+    "Edit a rule file to see this prompt go stale. To see what your own agent's cache saves and loses, "
+    "start it with `promptfreeze run -- COMMAND`."
+)
 
 
 def actions(task: TaskRecord, keep_warm: KeepWarm | None) -> list[Action]:
@@ -42,30 +37,58 @@ def describe(
     route: RouteInfo | None,
     freshness: Freshness,
     due: BuildReason | None,
+    cache: CacheView,
     health: Health,
     cost: Cost,
     keep_warm: KeepWarm | None,
+    problems: list[Row],
 ) -> TaskView:
-    status, severity = _status(task, freshness, health)
+    status, severity = _status(task, freshness, cache)
     labels = [
         route and route.model,
         task.inputs.profile,
         task.inputs.mode,
         "observed" if task.kind == "observed" else None,
     ]
-    miss = health.last_miss
+    spent, miss = _cost(cost), health.last_miss.summary if health.last_miss else None
+    pings, notices = _keep_warm(keep_warm) if keep_warm else None, _notices(task, route, due)
+    is_new = task.kind == "managed" and not (route or cost.attempts or task.closed or freshness.changes)
+    texts: list[tuple[RowKey, str, str | None]] = [
+        ("cost", "Cost", spent),
+        ("lastMiss", "Last miss", miss),
+        ("keepWarm", "Pings", pings),
+        ("next", "Next", _FIRST_STEP if is_new else None),
+    ]
     return TaskView(
-        title=task.title or f"Task {task.id}",
-        subtitle=" · ".join(label for label in labels if label) or "no route",
+        title=_title(task),
+        subtitle=" · ".join(label for label in labels if label) or "no model named yet",
         status=status,
         severity=severity,
         button=_button(task, freshness),
-        banner=_banner(health),
-        cost=_cost(cost),
-        last_miss=miss.summary if miss else None,
-        keep_warm=_keep_warm(keep_warm) if keep_warm else None,
-        notices=_notices(task, route, due),
+        banner=cache.banner,
+        cost=spent,
+        last_miss=miss,
+        keep_warm=pings,
+        notices=notices,
+        rows=[
+            *_state_rows(task, freshness, cache),
+            *(Row(key=key, label=label, text=text) for key, label, text in texts if text),
+            *(Row(key="notice", label="Notice", text=text, severity="warning") for text in notices),
+            *problems,
+        ],
     )
+
+
+def problem_row(problem: Problem, workspace_uri: str, config_uri: str) -> Row:
+    label, text = "Problem", problem.message
+    if problem.uri not in (workspace_uri, config_uri):
+        name = unquote(problem.uri.removeprefix(f"{workspace_uri.rstrip('/')}/").removeprefix("file://"))
+        label, text = "Skipped", f"{name}: {text}"
+    return Row(key="problem", label=label, text=text, severity="warning", uri=problem.uri)
+
+
+def change_line(change: Change, most_names: int | None = _MOST_NAMES) -> str:
+    return listing(change.summary, [link.name for link in _links(change, most_names)])
 
 
 def rebuild_detail(changes_bytes: bool, warm: bool, rewritten: int | None, cost: float | None) -> str:
@@ -91,19 +114,17 @@ def _estimate(count: int | None, cost: float | None) -> str:
     return price if count is None else f"about {tokens(count)}, {price}"
 
 
-def _status(task: TaskRecord, freshness: Freshness, health: Health) -> tuple[str, Severity]:
+def _status(task: TaskRecord, freshness: Freshness, cache: CacheView) -> tuple[str, Severity]:
     if task.closed:
         return "Closed", "ok"
-    stale, missing = freshness.status == "stale", health.status == "warning"
+    stale, missing = freshness.status == "stale", cache.banner.severity == "warning"
     if stale or missing:
         return (
             "Stale, cache misses" if stale and missing else "Stale" if stale else "Cache misses"
         ), "warning"
     if freshness.status == "unknown":
         return "Unchecked", "info"
-    if health.status == "healthy" and health.hit_rate is not None:
-        return f"Fresh, {health.hit_rate:.0%} cached", "ok"
-    return "Fresh", "ok"
+    return f"Fresh, {cache.status}" if cache.status else "Fresh", "ok"
 
 
 def _button(task: TaskRecord, freshness: Freshness) -> RefreshButton:
@@ -127,22 +148,44 @@ def _button(task: TaskRecord, freshness: Freshness) -> RefreshButton:
     )
 
 
-def _banner(health: Health) -> Banner:
-    read = None if health.hit_rate is None else f"{health.hit_rate:.0%} of the last request was read from it."
-    if health.status == "warning":
-        detail, remedy = _WARNINGS[health.warning_reason or "cache_not_improving"]
-        return Banner(severity="warning", title="The cache keeps missing", detail=detail, remedy=remedy)
-    if health.status == "healthy":
-        return Banner(severity="ok", title="The cache is working", detail=read)
-    if health.status == "warming":
-        return Banner(severity="info", title="The cache is warming up", detail=read)
-    if health.status == "disabled":
-        return Banner(severity="info", title="No cache", detail="This route does not cache prompts.")
-    if health.waiting_reason:
-        detail = "The provider sent no cache counts with the last request."
-        return Banner(severity="info", title="Waiting for cache counts", detail=detail)
-    detail = f"Requests count from {MIN_COUNTED_TOKENS:,} prompt tokens."
-    return Banner(severity="info", title="Waiting for a request", detail=detail)
+def _title(task: TaskRecord) -> str:
+    if task.title or not _GENERATED_ID.fullmatch(task.id):
+        return task.title or task.id
+    folder = PurePath(task.workspace).name.encode(errors="replace").decode()
+    return f"{folder} task {task.id[:4]}".lstrip()
+
+
+def _state_rows(task: TaskRecord, freshness: Freshness, cache: CacheView) -> list[Row]:
+    status, banner = freshness.status, cache.banner
+    rows = [
+        Row(
+            key="prompt",
+            label="Prompt",
+            text=f"closed, {status}" if task.closed else status,
+            severity="ok" if status == "fresh" else "warning",
+        ),
+        *(
+            Row(key="change", label="", text=each.summary, links=_links(each, _MOST_NAMES))
+            for each in freshness.changes
+        ),
+        Row(key="cache", label="Cache", text=banner.title, severity=banner.severity),
+        *(Row(key="cache", label="", text=text) for text in (banner.detail, banner.remedy) if text),
+    ]
+    if cache.warm_until:
+        rows.append(Row(key="expiry", label="Expires", text="in about", until=cache.warm_until))
+    return rows
+
+
+def _links(change: Change, most: int | None) -> list[RowLink]:
+    links = [
+        RowLink(
+            name=item.name if item.change == "changed" else f"{item.name} ({item.change})",
+            uri=None if item.change == "removed" else item.uri,
+        )
+        for item in change.items[:most]
+    ]
+    hidden = len(change.items) - len(links)
+    return [*links, RowLink(name=f"and {hidden:,} more")] if hidden else links
 
 
 def _cost(cost: Cost) -> str | None:

@@ -19,6 +19,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listing(text: str, names: list[str]) -> str:
+    return f"{text}: {', '.join(names)}" if names else text
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
         if seconds >= 2 * size:

@@ -6,15 +6,11 @@ import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, ResponseError } from "vscode-languageclient/node";
 import { executable, startRelay } from "./executable";
-import { type Methods, type Notifications, PROTOCOL_VERSION } from "./protocol.generated";
+import { type Methods, type Notifications, PROTOCOL_VERSION, type TaskUpdated } from "./protocol.generated";
 import type { Link } from "./state";
 import { messageOf } from "./text";
 
-const NOTIFICATIONS = [
-  "promptfreeze/freshnessChanged",
-  "promptfreeze/cacheHealthChanged",
-  "promptfreeze/tasksChanged",
-] satisfies (keyof Notifications)[];
+const TASK_UPDATED = "promptfreeze/taskUpdated" satisfies keyof Notifications;
 const RETRY_MS = { first: 250, longest: 30_000 };
 const REQUEST_FAILED = -32803;
 
@@ -28,8 +24,10 @@ class QuietClient extends LanguageClient {
 export class Daemon {
   link: Link = { status: "connecting" };
   private readonly changed = new vscode.EventEmitter<void>();
-  /** Fires when the link changes, and when the daemon says that a task did. */
+  /** Fires when the link changes. */
   readonly onDidChange = this.changed.event;
+  private readonly updated = new vscode.EventEmitter<TaskUpdated>();
+  readonly onDidUpdateTask = this.updated.event;
   private client?: LanguageClient;
   private run = new AbortController();
 
@@ -117,7 +115,7 @@ export class Daemon {
         closed: () => ({ action: CloseAction.DoNotRestart, handled: true, message: "The connection ended." }),
       },
     });
-    for (const name of NOTIFICATIONS) client.onNotification(name, () => this.changed.fire());
+    client.onNotification(TASK_UPDATED, (update: TaskUpdated) => this.updated.fire(update));
     return client;
   }
 

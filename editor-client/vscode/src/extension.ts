@@ -20,6 +20,7 @@ export function activate(context: vscode.ExtensionContext): Api {
   context.subscriptions.push(
     daemon,
     daemon.onDidChange(tasks.reload),
+    daemon.onDidUpdateTask(tasks.update),
     vscode.workspace.onDidChangeWorkspaceFolders(tasks.reload),
     vscode.workspace.onDidChangeConfiguration(
       (change) => change.affectsConfiguration(PATH_SETTING) && daemon.connect(),

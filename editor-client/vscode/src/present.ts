@@ -33,13 +33,19 @@ export function statusItem({ link, task }: State) {
 }
 
 export function tooltip({ view }: Task): string {
-  const { button, banner } = view;
-  return lines([view.title, view.subtitle, ...button.summaries, button.more, banner.title, view.cost]);
+  const changes = view.rows
+    .filter(({ key }) => key === "change")
+    .map(({ text, links }) => (links.length ? `${text}: ${links.map(({ name }) => name).join(", ")}` : text));
+  return lines([view.title, view.subtitle, ...changes, view.banner.title, view.cost]);
 }
 
-export function refreshDialog({ view: { title, button } }: Task, { strategies }: RefreshPreview) {
+export function refreshDialog(
+  { view: { title, button } }: Task,
+  { summaries, strategies }: RefreshPreview,
+  refusal?: string,
+) {
   const paragraphs = [
-    lines([title, ...button.summaries, button.more]),
+    lines([refusal, title, ...summaries]),
     ...strategies.map(({ label, detail }) => plain(`${label}: ${detail}`)),
   ];
   return {

@@ -102,6 +102,8 @@ export interface Notifications {
   "promptfreeze/cacheHealthChanged": CacheHealthChanged;
   /** A task came or went, or another of its fields changed. */
   "promptfreeze/tasksChanged": TasksChanged;
+  /** After `listTasks` with `follow`: a task as it is now. */
+  "promptfreeze/taskUpdated": TaskUpdated;
   /** To the gateway that reported a request: repeat it as a ping. */
   "promptfreeze/pingRequested": PingRequested;
 }
@@ -125,6 +127,7 @@ export type Reason =
   | "unknown_task"
   | "task_closed"
   | "task_observed"
+  | "preview_outdated"
   | "unknown_profile"
   | "unknown_route"
   | "invalid_route"
@@ -589,6 +592,8 @@ export interface ListTasksParams {
   includeClosed?: boolean;
   /** Only the most recently used this many. */
   limit?: number | null;
+  /** From now on, also send `taskUpdated` for the tasks of this client's folders. */
+  follow?: boolean;
 }
 
 /** What a request is made of, in hashes and numbers. */
@@ -987,9 +992,15 @@ export interface RefreshParams {
   commandId?: string | null;
   taskId: string;
   strategy?: "rebuild" | "append";
+  /** Refuses with `preview_outdated` if a refresh would no longer do what that preview showed. */
+  previewId?: string | null;
 }
 
 export interface RefreshPreview {
+  /** Give it to `refreshPrompt`, to apply exactly what is shown here. */
+  previewId: string;
+  /** A line for each kind of change, with the names of its first files. */
+  summaries: string[];
   /** Unified, from `frozen` to `current`. Empty when the task is fresh. */
   diff: string;
   frozen: string;
@@ -1132,6 +1143,27 @@ export interface Routes {
   default?: string;
 }
 
+export interface Row {
+  /** For a client that draws some rows in a way of its own. Print any other as it is. */
+  key: "prompt" | "change" | "cache" | "expiry" | "cost" | "lastMiss" | "keepWarm" | "next" | "notice" | "problem" | (string & {});
+  /** Empty where the row continues the one before. */
+  label: string;
+  text: string;
+  severity: "ok" | "info" | "warning" | (string & {});
+  /** What follows the text, as a list. A long one ends with a count of the rest. */
+  links: RowLink[];
+  /** The file that the row is about. */
+  uri?: string;
+  /** A countdown: follow the text with the time that is left until then. */
+  until?: number;
+}
+
+export interface RowLink {
+  name: string;
+  /** Absent if there is no file to open. */
+  uri?: string;
+}
+
 /** The host's capabilities, frozen with the snapshot. */
 export interface Runtime {
   webTools?: boolean;
@@ -1261,6 +1293,12 @@ export interface TaskParams {
   taskId: string;
 }
 
+export interface TaskUpdated {
+  taskId: string;
+  /** Absent if it was deleted. */
+  task?: Task;
+}
+
 export interface TaskView {
   title: string;
   subtitle: string;
@@ -1275,6 +1313,8 @@ export interface TaskView {
   keepWarm?: string;
   /** Such as an unverified route, and how to probe it. */
   notices: string[];
+  /** All of the task's state as labelled rows, in the order in which to print them. */
+  rows: Row[];
 }
 
 export interface Tasks {

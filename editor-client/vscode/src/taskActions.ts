@@ -6,7 +6,7 @@ import type { Documents } from "./documents";
 import { refreshDialog } from "./present";
 import type { RefreshParams, Task } from "./protocol.generated";
 import type { TaskAction } from "./state";
-import { plain } from "./text";
+import { messageOf, plain } from "./text";
 
 export function taskActions(
   daemon: Daemon,
@@ -19,15 +19,7 @@ export function taskActions(
     resumeKeepWarm: ({ taskId }) => daemon.request("promptfreeze/pauseKeepWarm", { taskId, paused: false }),
     close: ({ taskId }) => daemon.request("promptfreeze/closeTask", { taskId }),
 
-    async refresh(task) {
-      const { taskId } = task;
-      const preview = await daemon.request("promptfreeze/previewRefresh", { taskId });
-      const { message, detail, choices } = refreshDialog(task, preview);
-      const choice = await vscode.window.showInformationMessage(message, { modal: true, detail }, ...choices);
-      if (!choice) return;
-      const strategy = choice.strategy as RefreshParams["strategy"];
-      await daemon.request("promptfreeze/refreshPrompt", { taskId, strategy });
-    },
+    refresh: (task) => refresh(daemon, task),
 
     async delete({ taskId, view }) {
       const detail = `${plain(view.title)}\n\nIts threads and its record of requests cannot be restored.`;
@@ -36,4 +28,20 @@ export function taskActions(
       }
     },
   };
+}
+
+/** Applies only what the dialog showed. After an edit made meanwhile, it asks again, with the new price. */
+async function refresh(daemon: Daemon, task: Task, refusal?: string): Promise<void> {
+  const { taskId } = task;
+  const preview = await daemon.request("promptfreeze/previewRefresh", { taskId });
+  const { message, detail, choices } = refreshDialog(task, preview, refusal);
+  const choice = await vscode.window.showInformationMessage(message, { modal: true, detail }, ...choices);
+  if (!choice) return;
+  const strategy = choice.strategy as RefreshParams["strategy"];
+  try {
+    await daemon.request("promptfreeze/refreshPrompt", { taskId, strategy, previewId: preview.previewId });
+  } catch (error) {
+    if ((error as { data?: { reason?: string } }).data?.reason !== "preview_outdated") throw error;
+    await refresh(daemon, task, messageOf(error));
+  }
 }

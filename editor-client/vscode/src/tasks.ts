@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import { coalesce } from "./coalesce";
 import type { Daemon } from "./daemon";
-import type { Task } from "./protocol.generated";
+import type { Task, TaskUpdated } from "./protocol.generated";
 import type { Link, State } from "./state";
 import { messageOf } from "./text";
 
@@ -19,6 +19,8 @@ export class Tasks {
   /** Follows the daemon's link, but is `ready` only once the tasks have been listed. */
   private link: Link = { status: "connecting" };
   private pickedId?: string;
+  private mustList = true;
+  private readonly updates = new Map<string, Task | undefined>();
 
   constructor(private readonly daemon: Daemon) {}
 
@@ -40,11 +42,21 @@ export class Tasks {
     this.changed.fire();
   }
 
-  readonly reload = coalesce(async () => {
+  readonly reload = (): Promise<void> => {
+    this.mustList = true;
+    return this.catchUp();
+  };
+
+  readonly update = ({ taskId, task }: TaskUpdated): Promise<void> => {
+    this.updates.set(taskId, task);
+    return this.catchUp();
+  };
+
+  private readonly catchUp = coalesce(async () => {
     let link = this.daemon.link;
     let tasks: Task[] = [];
     try {
-      if (link.status === "ready") tasks = await this.list();
+      if (link.status === "ready") tasks = await this.current();
     } catch (error) {
       // Only a refusal has data. Any other error is a lost connection, which the daemon's link reports.
       link = (error as { data?: unknown }).data
@@ -55,18 +67,32 @@ export class Tasks {
     const started = tasks.some((task) => !task.parentTaskId && !this.find(task.taskId));
     if (started && this.link.status === "ready") this.pickedId = undefined;
     this.link = link;
-    this.all = tasks;
+    this.all = tasks.sort((a, b) => b.updatedAt - a.updatedAt);
     this.changed.fire();
   });
 
+  private async current(): Promise<Task[]> {
+    // An update that arrives during a listing is kept for the next round, since it may be the newer.
+    const updates = new Map(this.updates);
+    this.updates.clear();
+    if (this.mustList || this.link.status !== "ready") return this.list();
+    const updated = [...updates.values()].flatMap((task) => (task && !task.closed ? task : []));
+    return [...this.all.filter(({ taskId }) => !updates.has(taskId)), ...updated];
+  }
+
   private async list(): Promise<Task[]> {
+    this.mustList = false;
     const lists = await Promise.all(
       localFolders().map(({ uri }) =>
-        this.daemon.request("promptfreeze/listTasks", { workspace: uri.toString(), includeClosed: false }),
+        this.daemon.request("promptfreeze/listTasks", {
+          workspace: uri.toString(),
+          includeClosed: false,
+          follow: true,
+        }),
       ),
     );
     // Two folders may be links to one workspace.
     const byId = new Map(lists.flatMap(({ tasks }) => tasks).map((task) => [task.taskId, task]));
-    return [...byId.values()].sort((a, b) => b.updatedAt - a.updatedAt);
+    return [...byId.values()];
   }
 }

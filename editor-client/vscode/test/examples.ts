@@ -1,4 +1,4 @@
-import type { Task, TaskView } from "../src/protocol.generated";
+import type { Row, Task, TaskView } from "../src/protocol.generated";
 
 export const HOSTILE = "<img src=x onerror=alert(1)> **b** [x](command:evil) $(bug) \x1b[31m\u202ered\nline";
 
@@ -25,10 +25,15 @@ export function task(view: Partial<TaskView> = {}, fields: Partial<Task> = {}): 
       button: { label: "Refresh prompt", warning: false, summaries: [], confirmation: "Refresh the prompt?" },
       banner: { severity: "info", title: "Waiting for a request" },
       notices: [],
+      rows: [],
       ...view,
     },
     ...fields,
   };
+}
+
+export function row(key: string, text: string, fields: Partial<Row> = {}): Row {
+  return { key, label: key, text, severity: "info", links: [], ...fields };
 }
 
 export function staleButton(summaries: string[], more?: string): TaskView["button"] {

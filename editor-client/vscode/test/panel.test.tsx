@@ -4,7 +4,7 @@ import { render } from "preact-render-to-string";
 import type { Banner, ChangedItem, Task } from "../src/protocol.generated";
 import type { Link } from "../src/state";
 import { Panel } from "../src/webview/Panel";
-import { HOSTILE, staleButton, task } from "./examples";
+import { HOSTILE, row, staleButton, task } from "./examples";
 
 const NOW = 1000;
 
@@ -90,23 +90,33 @@ test("the chart has a bar for each request, and reads aloud", () => {
 
 test("the countdown runs to expiry", () => {
   const shown = (left: number) =>
-    draw(task({}, { health: { ...task().health, warmUntil: NOW + left } })).match(/"timer">(.*?)</)?.[1];
-  const expected = ["In about 1 h 1 min", "In about 4:05", "In about 0:01", "Probably expired"];
+    draw(task({ rows: [row("expiry", "in about", { until: NOW + left })] })).match(/"timer">(.*?)</)?.[1];
+  const expected = ["in about 1 h 1 min", "in about 4:05", "in about 0:01", "in about 0:00"];
   assert.deepEqual([3660, 245, 0.2, -1].map(shown), expected);
   assert.doesNotMatch(draw(task()), /timer/);
 });
 
 test("cost, last miss, notices and keep-warm are the daemon's words", () => {
-  const view = { cost: "$1.20", lastMiss: "Expired", keepWarm: "$0.03 spent", notices: ["Unverified route"] };
+  const rows = [
+    row("cost", "$1.20"),
+    row("novel", "Expired", { label: "Newer row" }),
+    row("keepWarm", "$0.03 spent"),
+  ];
+  const view = { rows, notices: ["Unverified route"] };
   const html = draw(task(view, { actions: ["pauseKeepWarm"] }));
-  assert.match(html, /\$1\.20.*Expired.*\$0\.03 spent.*Unverified route/);
+  assert.match(html, /\$1\.20.*Newer row.*Expired.*\$0\.03 spent.*Unverified route/);
   assert.deepEqual(buttons(html), ["Pause pings"]);
   assert.deepEqual(buttons(draw(task(view, { actions: ["resumeKeepWarm"] }))), ["Resume pings"]);
 });
 
 test("hostile text stays text in every field", () => {
   const text = HOSTILE;
-  const view = { title: text, subtitle: text, cost: text, lastMiss: text, keepWarm: text, notices: [text] };
+  const view = {
+    title: text,
+    subtitle: text,
+    rows: [row(text, text), row(text, text, { until: NOW })],
+    notices: [text],
+  };
   const banner: Banner = { severity: "warning", title: text, detail: text, remedy: text };
   const items: ChangedItem[] = [{ name: text, uri: "command:evil", change: "added" }];
   const hostile = task(

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { refreshDialog, statusItem } from "../src/present";
 import type { RefreshPreview, Task } from "../src/protocol.generated";
 import type { Link } from "../src/state";
-import { HOSTILE, staleButton, task } from "./examples";
+import { HOSTILE, row, staleButton, task } from "./examples";
 
 const item = (task?: Task, link: Link = { status: "ready" }) => statusItem({ link, hasFolder: true, task });
 
@@ -33,15 +33,29 @@ test("hostile text draws no icon or link in the status bar", () => {
   }
 });
 
+test("the tooltip names the files that changed", () => {
+  const rows = [row("change", "Rules changed", { links: [{ name: "AGENTS.md" }, { name: "b.md (added)" }] })];
+  assert.match(item(task({ rows })).tooltip, /^Rules changed: AGENTS\.md, b\.md \(added\)$/m);
+});
+
 test("the confirmation prices every strategy, and offers those that are available", () => {
   const strategies: RefreshPreview["strategies"] = [
     { strategy: "rebuild", label: "Rebuild", detail: "About $0.41.", available: true, staysStale: [] },
     { strategy: "append", label: "Append", detail: "Cannot carry tools.", available: false, staysStale: [] },
   ];
-  const preview = { diff: "", frozen: "", current: "", changes: [], cacheExpired: false, strategies };
+  const preview = {
+    previewId: "p",
+    summaries: ["Tools changed: github"],
+    diff: "",
+    frozen: "",
+    current: "",
+    changes: [],
+    cacheExpired: false,
+    strategies,
+  };
   assert.deepEqual(refreshDialog(task({ button: staleButton(["Tools changed"]) }), preview), {
     message: "Refresh the prompt?",
-    detail: "Cap late fees\nTools changed\n\nRebuild: About $0.41.\n\nAppend: Cannot carry tools.",
+    detail: "Cap late fees\nTools changed: github\n\nRebuild: About $0.41.\n\nAppend: Cannot carry tools.",
     choices: [{ title: "Rebuild", strategy: "rebuild" }],
   });
 });

@@ -128,6 +128,10 @@ class StrategyPreview(Model):
 
 
 class RefreshPreview(Model):
+    preview_id: str = ""
+    """Give it to `refreshPrompt`, to apply exactly what is shown here."""
+    summaries: list[str] = []
+    """A line for each kind of change, with the names of its first files."""
     diff: str
     """Unified, from `frozen` to `current`. Empty when the task is fresh."""
     frozen: str
@@ -185,10 +189,14 @@ class ListTasksParams(Params):
     include_closed: bool = True
     limit: PositiveInt | None = None
     """Only the most recently used this many."""
+    follow: bool = False
+    """From now on, also send `taskUpdated` for the tasks of this client's folders."""
 
 
 class RefreshParams(TaskCommand):
     strategy: Strategy = "rebuild"
+    preview_id: Id | None = None
+    """Refuses with `preview_outdated` if a refresh would no longer do what that preview showed."""
 
 
 class PreviewRefreshParams(TaskParams):
@@ -236,6 +244,12 @@ class FreshnessChanged(Model):
 class CacheHealthChanged(Model):
     task_id: str
     health: Health
+
+
+class TaskUpdated(Model):
+    task_id: str
+    task: Task | None = None
+    """Absent if it was deleted."""
 
 
 class TasksChanged(Model):

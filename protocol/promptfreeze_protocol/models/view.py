@@ -5,6 +5,9 @@ from typing import Literal
 from .base import Model, Open
 
 Severity = Literal["ok", "info", "warning"]
+RowKey = Literal[
+    "prompt", "change", "cache", "expiry", "cost", "lastMiss", "keepWarm", "next", "notice", "problem"
+]
 
 
 class RefreshButton(Model):
@@ -26,6 +29,27 @@ class Banner(Model):
     remedy: str | None = None
 
 
+class RowLink(Model):
+    name: str
+    uri: str | None = None
+    """Absent if there is no file to open."""
+
+
+class Row(Model):
+    key: Open[RowKey]
+    """For a client that draws some rows in a way of its own. Print any other as it is."""
+    label: str
+    """Empty where the row continues the one before."""
+    text: str
+    severity: Open[Severity] = "info"
+    links: list[RowLink] = []
+    """What follows the text, as a list. A long one ends with a count of the rest."""
+    uri: str | None = None
+    """The file that the row is about."""
+    until: float | None = None
+    """A countdown: follow the text with the time that is left until then."""
+
+
 class TaskView(Model):
     title: str
     subtitle: str
@@ -40,3 +64,5 @@ class TaskView(Model):
     keep_warm: str | None = None
     notices: list[str] = []
     """Such as an unverified route, and how to probe it."""
+    rows: list[Row] = []
+    """All of the task's state as labelled rows, in the order in which to print them."""

@@ -101,6 +101,7 @@ class TaskHandlers:
         return value
 
     async def list(self, call: Call, params: ListTasksParams) -> Tasks:
+        call.client.follows_folders |= params.follow
         pacer = Pacer()
         listed = self._listed(params.workspace, params.include_closed)[: params.limit]
         described: dict[str, Task] = {}

@@ -9,11 +9,13 @@ from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
-from promptfreeze.core.hashing import estimate_tokens
+from promptfreeze.core.hashing import digest, estimate_tokens
 from promptfreeze.core.prompt import freshness
 from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze.core.prompt.rendering import document
+from promptfreeze.core.prompt.snapshot import digests_of
 from promptfreeze.core.prompt.tool_profile import verdict
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Toggles
 from promptfreeze_protocol.models.tasks import (
     CheckToolCallParams,
@@ -95,6 +97,8 @@ class PromptHandlers:
         diff = await asyncio.to_thread(freshness.diff, frozen, current)
         strategies, cache_expired = self._strategies(assessment, await _amendment(assessment))
         return RefreshPreview(
+            preview_id=_preview_id(assessment),
+            summaries=[task_view.change_line(change) for change in assessment.freshness.changes],
             diff=diff,
             frozen=frozen,
             current=current,
@@ -114,6 +118,9 @@ class PromptHandlers:
 
         def change() -> Task:
             open_task(self._tasks, params.task_id)
+            if params.preview_id not in (None, _preview_id(assessment)):
+                message = "The prompt or its inputs changed after the preview, so nothing was refreshed."
+                raise Refusal(Reason.PREVIEW_OUTDATED, message)
             if amendment is not None:
                 return self._publisher.published(self._snapshots.amend(assessment, amendment))
             reason = assessment.due if assessment.due == "capability_change" else "manual"
@@ -168,6 +175,13 @@ class PromptHandlers:
             stays_stale=stays_stale,
         )
         return [rebuild, append], prices.cache_expired
+
+
+def _preview_id(assessment: Assessment) -> str:
+    """Of both sides of the diff, and of the prompt that a rebuild would give up."""
+    task = assessment.task
+    sides = (task.snapshot.built, task.snapshot.told, digests_of(assessment.sections))
+    return digest(f"{task.id} {[sorted(side.items()) for side in sides]}")[:12]
 
 
 async def _amendment(assessment: Assessment) -> str:

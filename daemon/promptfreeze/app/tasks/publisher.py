@@ -1,11 +1,13 @@
 """Each task as clients see it, and telling them when that changes."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from attrs import define, field
+from cachetools import LRUCache
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
@@ -16,10 +18,12 @@ from promptfreeze.app.clients import Client
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
+from promptfreeze.core.cache_view import describe_cache
 from promptfreeze.core.prompt.freshness import UNKNOWN
 from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze.core.routes import Route
 from promptfreeze_protocol.errors import Refusal
-from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, FRESHNESS_CHANGED, TASKS_CHANGED
+from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, FRESHNESS_CHANGED, TASK_UPDATED, TASKS_CHANGED
 from promptfreeze_protocol.models.base import Model
 from promptfreeze_protocol.models.tasks import (
     CacheHealthChanged,
@@ -28,6 +32,7 @@ from promptfreeze_protocol.models.tasks import (
     SnapshotInfo,
     Task,
     TasksChanged,
+    TaskUpdated,
 )
 
 from .freshness import FreshnessChecker, TaskStatus
@@ -36,10 +41,13 @@ logger = logging.getLogger(__name__)
 
 # Freshness and health have their own notifications, and the view follows from the rest.
 _ANNOUNCED = ("title", "closed", "parent_task_id", "route", "snapshot", "problems", "cost", "keep_warm")
+# A timer stands still while the machine sleeps, so a long one would be late.
+_LONGEST_TIMER_SECONDS = 30
 
 
 @define
 class Publisher:
+    _clock: Callable[[], float]
     _db: Database
     _tasks: TaskStore
     _config: UserConfig
@@ -52,6 +60,9 @@ class Publisher:
     clients: set[Client]
     _published: dict[str, dict[str, Task]] = field(init=False, factory=dict)
     _dirty: dict[str, None] = field(init=False, factory=dict)
+    _expiring: set[str] = field(init=False, factory=set)
+    _used_builds: LRUCache[str, float] = field(init=False, factory=lambda: LRUCache(1024))
+    """By task, when the snapshot was built that is known to have a request. It saves a query."""
     _publishing: bool = field(init=False, default=False)
 
     def __attrs_post_init__(self) -> None:
@@ -70,6 +81,13 @@ class Publisher:
         info = route.info() if route else None
         health, cost = self._ledger.health(task.id, route), self._ledger.cost(task.id)
         keep_warm, snapshot = self._keep_warm.status(task.id), task.snapshot
+        cache = describe_cache(task.id, health, self._clock(), is_rebuilt=self._is_rebuilt(task, route))
+        if cache.warm_until and not task.closed and task.workspace in self._workspaces.watched:
+            self._publish_at(cache.warm_until, task.id)
+        problems = [*self._config.problems, *workspace.problems, *problems]
+        problem_rows = [
+            task_view.problem_row(each, workspace.uri, self._config.path.as_uri()) for each in problems
+        ]
         return Task(
             task_id=task.id,
             thread_id=task.root_thread_id,
@@ -87,10 +105,10 @@ class Publisher:
             ),
             freshness=freshness,
             health=health,
-            problems=[*self._config.problems, *workspace.problems, *problems],
+            problems=problems,
             cost=cost,
             keep_warm=keep_warm,
-            view=task_view.describe(task, info, freshness, due, health, cost, keep_warm),
+            view=task_view.describe(task, info, freshness, due, cache, health, cost, keep_warm, problem_rows),
         )
 
     def try_describe(self, task: TaskRecord) -> Task | None:
@@ -132,7 +150,34 @@ class Publisher:
 
     def removed(self, task: TaskRecord) -> None:
         self._published.get(task.workspace, {}).pop(task.id, None)
+        self._update_followers(task, None)
         self._send(task, TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(task.workspace).uri))
+
+    def _is_rebuilt(self, task: TaskRecord, route: Route | None) -> bool:
+        """Whether the last rebuild gave up what its requests had cached, and none has been sent since."""
+        snapshot = task.snapshot
+        if snapshot.reason == "task_start" or self._used_builds.get(task.id) == snapshot.built_at:
+            return False
+        entries = [turn.footprint for turn in self._ledger.store.last_turns(task.id)]
+        prompt = (snapshot.hash, route.endpoint if route else None)
+        if any(
+            each.started_at > snapshot.built_at or (each.snapshot_hash, each.endpoint) == prompt
+            for each in entries
+        ):
+            self._used_builds[task.id] = snapshot.built_at
+            return False
+        return bool(entries)
+
+    def _publish_at(self, when: float, task_id: str) -> None:
+        """Nothing else happens when a cache expires. Describing the task sets the next timer."""
+
+        def publish() -> None:
+            self._expiring.discard(task_id)
+            self._publish_soon(task_id)
+
+        if task_id not in self._expiring:
+            self._expiring.add(task_id)
+            asyncio.get_running_loop().call_later(min(when - self._clock(), _LONGEST_TIMER_SECONDS), publish)
 
     def _publish_soon(self, task_id: str) -> None:
         """Its parents follow, since their cost includes its own."""
@@ -188,15 +233,26 @@ class Publisher:
             return False
         published = self._published.setdefault(task.workspace, {})
         before, published[task.id] = published.get(task.id), value
+        if before != value:
+            self._update_followers(task, value)
         if before is None:
             return True
         if before.freshness != value.freshness and not task.closed:
             self._send(task, FRESHNESS_CHANGED, FreshnessChanged(task_id=task.id, freshness=value.freshness))
         if before.health != value.health:
             self._send(task, CACHE_HEALTH_CHANGED, CacheHealthChanged(task_id=task.id, health=value.health))
-        return before.view.subtitle != value.view.subtitle or any(
-            getattr(before, name) != getattr(value, name) for name in _ANNOUNCED
+        has_expired = before.health == value.health and before.view.banner != value.view.banner
+        return (
+            has_expired
+            or before.view.subtitle != value.view.subtitle
+            or any(getattr(before, name) != getattr(value, name) for name in _ANNOUNCED)
         )
+
+    def _update_followers(self, task: TaskRecord, value: Task | None) -> None:
+        if followers := [each for each in self.clients if each.wants_updates(task)]:
+            wire = TaskUpdated(task_id=task.id, task=value).to_wire()
+            for client in followers:
+                client.notify(TASK_UPDATED, wire)
 
     def _send(self, task: TaskRecord, method: str, params: Model) -> None:
         wire = params.to_wire()

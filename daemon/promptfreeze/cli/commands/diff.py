@@ -8,8 +8,10 @@ import click
 from promptfreeze.cli.choose import choose_task, task_option, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
-from promptfreeze.cli.render.task_lines import change_text, freshness_exit, is_fresh
+from promptfreeze.cli.render.task_lines import freshness_exit, is_fresh
+from promptfreeze.core.task_view import change_line
 from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.models.tasks import RefreshPreview
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -32,13 +34,18 @@ async def command(client: Client, workspace: Path | None, task_id: str | None, a
     elif is_fresh(task):
         say("The prompt is fresh.", err=True)
     else:
-        for line, color in colored_lines(preview.diff):
-            say(line, fg=color)
-        for change in preview.changes:
-            say(safe_line(change_text(change)), err=True, fg="yellow")
-        for choice in preview.strategies:
-            say(safe_line(f"{choice.label}: {choice.detail}"), err=True)
-    return freshness_exit(task)
+        print_preview(task.task_id, preview)
+    return freshness_exit(task.freshness.status)
+
+
+def print_preview(task_id: str, preview: RefreshPreview) -> None:
+    for line, color in colored_lines(preview.diff):
+        say(line, fg=color)
+    for change in preview.changes:
+        say(safe_line(change_line(change, None)), err=True, fg="yellow")
+    for choice in preview.strategies:
+        say(safe_line(f"{choice.label}: {choice.detail}"), err=True)
+    say(f"To apply exactly this: promptfreeze refresh -t {task_id} --preview {preview.preview_id}", err=True)
 
 
 def colored_lines(diff: str) -> Iterator[tuple[str, str | None]]:

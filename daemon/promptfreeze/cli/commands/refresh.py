@@ -7,21 +7,33 @@ import click
 from promptfreeze.cli.choose import choose_task, task_option, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
-from promptfreeze.cli.render.task_lines import change_text, freshness_exit, is_fresh
+from promptfreeze.cli.render.task_lines import freshness_exit, is_fresh
+from promptfreeze.core.task_view import change_line
 from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Strategy, Task
+
+from .diff import print_preview
 
 
 @click.command("refresh")
 @click.option(
     "--append", is_flag=True, help="Keep the cached prompt, and append only the lines that changed."
 )
+@click.option(
+    "--preview", "preview_id", metavar="ID", help="Only if nothing has changed since `diff` printed this ID."
+)
 @workspace_option
 @task_option
 @json_option
 @with_client
 async def command(
-    client: Client, append: bool, workspace: Path | None, task_id: str | None, as_json: bool
+    client: Client,
+    append: bool,
+    preview_id: str | None,
+    workspace: Path | None,
+    task_id: str | None,
+    as_json: bool,
 ) -> int:
     """Bring a task's prompt up to date. `promptfreeze diff` shows the prices first.
 
@@ -29,17 +41,22 @@ async def command(
     """
     strategy: Strategy = "append" if append else "rebuild"
     before = await choose_task(client, workspace, task_id)
-    task = await client.refresh_prompt(task_id=before.task_id, strategy=strategy)
+    try:
+        task = await client.refresh_prompt(task_id=before.task_id, strategy=strategy, preview_id=preview_id)
+    except Refusal as refusal:
+        if refusal.reason == Reason.PREVIEW_OUTDATED and not as_json:
+            print_preview(before.task_id, await client.preview_refresh(task_id=before.task_id))
+        raise
     if as_json:
         print_json(task)
     else:
         say(safe_line(outcome(before, task, strategy)))
-    return freshness_exit(task)
+    return freshness_exit(task.freshness.status)
 
 
 def outcome(before: Task, after: Task, strategy: str) -> str:
     if not is_fresh(after):
-        left = "; ".join(change_text(change, 3) for change in after.freshness.changes)
+        left = "; ".join(change_line(change, 3) for change in after.freshness.changes)
         return f"Still {after.freshness.status}, until a rebuild. {left}"
     if is_fresh(before) and before.snapshot.hash == after.snapshot.hash:
         return "The prompt was already fresh."

@@ -8,7 +8,6 @@ import click
 
 from promptfreeze.cli.choose import find_task, task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json
-from promptfreeze.cli.quick import as_result
 from promptfreeze.cli.render.task_lines import freshness_exit, print_task
 from promptfreeze_protocol.blocking import BlockingClient
 
@@ -25,9 +24,9 @@ def command(workspace: Path | None, task_id: str | None, as_json: bool) -> None:
     Exits with 0 if the prompt is fresh, 1 if it is not, and 2 on an error.
     """
     with BlockingClient.connect(timeout=_PATIENCE_SECONDS) as client:
-        task = as_result(find_task(client.request, workspace, task_id))
+        task = find_task(client.request, workspace, task_id)
     if as_json:
         print_json(task)
     else:
         print_task(task, time.time())
-    sys.exit(freshness_exit(task))
+    sys.exit(freshness_exit(task["freshness"]["status"]))

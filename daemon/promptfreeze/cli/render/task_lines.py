@@ -1,17 +1,17 @@
-"""A task as labelled lines, for `status` and both forms of `watch`. The sentences are the daemon's."""
+"""Prints the daemon's labelled rows. It takes them as plain JSON, since `status` cannot wait for pydantic."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from promptfreeze.cli.choose import relative_name
 from promptfreeze.cli.output import Exit, safe_line, say
-from promptfreeze.core.wording import duration
+from promptfreeze.core.wording import duration, listing
 from promptfreeze_protocol.home import Home
 
 if TYPE_CHECKING:
-    from promptfreeze_protocol.models.tasks import Change, Problem, Task
+    from promptfreeze_protocol.models.base import JsonObject
+    from promptfreeze_protocol.models.tasks import Problem, Task
 
 COLORS = {"ok": "green", "warning": "yellow"}
 LABEL_WIDTH = 10
@@ -24,59 +24,40 @@ class Fact(NamedTuple):
     severity: str = "info"
 
 
-def task_facts(task: Task, now: float | None, most_names: int | None = None) -> Iterator[Fact]:
-    """All but the skipped files. Without `now` there is no countdown."""
-    view, status = task.view, task.freshness.status
-    yield Fact(
-        "Prompt", "closed, " + status if task.closed else status, "ok" if is_fresh(task) else "warning"
-    )
-    for change in task.freshness.changes:
-        yield Fact("", change_text(change, most_names))
-    yield Fact("Cache", view.banner.title, view.banner.severity)
-    yield from (Fact("", text) for text in (view.banner.detail, view.banner.remedy) if text)
-    if now is not None and task.health.warm_until:
-        left = task.health.warm_until - now
-        yield Fact("Expires", f"in about {duration(left)}" if left > 0 else "probably expired")
-    for label, text in (("Cost", view.cost), ("Last miss", view.last_miss), ("Pings", view.keep_warm)):
-        if text:
-            yield Fact(label, text)
-    yield from (Fact("Notice", text, "warning") for text in view.notices)
+def row_facts(rows: Iterable[JsonObject], now: float | None) -> Iterator[Fact]:
+    """Without `now` there is no countdown."""
+    for row in rows:
+        text = listing(row["text"], [link["name"] for link in row["links"]])
+        if until := row.get("until"):
+            if now is None:
+                continue
+            text = f"{text} {duration(max(0, until - now))}"
+        yield Fact(row["label"], text, row["severity"])
+
+
+def task_facts(task: Task, now: float | None) -> Iterator[Fact]:
+    """All but the problems."""
+    return row_facts((row.to_wire() for row in task.view.rows if row.key != "problem"), now)
 
 
 def problem_facts(task: Task) -> list[Fact]:
-    facts = []
-    for problem in task.problems:
-        name = relative_name(problem.uri, task.workspace)
-        if problem.uri == task.workspace or is_about_config(problem):
-            facts.append(Fact("Problem", problem.message, "warning"))
-        else:
-            facts.append(Fact("Skipped", f"{name}: {problem.message}", "warning"))
-    return facts
+    return list(row_facts((row.to_wire() for row in task.view.rows if row.key == "problem"), None))
 
 
 def is_about_config(problem: Problem) -> bool:
     return problem.uri == Home.from_environment().config_path.as_uri()
 
 
-def change_text(change: Change, most_names: int | None = None) -> str:
-    names = [item.name + ("" if item.change == "changed" else f" ({item.change})") for item in change.items]
-    if most_names is not None and len(names) > most_names:
-        names[most_names:] = [f"and {len(names) - most_names:,} more"]
-    return f"{change.summary}: {', '.join(names)}" if names else change.summary
-
-
 def is_fresh(task: Task) -> bool:
     return task.freshness.status == "fresh"
 
 
-def freshness_exit(task: Task) -> Exit:
-    return Exit.OK if is_fresh(task) else Exit.ATTENTION
+def freshness_exit(status: str) -> Exit:
+    return Exit.OK if status == "fresh" else Exit.ATTENTION
 
 
 def heading(task: Task) -> str:
-    return (
-        task.view.title if task.task_id in task.view.title.split() else f"{task.view.title} ({task.task_id})"
-    )
+    return _heading(task.view.title, task.task_id)
 
 
 def print_fact(fact: Fact) -> None:
@@ -84,8 +65,13 @@ def print_fact(fact: Fact) -> None:
     say(safe_line(fact.text), fg=COLORS.get(fact.severity))
 
 
-def print_task(task: Task, now: float) -> None:
-    say(safe_line(heading(task)), bold=True, nl=False)
-    say(safe_line(f"  {task.view.subtitle}"), dim=True)
-    for fact in (*task_facts(task, now), *problem_facts(task)):
+def print_task(task: JsonObject, now: float) -> None:
+    view = task["view"]
+    say(safe_line(_heading(view["title"], task["taskId"])), bold=True, nl=False)
+    say(safe_line(f"  {view['subtitle']}"), dim=True)
+    for fact in row_facts(view["rows"], now):
         print_fact(fact)
+
+
+def _heading(title: str, task_id: str) -> str:
+    return title if task_id in title.split() else f"{title} ({task_id})"

@@ -67,19 +67,26 @@ local function refresh(task)
     local offers = vim.tbl_filter(function(offer)
       return offer.available
     end, preview.strategies)
-    local button = task.view.button
-    local changes = table.concat(vim.list_extend(vim.list_slice(button.summaries), { button.more }), ', ')
+    local changes = table.concat(preview.summaries, '; ')
     local heading = text.title(task) .. (changes == '' and '' or (' (%s)'):format(changes))
     vim.ui.select(offers, {
       kind = 'promptfreeze.refresh',
-      prompt = text.line(('%s: %s'):format(heading, button.confirmation)),
+      prompt = text.line(('%s: %s'):format(heading, task.view.button.confirmation)),
       format_item = function(offer)
         return text.line(('%s: %s'):format(offer.label, offer.detail))
       end,
     }, function(offer)
-      if offer then
-        connection.request('refreshPrompt', { taskId = task.taskId, strategy = offer.strategy }, report_status)
+      if not offer then
+        return
       end
+      local params = { taskId = task.taskId, strategy = offer.strategy, previewId = preview.previewId }
+      connection.request('refreshPrompt', params, report_status, function(message, reason)
+        local is_outdated = reason == 'preview_outdated'
+        text.notify(message, is_outdated and vim.log.levels.WARN or vim.log.levels.ERROR)
+        if is_outdated then
+          refresh(task)
+        end
+      end)
     end)
   end)
 end

@@ -112,7 +112,7 @@ function connect()
       end
     end)
   end
-  local changed = if_current(on_change)
+  local function ignore() end
   local lost = if_current(function(cause)
     reconnect(vim.uv.now() - started_at, cause)
   end)
@@ -125,9 +125,12 @@ function connect()
     workspace_folders = #M.folders > 0 and folders.as_lsp(M.folders) or nil,
     init_options = { promptfreeze = { ownUi = true } },
     handlers = {
-      ['promptfreeze/tasksChanged'] = changed,
-      ['promptfreeze/freshnessChanged'] = changed,
-      ['promptfreeze/cacheHealthChanged'] = changed,
+      ['promptfreeze/taskUpdated'] = if_current(function(_, update)
+        on_change(update)
+      end),
+      ['promptfreeze/tasksChanged'] = ignore,
+      ['promptfreeze/freshnessChanged'] = ignore,
+      ['promptfreeze/cacheHealthChanged'] = ignore,
       ['textDocument/publishDiagnostics'] = if_current(function(_, params)
         diagnostics[params.uri] = #params.diagnostics > 0 and params or nil
         show_diagnostics(params)
@@ -154,7 +157,7 @@ function connect()
   end
 end
 
---- Connect unless that is done or under way. `listener` hears of every change of state or tasks.
+--- Connect unless that is done or under way. `listener(update?)` hears of every change of state or task.
 function M.start(listener)
   on_change = listener
   if M.state == 'stopped' or M.state == 'failed' then
@@ -178,7 +181,7 @@ function M.when_connected(callback)
   end
 end
 
---- Call `promptfreeze/<method>`. A refusal is shown to the user unless `on_error` is given.
+--- Call `promptfreeze/<method>`. A refusal is shown to the user unless `on_error(message, reason?)` is given.
 function M.request(method, params, on_result, on_error)
   on_error = on_error or function(message)
     text.notify(message, vim.log.levels.ERROR)
@@ -186,7 +189,7 @@ function M.request(method, params, on_result, on_error)
   local sent = M.state == 'connected'
     and M.client:request('promptfreeze/' .. method, params, function(error, result)
       if error then
-        on_error(error.message)
+        on_error(error.message, error.data and error.data.reason)
       elseif on_result then
         on_result(result)
       end

@@ -4,7 +4,6 @@ local text = require('promptfreeze.text')
 
 local M = {}
 
-local MAX_FILES = 8
 local NO_BREAK_SPACE = '\194\160'
 local BARS = { '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█' }
 local STYLES = {
@@ -17,12 +16,9 @@ local function style(severity)
   return STYLES[severity] or STYLES.info
 end
 
-local function countdown(seconds)
-  if seconds <= 0 then
-    return 'Probably expired'
-  end
-  seconds = math.ceil(seconds)
-  return ('Warm for about %d:%02d'):format(seconds / 60, seconds % 60)
+local function time_left(seconds)
+  seconds = math.max(0, math.ceil(seconds))
+  return ('%d:%02d'):format(seconds / 60, seconds % 60)
 end
 
 local function chart(rates)
@@ -31,47 +27,22 @@ local function chart(rates)
   end, rates))
 end
 
-local function add_freshness(task, field)
-  local button = task.view.button
-  local label = 'Prompt'
-  for _, summary in ipairs(button.summaries) do
-    field(label, summary, 'PromptfreezeWarning')
-    label = ''
-    local change = vim.iter(task.freshness.changes):find(function(change)
-      return change.summary == summary
-    end)
-    local items = change and change.items or {}
-    for _, item in ipairs(vim.list_slice(items, 1, MAX_FILES)) do
-      field('', ('  %s (%s)'):format(item.name, item.change), item.uri and 'PromptfreezeFile', item.uri)
-    end
-    field('', #items > MAX_FILES and ('  %d more'):format(#items - MAX_FILES) or nil, 'PromptfreezeMuted')
-  end
-  field('', button.more, 'PromptfreezeMuted')
-end
-
 local function add_details(rows, task, now)
   local function field(label, value, highlight, uri)
-    if value then
-      local chunks = { { ('  %-11s'):format(label), 'PromptfreezeMuted' }, { value, highlight } }
-      table.insert(rows, { chunks = chunks, task = task, uri = uri })
+    local chunks = { { ('  %-11s'):format(label), 'PromptfreezeMuted' }, { value, highlight } }
+    table.insert(rows, { chunks = chunks, task = task, uri = uri })
+  end
+  field('Model', task.view.subtitle)
+  local rates = task.health.recentHitRates
+  for _, row in ipairs(task.view.rows) do
+    local value = row['until'] and ('%s %s'):format(row.text, time_left(row['until'] - now)) or row.text
+    if row.key == 'cache' and row.label ~= '' and #rates > 1 then
+      value = value .. '  ' .. chart(rates)
     end
-  end
-  local view, health = task.view, task.health
-  field('Model', view.subtitle)
-  add_freshness(task, field)
-  field('Cache', view.banner.title, style(view.banner.severity).highlight)
-  field('', view.banner.detail)
-  field('', view.banner.remedy)
-  field('Hit rates', #health.recentHitRates > 1 and chart(health.recentHitRates) or nil)
-  field('Expiry', health.warmUntil and countdown(health.warmUntil - now))
-  field('Last miss', view.lastMiss)
-  field('Cost', view.cost)
-  field('Keep-warm', view.keepWarm)
-  for _, notice in ipairs(view.notices) do
-    field('Notice', notice, 'PromptfreezeInfo')
-  end
-  for _, problem in ipairs(task.problems) do
-    field('Problem', problem.message, 'PromptfreezeWarning', problem.uri)
+    field(row.label, value, row.severity ~= 'info' and style(row.severity).highlight or nil, row.uri)
+    for _, link in ipairs(row.links) do
+      field('', '  ' .. link.name, link.uri and 'PromptfreezeFile', link.uri)
+    end
   end
   local keys = { { (' '):rep(13) } }
   for _, action in ipairs(actions.all) do

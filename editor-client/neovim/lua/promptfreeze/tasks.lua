@@ -1,4 +1,4 @@
--- The open tasks of the workspace folders, as the daemon last listed them.
+-- The open tasks of the workspace folders, as the daemon last described them.
 local config = require('promptfreeze.config')
 local connection = require('promptfreeze.connection')
 local text = require('promptfreeze.text')
@@ -12,17 +12,18 @@ local M = {
 
 local COALESCE_MS = 100
 
-local due = false
+local due, must_list = false, false
+local updates = {} -- by task id, since the last drawing
 local asked, answered = 0, 0
 
 local function announce_new_warnings(tasks)
   local before = {}
   for _, task in ipairs(M.list) do
-    before[task.taskId] = task.health.status
+    before[task.taskId] = task.view.banner.severity
   end
   for _, task in ipairs(tasks) do
     -- A task that was already in a warning when it was first listed is left to the statusline.
-    if task.health.status == 'warning' and (before[task.taskId] or 'warning') ~= 'warning' then
+    if task.view.banner.severity == 'warning' and (before[task.taskId] or 'warning') ~= 'warning' then
       local message = ('%s: %s. See :Promptfreeze'):format(text.title(task), (task.view.banner.title:gsub('%.$', '')))
       text.notify(message, vim.log.levels.WARN)
     end
@@ -30,6 +31,9 @@ local function announce_new_warnings(tasks)
 end
 
 local function publish(tasks, problem)
+  table.sort(tasks, function(a, b)
+    return a.updatedAt > b.updatedAt or (a.updatedAt == b.updatedAt and a.taskId < b.taskId)
+  end)
   if config.notify then
     announce_new_warnings(tasks)
   end
@@ -40,7 +44,7 @@ end
 
 --- List the tasks now, then call `done`.
 function M.reload(done)
-  asked = asked + 1
+  asked, updates = asked + 1, {}
   local mine, remaining, tasks, problem = asked, #connection.folders + 1, {}, nil
   local function finish_one()
     remaining = remaining - 1
@@ -49,9 +53,6 @@ function M.reload(done)
     end
     if mine > answered then
       answered = mine
-      table.sort(tasks, function(a, b)
-        return a.updatedAt > b.updatedAt or (a.updatedAt == b.updatedAt and a.taskId < b.taskId)
-      end)
       publish(tasks, problem)
     end
     if done then
@@ -59,7 +60,7 @@ function M.reload(done)
     end
   end
   for _, uri in ipairs(connection.folders) do
-    connection.request('listTasks', { workspace = uri, includeClosed = false }, function(result)
+    connection.request('listTasks', { workspace = uri, includeClosed = false, follow = true }, function(result)
       vim.list_extend(tasks, result.tasks)
       finish_one()
     end, function(message)
@@ -70,17 +71,38 @@ function M.reload(done)
   finish_one()
 end
 
-function M.on_change()
+local function apply_updates()
+  local tasks = vim.tbl_filter(function(task)
+    return not updates[task.taskId]
+  end, M.list)
+  for _, update in pairs(updates) do
+    if update.task and not update.task.closed then
+      table.insert(tasks, update.task)
+    end
+  end
+  updates = {}
+  publish(tasks)
+end
+
+--- Without `update`, the connection or its folders have changed.
+function M.on_change(update)
   if connection.state ~= 'connected' then
     answered = asked -- what a lost connection still answers is out of date
     return publish({})
   end
+  -- A listing that is on its way may be older than the update.
+  if update and answered == asked and not M.problem then
+    updates[update.taskId] = update
+  else
+    must_list = true
+  end
   if not due then
     due = true
     vim.defer_fn(function()
-      due = false
+      local act = must_list and M.reload or apply_updates
+      due, must_list = false, false
       if connection.state == 'connected' then
-        M.reload()
+        act()
       end
     end, COALESCE_MS)
   end

@@ -2,36 +2,33 @@
 
 import type { ComponentChildren } from "preact";
 import { iconOf } from "../present";
-import type { Banner, Task } from "../protocol.generated";
+import type { Banner, Row, Task } from "../protocol.generated";
+import { plain } from "../text";
 import { Button, Icon, Sentence } from "./controls";
 
 const CHART = { slots: 20, slot: 10, bar: 8, height: 32, stub: 2 };
+/** The panel has a button, a banner or a note for each of these. */
+const DRAWN_APART = ["prompt", "change", "cache", "notice", "problem"];
 
 export function Cache({ task, now }: { task: Task; now: number }) {
   const { taskId, actions, view } = task;
-  const { warmUntil, recentHitRates } = task.health;
+  const { recentHitRates } = task.health;
+  const rows = view.rows.filter(({ key }) => !DRAWN_APART.includes(key));
   const toggle = (["pauseKeepWarm", "resumeKeepWarm"] as const).find((action) => actions.includes(action));
   return (
     <section aria-label="Cache">
       <HealthBanner {...view.banner} />
       {recentHitRates.length > 0 && <Chart rates={recentHitRates} />}
       <dl>
-        {warmUntil !== undefined && (
-          <Fact name="Expiry">
-            <span role="timer">{countdown(warmUntil - now)}</span>
-          </Fact>
-        )}
-        {view.cost && <Fact name="Cost" text={view.cost} />}
-        {view.lastMiss && <Fact name="Last miss" text={view.lastMiss} />}
-        {view.keepWarm && (
-          <Fact name="Pings" text={view.keepWarm}>
-            {toggle && (
+        {rows.map((row) => (
+          <Fact row={row} now={now}>
+            {row.key === "keepWarm" && toggle && (
               <Button action={toggle} taskId={taskId} look="link">
                 {toggle === "pauseKeepWarm" ? "Pause pings" : "Resume pings"}
               </Button>
             )}
           </Fact>
-        )}
+        ))}
       </dl>
       {view.notices.map((notice) => (
         <div class="note">
@@ -86,12 +83,17 @@ function Chart({ rates }: { rates: number[] }) {
   );
 }
 
-function Fact({ name, text, children }: { name: string; text?: string; children?: ComponentChildren }) {
+function Fact({ row, now, children }: { row: Row; now: number; children?: ComponentChildren }) {
+  const { label, text, until } = row;
   return (
     <div>
-      <dt class="muted">{name}</dt>
+      <dt class="muted">{plain(label)}</dt>
       <dd>
-        <Paragraph text={text} />
+        {until === undefined ? (
+          <Paragraph text={text} />
+        ) : (
+          <span role="timer">{`${plain(text)} ${timeLeft(until - now)}`}</span>
+        )}
         {children}
       </dd>
     </div>
@@ -106,10 +108,9 @@ function Paragraph({ text }: { text?: string }) {
   ) : null;
 }
 
-function countdown(secondsLeft: number): string {
-  if (secondsLeft <= 0) return "Probably expired";
-  const seconds = Math.ceil(secondsLeft);
+function timeLeft(secondsLeft: number): string {
+  const seconds = Math.max(0, Math.ceil(secondsLeft));
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
   const pad = (count: number) => String(count).padStart(2, "0");
-  return hours ? `In about ${hours} h ${minutes} min` : `In about ${minutes}:${pad(seconds % 60)}`;
+  return hours ? `${hours} h ${minutes} min` : `${minutes}:${pad(seconds % 60)}`;
 }

@@ -13,12 +13,12 @@ from promptfreeze_protocol.address import Address
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
-from promptfreeze_protocol.models.tasks import PromptContents, Task
+from promptfreeze_protocol.models.tasks import PromptContents, Task, TaskUpdated
 
 _FIRST_RETRY_SECONDS = 0.25
 _SLOWEST_RETRY_SECONDS = 8
 _STOPPED_RETRY_SECONDS = 2
-# However fast notifications come, the tasks are listed at most this often.
+# However fast notifications come, the view is updated at most this often.
 _RELOAD_GAP_SECONDS = 0.05
 
 
@@ -34,6 +34,7 @@ class Feed:
         self._selected_id = selected_id
         self._contents: tuple[object, PromptContents] | None = None
         self._tasks_outdated = True
+        self._is_listed = False
         self._wake = asyncio.Event()
 
     @classmethod
@@ -97,16 +98,25 @@ class Feed:
             listening.cancel()
 
     async def _listen(self) -> None:
-        async for _ in self.client.notifications():
-            self._tasks_outdated = True
-            self._wake.set()
+        async for update in self.client.notifications():
+            if not self._is_listed:  # an answer that is on its way may be older than this news
+                self._tasks_outdated = True
+                self._wake.set()
+            elif isinstance(update, TaskUpdated):
+                others = [task for task in self.tasks if task.task_id != update.task_id]
+                self._keep([*others, update.task] if update.task and not update.task.closed else others)
+                self._wake.set()
         self._wake.set()
+
+    def _keep(self, tasks: list[Task]) -> None:
+        self.tasks = sorted(tasks, key=lambda task: -task.created_at)
 
     async def _reload(self) -> None:
         if self._tasks_outdated:
-            self._tasks_outdated = False
-            listing = await self.client.list_tasks(workspace=self.workspace.as_uri(), include_closed=False)
-            self.tasks = sorted(listing.tasks, key=lambda task: -task.created_at)
+            self._tasks_outdated = self._is_listed = False
+            uri = self.workspace.as_uri()
+            self._keep((await self.client.list_tasks(workspace=uri, include_closed=False, follow=True)).tasks)
+            self._is_listed = True
         task = self.selected
         version = task and (task.task_id, task.snapshot, task.freshness)
         if self._contents and self._contents[0] == version:

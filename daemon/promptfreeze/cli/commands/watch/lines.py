@@ -44,7 +44,7 @@ class LinePrinter:
         say(safe_line(f"Watching {feed.workspace}"))
         for task in feed.tasks:
             say()
-            print_task(task, time.time())
+            print_task(task.to_wire(), time.time())
             if task is feed.selected and feed.contents:
                 print_entries(feed.contents)
         say()
@@ -82,5 +82,6 @@ def _topics(task: Task) -> dict[str, str]:
     for fact in (*task_facts(task, None), *problem_facts(task)):
         label = fact.label or label
         topics.setdefault(label, []).append(fact.text)
+    topics.pop("Next", None)  # a hint, whose going is no news
     topics["Snapshot"] = [f"{task.snapshot.hash[:12]} ({task.snapshot.reason.replace('_', ' ')})"]
     return {label: "; ".join(texts) for label, texts in topics.items()}

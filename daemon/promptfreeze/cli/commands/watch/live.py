@@ -16,9 +16,9 @@ from promptfreeze.cli.commands.diff import colored_lines
 from promptfreeze.cli.commands.refresh import outcome
 from promptfreeze.cli.commands.show import contents_title
 from promptfreeze.cli.output import console
-from promptfreeze.cli.render.task_lines import Fact, change_text, is_fresh, problem_facts
+from promptfreeze.cli.render.task_lines import Fact, is_fresh, problem_facts
 from promptfreeze.core.wording import plural
-from promptfreeze_protocol.errors import Refusal
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Task
 
 from .feed import Feed
@@ -83,9 +83,7 @@ class LiveView:
         elif task is None:
             return
         elif key == "enter" and isinstance(page, RefreshChoice):
-            self._page = None
-            after = await feed.client.refresh_prompt(task_id=task.task_id, strategy=page.chosen.strategy)
-            self._tell(outcome(task, after, page.chosen.strategy), "green" if is_fresh(after) else "yellow")
+            await self._refresh(task, page)
         elif key == "enter" and not page:
             self._page = Pager(task, task.view.title, lambda width: self._details(task, width))
         elif key in (keys := self._task_keys(task)):
@@ -94,6 +92,20 @@ class LiveView:
             page.move(key)
         else:
             feed.select(feed.tasks[moved(feed.tasks.index(task), key, _TASKS_PER_PAGE, len(feed.tasks) - 1)])
+
+    async def _refresh(self, task: Task, page: RefreshChoice) -> None:
+        self._page, strategy = None, page.chosen.strategy
+        try:
+            after = await self._feed.client.refresh_prompt(
+                task_id=task.task_id, strategy=strategy, preview_id=page.preview_id
+            )
+        except Refusal as refusal:
+            if refusal.reason != Reason.PREVIEW_OUTDATED:
+                raise
+            self._tell(refusal.message, "yellow")
+            await self._act("refresh", task)
+        else:
+            self._tell(outcome(task, after, strategy), "green" if is_fresh(after) else "yellow")
 
     def _task_keys(self, task: Task) -> dict[str, str]:
         offered = {
@@ -120,7 +132,7 @@ class LiveView:
             if action == "refresh":
                 self._page = RefreshChoice(self._console, task, preview)
             else:
-                changes = [(change_text(change, 5), "yellow") for change in preview.changes]
+                changes = [(text, "yellow") for text in preview.summaries]
                 self._read(
                     task, "What a refresh would change", [*changes, ("", None), *colored_lines(preview.diff)]
                 )

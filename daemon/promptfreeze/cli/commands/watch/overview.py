@@ -15,7 +15,6 @@ from .feed import Feed
 from .widgets import ACCENT, FRAME_COLUMNS, FRAME_ROWS, frame, line, side_by_side, spread
 
 _TWO_COLUMNS_FROM = 130
-_MOST_NAMES = 3
 _FEWEST_ROWS = 3 + FRAME_ROWS
 _MARKS = {"ok": "●", "warning": "▲"}
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -27,7 +26,7 @@ def overview(console: Console, feed: Feed, width: int, height: int) -> Renderabl
         return frame(line("Tasks"), [line("No task is open. Press n to open one.")], height)
     wide = width >= _TWO_COLUMNS_FROM
     left = width * 11 // 20 if wide else width
-    state = state_rows(console, task, left - FRAME_COLUMNS, _MOST_NAMES)
+    state = state_rows(console, task, left - FRAME_COLUMNS)
     has_files = bool(feed.contents or task.problems)
 
     # The state comes first. The task list and the files share what is left.
@@ -65,12 +64,12 @@ def task_title(task: Task) -> Text:
     return line((task.view.title, "bold"), (f"  {task.view.subtitle}", "dim"))
 
 
-def state_rows(console: Console, task: Task, width: int, most_names: int | None = None) -> list[Text]:
+def state_rows(console: Console, task: Task, width: int) -> list[Text]:
     top = len(_LEVELS) - 1
     trend = "".join(_LEVELS[min(round(rate * top), top)] for rate in task.health.recent_hit_rates)
     facts = (
         fact._replace(text=f"{fact.text}  {trend}") if fact.label == "Cache" else fact
-        for fact in task_facts(task, time.time(), most_names)
+        for fact in task_facts(task, time.time())
     )
     return fact_rows(console, facts, width)
 

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from promptfreeze.cli.render.task_lines import Fact, change_text
+from promptfreeze.cli.render.task_lines import Fact
 from promptfreeze_protocol.models.tasks import RefreshPreview, StrategyPreview, Task
 
 from .overview import fact_rows
@@ -58,6 +58,7 @@ class RefreshChoice:
 
     def __init__(self, console: Console, task: Task, preview: RefreshPreview) -> None:
         self.task_id = task.task_id
+        self.preview_id = preview.preview_id
         self._console, self._task, self._preview = console, task, preview
         self._available = [choice for choice in preview.strategies if choice.available]
         self._position = 0
@@ -77,8 +78,6 @@ class RefreshChoice:
             rows += [line(), line((("▸ " if choice is self.chosen else "  ") + choice.label, style))]
             detail = wrapped(self._console, [(choice.detail, None if choice.available else "dim")], width - 2)
             rows += [line("  ").append_text(row) for row in detail]
-        changes = [
-            Fact("" if n else "Changes", change_text(c, 5)) for n, c in enumerate(self._preview.changes)
-        ]
+        changes = [Fact("" if n else "Changes", text) for n, text in enumerate(self._preview.summaries)]
         rows += [line(), *fact_rows(self._console, changes, width)]
         return frame(line((f"Refresh {self._task.view.title}", "bold")), rows, height, color="yellow")
