@@ -124,3 +124,16 @@ async def test_a_second_rebuild_before_any_request_adds_no_cost(rig: Rig) -> Non
         costs.append((await rig.client.preview_refresh(task_id=task.task_id)).strategies[0].estimated_cost)
         await rig.client.refresh_prompt(task_id=task.task_id)
     assert costs[0] > 0.01 and costs[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("field", "misses"), [({"metadata": {"user_id": "u"}}, False), ({"speed": "fast"}, True)]
+)
+async def test_a_refresh_is_priced_only_for_a_setting_that_costs_a_miss(
+    rig: Rig, field: dict[str, object], misses: bool
+) -> None:
+    task = await rig.open()
+    await rig.say(task)
+    await rig.client.update_task(task_id=task.task_id, inputs={"params": {"extraBody": field}})
+    preview = await rig.client.preview_refresh(task_id=task.task_id)
+    assert bool(preview.strategies[0].estimated_cost) == misses

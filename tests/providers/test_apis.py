@@ -6,6 +6,7 @@ from functools import reduce
 from operator import getitem
 from typing import get_args
 
+import orjson
 import pytest
 
 from promptfreeze.observe.fingerprint import read_prompt
@@ -13,6 +14,8 @@ from promptfreeze.providers.apis import PATH_ENDINGS, api_named, api_of
 from promptfreeze.providers.compile.content import estimated_tokens
 from promptfreeze_protocol.models.inputs import ApiFormat
 from promptfreeze_protocol.models.parts import ImagePart
+
+from .conversation import compiled_once, route_for
 
 MESSAGES = api_named("anthropic-messages")
 BODY = {
@@ -76,3 +79,23 @@ def test_each_part_says_where_it_is():
 def test_a_request_that_changes_the_history_is_not_pinged(field):
     assert MESSAGES.ping(BODY)
     assert MESSAGES.ping(BODY | field) is None
+
+
+@pytest.mark.parametrize("api", PATH_ENDINGS)
+@pytest.mark.parametrize(
+    ("field", "costs_a_miss"), [("metadata", False), ("service_tier", True), ("cache_salt", True)]
+)
+def test_the_compiler_and_the_gateway_agree_on_what_costs_a_miss(api, field, costs_a_miss):
+    requests = [compiled_once(route_for(api), params={"extra_body": extra}) for extra in (None, {field: "a"})]
+    seen = [
+        read_prompt(api_named(api).read_request(orjson.loads(each.body), {})).outline for each in requests
+    ]
+    assert (requests[0].manifest.params_hash != requests[1].manifest.params_hash) == costs_a_miss
+    assert (seen[0].params_hash != seen[1].params_hash) == costs_a_miss
+
+
+def test_a_thread_keeps_the_settings_hash_that_the_first_release_gave_it():
+    released = "5cb29c58f3cb1bc57cb2f7c8558961c21302b4a47cab59d2fd2d03e2a579d855"
+    params = {"effort": "low", "extra_body": {"metadata": {"user_id": "u"}}}
+    compiled = compiled_once(route_for("openai-chat"), params=params, previous_params_hash=released)
+    assert compiled.manifest.params_hash == released

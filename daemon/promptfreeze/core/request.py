@@ -63,6 +63,7 @@ class RequestSpec:
     long_ttl: bool = False
     previous_response_id: str | None = None
     """For the provider's miss diagnostics."""
+    previous_params_hash: str | None = None
 
 
 @frozen

@@ -177,6 +177,7 @@ class Requests:
             throwaway=int(params.purpose == "compaction"),
             long_ttl=self._keep_warm.long_ttl(task.id, route),
             previous_response_id=last.response_id if last and last.endpoint == route.endpoint else None,
+            previous_params_hash=last.params_hash if last else None,
         )
         compiled = self._compile(loaded, snapshot, spec, params.purpose)
         length = len(loaded.history.shown)

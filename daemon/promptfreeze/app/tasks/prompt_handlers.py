@@ -141,10 +141,7 @@ class PromptHandlers:
 
     def _strategies(self, assessment: Assessment, amendment: str) -> tuple[list[StrategyPreview], bool]:
         task, current = assessment.task, assessment.current
-        old, new = (
-            self._snapshots.rendered(task.snapshot),
-            self._snapshots.render(assessment.sections, current.runtime),
-        )
+        old, new = (self._snapshots.rendered(task.snapshot), self._snapshots.rendered_anew(assessment))
         prices = self._ledger.price_refresh(
             task,
             current.route,
@@ -152,7 +149,7 @@ class PromptHandlers:
             kernel_growth_tokens=new.tokens - old.tokens,
             amendment_tokens=estimate_tokens(amendment),
         )
-        misses = self._snapshots.changes_bytes(assessment) or freshness.splits_cache(assessment.freshness)
+        misses = self._snapshots.rebuild_misses(assessment)
         rewritten, rebuild_cost = (prices.rebuild_tokens, prices.rebuild_cost) if misses else (0, 0.0)
         stays_stale = freshness.not_appendable(assessment.freshness)
         carries = len(stays_stale) < len(assessment.freshness.changes)

@@ -20,8 +20,9 @@ from promptfreeze.core.prompt.input_table import Current, read_sections
 from promptfreeze.core.prompt.rendering import Rendered, render
 from promptfreeze.core.prompt.sections import Sections
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
+from promptfreeze.core.prompt.tool_profile import ToolOwners, with_owners_of
 from promptfreeze.core.routes import Route
-from promptfreeze.providers.compile.compiler import cache_key
+from promptfreeze.providers.compile.compiler import cache_key, cached_params
 from promptfreeze_protocol.models.inputs import Runtime
 from promptfreeze_protocol.models.tasks import BuildReason
 
@@ -46,7 +47,7 @@ class Snapshots:
     _states: RequestStates
     _freshness: FreshnessChecker
     _publisher: Publisher
-    _rendered: LRUCache[tuple[tuple[str, str], ...], Rendered] = field(
+    _rendered: LRUCache[tuple[tuple[tuple[str, str], ...], ToolOwners], Rendered] = field(
         init=False,
         factory=lambda: LRUCache(_KEPT_TOKENS, lambda rendered: min(rendered.tokens + 1_000, _KEPT_TOKENS)),
     )
@@ -55,13 +56,22 @@ class Snapshots:
     )
 
     def rendered(self, snapshot: Snapshot) -> Rendered:
-        known = self._rendered.get(tuple(snapshot.built.items()))
-        return known or self.render(self._tasks.sections(snapshot.built), snapshot.runtime)
+        built, owners = snapshot.built, snapshot.tool_owners
+        known = self._rendered.get((tuple(built.items()), owners))
+        return known or self._render(self._tasks.sections(built), snapshot.runtime, owners)
 
-    def render(self, sections: Sections, runtime: Runtime) -> Rendered:
+    def rendered_anew(self, assessment: Assessment) -> Rendered:
+        """What a rebuild would give."""
+        owners = self._tool_owners(assessment.task.snapshot)
+        return self._render(assessment.sections, assessment.current.runtime, owners)
+
+    def _render(self, sections: Sections, runtime: Runtime, owners: ToolOwners) -> Rendered:
         # The runtime is among the sections, so their digests say it all.
-        key = tuple(snapshots.digests_of(sections).items())
-        return self._rendered.get(key) or self._rendered.setdefault(key, render(sections, runtime))
+        key = (tuple(snapshots.digests_of(sections).items()), owners)
+        return self._rendered.get(key) or self._rendered.setdefault(key, render(sections, runtime, owners))
+
+    def _tool_owners(self, snapshot: Snapshot) -> ToolOwners:
+        return with_owners_of(self.rendered(snapshot).tool_profile, snapshot.tool_owners)
 
     def cache_key(self, task: TaskRecord, route: Route) -> str | None:
         namespace = task.snapshot.cache_namespace
@@ -77,14 +87,14 @@ class Snapshots:
 
     def first(self, current: Current) -> tuple[Snapshot, Sections]:
         sections = read_sections(current)
-        prompt_hash = self.render(sections, current.runtime).hash
+        prompt_hash = self._render(sections, current.runtime, ()).hash
         return snapshots.build(current, sections, prompt_hash, "task_start", self._clock()), sections
 
     def rebuild(self, assessment: Assessment, reason: BuildReason) -> TaskRecord:
         task, current = assessment.task, assessment.current
         # A missing folder would otherwise look like one without rules.
         self._workspaces.get(task.workspace).require_folder()
-        prompt_hash = self.render(assessment.sections, current.runtime).hash
+        prompt_hash = self.rendered_anew(assessment).hash
         snapshot = snapshots.build(
             current,
             assessment.sections,
@@ -94,7 +104,8 @@ class Snapshots:
             task.snapshot,
             assessment.freshness,
         )
-        if snapshot.epoch != task.snapshot.epoch or splits_cache(assessment.freshness):
+        snapshot = evolve(snapshot, tool_owners=self._tool_owners(task.snapshot))
+        if snapshot.epoch != task.snapshot.epoch or _splits_cache(assessment):
             self._keep_warm.disarm_task(task.id)
         if snapshot.built.get("profile") != task.snapshot.built.get("profile"):
             self.leave_profile(task.id)
@@ -123,8 +134,10 @@ class Snapshots:
             return self.rebuild(assessment, assessment.due)
 
     def changes_bytes(self, assessment: Assessment) -> bool:
-        prompt_hash = self.render(assessment.sections, assessment.current.runtime).hash
-        return snapshots.changes_bytes(assessment.task.snapshot, prompt_hash)
+        return snapshots.changes_bytes(assessment.task.snapshot, self.rendered_anew(assessment).hash)
+
+    def rebuild_misses(self, assessment: Assessment) -> bool:
+        return self.changes_bytes(assessment) or _splits_cache(assessment)
 
     def still_reads(self, task_id: str, route: Route) -> bool:
         """Whether the task's next request would read what its last one left in the route's cache."""
@@ -133,7 +146,7 @@ class Snapshots:
             return False
         # The rebuild after a compaction gives way to a thread that is warm.
         is_due = assessment.due not in (None, "post_compaction")
-        return not (is_due and (self.changes_bytes(assessment) or splits_cache(assessment.freshness)))
+        return not (is_due and self.rebuild_misses(assessment))
 
     def save(self, task: TaskRecord, sections: Sections) -> TaskRecord:
         self._tasks.put(task, self._clock())
@@ -151,3 +164,8 @@ class Snapshots:
         task = assessment.task
         others = self._ledger.warm_threads(task) - {task.compacted_thread_id}
         return bool(others) and self.changes_bytes(assessment)
+
+
+def _splits_cache(assessment: Assessment) -> bool:
+    old, new = map(cached_params, (assessment.task.snapshot.params, assessment.current.frozen_params))
+    return splits_cache(assessment.freshness, params_split=old != new)

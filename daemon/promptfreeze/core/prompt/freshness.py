@@ -47,9 +47,9 @@ def not_appendable(freshness: Freshness) -> list[str]:
     return [change.kind for change in freshness.changes if change.kind not in carried]
 
 
-def splits_cache(freshness: Freshness) -> bool:
-    """Whether a rebuild would miss even if the model saw the same text."""
-    missing = {row.kind for row in INPUTS if row.splits_cache}
+def splits_cache(freshness: Freshness, *, params_split: bool) -> bool:
+    """Whether a rebuild would miss even if the model saw the same text. Only some params do that."""
+    missing = {row.kind for row in INPUTS if row.splits_cache} - (set() if params_split else {"params"})
     return any(change.kind in missing for change in freshness.changes)
 
 

@@ -12,7 +12,7 @@ from promptfreeze_protocol.models.tasks import PromptTool
 
 from .input_table import INPUTS
 from .sections import Sections
-from .tool_profile import tool_profile, tools_json
+from .tool_profile import ToolOwners, tool_profile, tools_json
 
 QUOTE_RULE = (
     "# Quotes\n"
@@ -32,8 +32,8 @@ class Rendered:
     tool_tokens: int
 
 
-def render(sections: Sections, runtime: Runtime) -> Rendered:
-    tools = tool_profile(sections)
+def render(sections: Sections, runtime: Runtime, owners: ToolOwners) -> Rendered:
+    tools = tool_profile(sections, owners)
     blocks = list(_system_blocks(sections))
     if tools and not runtime.native_tools:
         blocks += ["# Tools", *map(_tool_as_text, tools)]

@@ -12,6 +12,7 @@ from promptfreeze_protocol.models.tasks import Amendment, BuildReason, Freshness
 
 from .input_table import INPUTS, Current
 from .sections import Sections
+from .tool_profile import ToolOwners
 
 _MOST_NAMED_SOURCES = 20
 
@@ -35,6 +36,8 @@ class Snapshot:
     route_name: str | None = None
     changed: tuple[str, ...] = ()
     """The files and servers behind the latest such rebuild."""
+    tool_owners: ToolOwners = ()
+    """From the task's earlier snapshots."""
 
     @property
     def digests(self) -> set[str]:

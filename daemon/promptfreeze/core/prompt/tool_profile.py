@@ -20,6 +20,9 @@ from .sections import Item, Section, Sections
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST_NAME = 64
 
+ToolOwners = tuple[tuple[str, str | None, str | None], ...]
+"""Each name that a task's model has been offered, with its server and its name there. The host has none."""
+
 
 def host_tool_items(inputs: Inputs) -> list[Item]:
     return [Item(tool.name, _definitions([tool])) for tool in _offered(inputs.tools or [], inputs)]
@@ -36,17 +39,29 @@ def mcp_tool_items(inputs: Inputs) -> list[Item]:
     return items
 
 
-def tool_profile(sections: Sections) -> tuple[PromptTool, ...]:
-    """The host's tools in the host's order, then the servers'."""
+def tool_profile(sections: Sections, owners: ToolOwners) -> tuple[PromptTool, ...]:
+    """The host's tools in the host's order, then the servers'.
+
+    A name stays with its tool even while that is gone, since the model may still call it.
+    """
     own = (definition for item in sections.get("tools", Section()).items for definition in _read(item))
     tools = {tool.name: tool for tool in own}
+    earlier = {(server, there): name for name, server, there in owners if name not in tools}
+    taken = {*tools, *(name for name, _, _ in owners)}
     for item in sections.get("mcp_tools", Section()).items:
         for tool in _read(item):
-            name = next(name for name in _names_for(item.name, tool.name) if name not in tools)
+            free = (name for name in _names_for(item.name, tool.name) if name not in taken)
+            name = earlier.get((item.name, tool.name)) or next(free)
+            taken.add(name)
             tools[name] = tool.model_copy(
                 update={"name": name, "server": item.name, "server_name": tool.name}
             )
     return tuple(tools.values())
+
+
+def with_owners_of(profile: Iterable[PromptTool], owners: ToolOwners) -> ToolOwners:
+    offered = ((tool.name, tool.server, tool.server_name) for tool in profile)
+    return tuple({owner[0]: owner for owner in (*owners, *offered)}.values())
 
 
 def tools_json(tools: Iterable[Tool], server_tools: Iterable[JsonObject]) -> bytes:

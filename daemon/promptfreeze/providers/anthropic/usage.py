@@ -1,7 +1,7 @@
 """Anthropic's usage. One request can run the model several times, and run other models too."""
 
 from promptfreeze.providers.decode.counts import checked_usage, count, objects, total
-from promptfreeze.providers.raw_request import field_of
+from promptfreeze.providers.raw_request import field_of, without
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.usage import Counts, StepKind, Usage, UsageStep
 
@@ -18,17 +18,19 @@ def read_usage(raw: JsonObject, response: JsonObject) -> Usage:
     """`response` says why a model refused. It is empty where only the usage is known."""
     usage = _counted(raw)
     runs = [(_KINDS.get(str(run.get("type")), "message"), run) for run in objects(raw.get("iterations"))]
+    if not any(kind in ("message", "fallback") for kind, _ in runs):
+        uses = raw.get("server_tool_use")
+        kind: StepKind = "sum" if isinstance(uses, dict) and any(uses.values()) else "message"
+        runs.append((kind, without(raw, "model")))
+    if len(runs) == 1 and runs[0][0] == "message" and response.get("stop_reason") != "refusal":
+        return usage
+    free = _free_runs(runs, response)
     if doubt := usage.doubt or next(filter(None, (_counted(run).doubt for _, run in runs)), None):
         unknown = dict.fromkeys(("read_tokens", "written_tokens", "long_written_tokens"))
         return usage.model_copy(update=unknown | {"doubt": doubt})
-    if not any(kind in ("message", "fallback") for kind, _ in runs):
-        uses = raw.get("server_tool_use")
-        runs.append(("sum" if isinstance(uses, dict) and any(uses.values()) else "message", raw))
-    free = _free_runs(runs, response)
-    if len(runs) == 1 and runs[0][0] == "message" and not free:
-        return usage
     steps = [_step(kind, run, billed=index not in free) for index, (kind, run) in enumerate(runs)]
-    return usage.model_copy(update=_as_one_prompt(steps) | {"steps": steps})
+    model = next((step.model for step in steps if step.kind == "fallback"), None) or usage.model
+    return usage.model_copy(update=_as_one_prompt(steps) | {"steps": steps, "model": model})
 
 
 def _counted(raw: JsonObject) -> Usage:
@@ -85,5 +87,4 @@ def _as_one_prompt(steps: list[UsageStep]) -> JsonObject:
         # Server tools' results are cached for five minutes, whatever the markers ask.
         "long_written_tokens": first.long_written_tokens and min(first.long_written_tokens, written or 0),
         "output_tokens": total(step.output_tokens for step in steps),
-        "model": last.model if last.kind == "fallback" else None,
     }

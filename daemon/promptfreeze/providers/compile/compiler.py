@@ -13,8 +13,10 @@ from promptfreeze.core.wording import tokens
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.apis import PATH_ENDINGS, api_named
 from promptfreeze.providers.encoding import sends, sent_cache_key
+from promptfreeze.providers.raw_request import cache_settings
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.requests import Boundary, BoundaryName, Manifest
 from promptfreeze_protocol.models.usage import Eligibility
 
@@ -215,11 +217,22 @@ def _manifest(
     )
 
 
+def cached_params(params: RequestParams) -> RequestParams:
+    """Those whose change costs a miss."""
+    extras = params.extra_body and (cache_settings(params.extra_body) or None)
+    return params.model_copy(update={"max_output_tokens": None, "extra_body": extras})
+
+
 def _params_hash(kernel: Kernel, spec: RequestSpec) -> str:
-    """Of the params whose change costs a miss."""
-    params = spec.params.model_dump(exclude_none=True, exclude={"max_output_tokens", "betas"})
-    settings = [params, sorted(set(spec.params.betas or ())), kernel.parallel_tool_calls]
-    return digest(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
+    def hashed(params: RequestParams) -> str:
+        given = params.model_dump(exclude_none=True, exclude={"max_output_tokens", "betas"})
+        settings = [given, sorted(set(params.betas or ())), kernel.parallel_tool_calls]
+        return digest(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
+
+    # Version 0.1.0 stored a hash of all of `extraBody`, which must not look like a change.
+    if spec.params.extra_body and (whole := hashed(spec.params)) == spec.previous_params_hash:
+        return whole
+    return hashed(cached_params(spec.params))
 
 
 def eligibility_of(facts: Facts, estimate: int, marked: bool) -> Eligibility:

@@ -8,7 +8,7 @@ from promptfreeze_protocol.models.usage import Usage
 
 MORE_READ_THAN_SENT = "more tokens were read from the cache than the prompt has"
 _MOST_TOKENS = 10**12
-_LABELS = ("service_tier", "speed", "inference_geo")
+_LABELS = ("service_tier", "speed", "inference_geo", "model")
 
 
 def unusable(problem: str) -> Refusal:
@@ -19,12 +19,14 @@ def count(raw: JsonObject, *paths: str) -> int | None:
     """The first count above 0 at these dotted paths. Proxies fill the names that they do not use with 0."""
     found = None
     for path in paths:
-        value: object = raw
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
+        value = raw.get(path)
+        if "." in path:
+            value = raw
+            for key in path.split("."):
+                value = value.get(key) if isinstance(value, dict) else None
         if value is None:
             continue
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        if type(value) not in (int, float):
             raise unusable(f"{path} is not a number")
         if not 0 <= value <= _MOST_TOKENS or value % 1:
             raise unusable(f"{path} is not a count of tokens")
@@ -56,7 +58,7 @@ def checked_usage(
     doubt = _why_impossible(prompt, read or 0, written or 0, long_written or 0)
     if doubt:
         read = written = None
-    labels: JsonObject = {name: raw[name] for name in _LABELS if isinstance(raw.get(name), str)}
+    labels: JsonObject = {name: raw[name][:200] for name in _LABELS if isinstance(raw.get(name), str)}
     return Usage(
         prompt_tokens=prompt,
         read_tokens=read,

@@ -74,6 +74,4 @@ def our_own(raw: JsonObject) -> Usage:
         # Older versions of the AI SDK and of LangChain differ from it only in this name.
         output=count(raw | fields, "output_tokens", "completionTokens"),
     )
-    return usage.model_copy(
-        update={"model": given.model, "steps": given.steps, "doubt": usage.doubt or given.doubt}
-    )
+    return usage.model_copy(update={"steps": given.steps, "doubt": usage.doubt or given.doubt})

@@ -28,23 +28,25 @@ def read_usage(raw: JsonObject) -> Usage:
 def response_usage(response: JsonObject) -> Usage | None:
     """Of a provider's whole response, which also says who answered, and at which tier."""
     # llama.cpp's timings come even when usage was not asked for.
-    raw, model = response.get("usage") or response.get("timings"), response.get("model")
+    raw = response.get("usage") or response.get("timings")
     if not isinstance(raw, dict):
         return None
     try:
-        usage = _read({name: response.get(name) for name in ("service_tier", "timings")} | raw, response)
+        usage = _read(
+            {name: response.get(name) for name in ("service_tier", "timings", "model")} | raw, response
+        )
     except Refusal:
         return None
     if _unknown_cache_count(raw, usage):
         usage = usage.model_copy(update={"doubt": "the cache counts have names that are not known"})
-    if isinstance(model, str) and model and not usage.model:
-        usage = usage.model_copy(update={"model": model[:200]})
     return usage
 
 
 def _read(raw: JsonObject, response: JsonObject) -> Usage:
+    given = {name for name, value in raw.items() if value is not None}
+
     def has(*names: str) -> bool:
-        return any(raw.get(name) is not None for name in names)
+        return not given.isdisjoint(names)
 
     if has("promptTokens") or (has("prompt_tokens") and raw.keys() <= Usage.model_fields.keys()):
         return framework_usage.our_own(raw)
