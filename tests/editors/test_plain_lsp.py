@@ -127,6 +127,23 @@ async def test_a_capable_client_is_asked_with_prices(
     assert (task.snapshot.hash != stale.snapshot.hash) == (choice == "rebuild")
 
 
+async def test_an_edit_made_during_the_question_is_asked_about_again(
+    stale: Task, start_peer: StartPeer, client: Client, workspace: Path
+) -> None:
+    peer = await start_peer()
+    await peer.initialize(workspace, capabilities=FULL_CLIENT)
+    command = {"command": REFRESH, "arguments": [stale.task_id]}
+    peer.send({"id": "click", "method": "workspace/executeCommand", "params": command})
+    for named in ("Rules changed: AGENTS.md.", "CLAUDE.md (added)"):
+        question = await peer.receive(lambda message: message.get("method") == "window/showMessageRequest")
+        assert named in question["params"]["message"]
+        assert (await client.get_task(task_id=stale.task_id)).snapshot.hash == stale.snapshot.hash
+        write_rule(workspace, "A late rule.", "CLAUDE.md")
+        peer.send({"id": question["id"], "result": {"title": "Rebuild"}})
+    assert "error" not in await peer.response("click")
+    assert (await client.get_task(task_id=stale.task_id)).freshness.status == "fresh"
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [([], "invalid_params"), ([7], "invalid_params"), ([""], "invalid_params"), (["nope"], "unknown_task")],

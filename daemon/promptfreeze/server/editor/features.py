@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, NOTIFICATIONS, Methods
-from promptfreeze_protocol.models.tasks import Strategy, Task
+from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, TASK_UPDATED, TASKS_CHANGED, Methods
+from promptfreeze_protocol.models.tasks import RefreshPreview, Strategy, Task
 
 from .marks import (
     REFRESH_COMMAND,
@@ -29,7 +28,7 @@ from .marks import (
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LISTINGS = 0.25
+_SECONDS_BETWEEN_UPDATES = 0.25
 _MAX_LENSES = 3
 """The code action lists every task."""
 
@@ -42,6 +41,9 @@ class EditorFeatures:
         self._session = session
         self._active = False
         self._own_ui = False
+        self._tasks: dict[str, Task] = {}
+        self._updates: dict[str, dict[str, Any] | None] = {}
+        self._must_list = True
         self._marks: dict[Path, Mark] = {}
         self._published: dict[Path, tuple[list[str], lsp.Diagnostic]] = {}
         self._warning_shown: dict[str, bool] = {}
@@ -51,15 +53,16 @@ class EditorFeatures:
         server.feature(lsp.INITIALIZE)(lambda params: self._initialize(params))
 
     def on_notification(self, method: str, params: dict[str, Any]) -> None:
-        if not self._active or method not in NOTIFICATIONS:
-            return
-        if method == CACHE_HEALTH_CHANGED:
-            if params["health"]["status"] != "warning":
+        if method == TASK_UPDATED:
+            self._updates[params["taskId"]] = params.get("task")
+            self._update_soon()
+        elif method == TASKS_CHANGED and self._must_list:
+            self._update_soon()
+        elif method == CACHE_HEALTH_CHANGED:
+            if params["health"]["status"] == "warning":
+                self._warning_shown.setdefault(params["taskId"], False)
+            else:
                 self._warning_shown.pop(params["taskId"], None)
-                return
-            if self._own_ui or self._warning_shown.setdefault(params["taskId"], False):
-                return
-        self._update_soon()
 
     def close(self) -> None:
         self._active = False
@@ -75,7 +78,7 @@ class EditorFeatures:
             return
         # pygls sets attributes on a handler, which a bound method does not allow.
         feature = self._server.feature
-        feature(lsp.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(lambda _: self._update_soon())
+        feature(lsp.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(lambda _: self._folders_changed())
         feature(lsp.TEXT_DOCUMENT_DID_OPEN)(lambda params: self._opened(params.text_document.uri))
         if self._own_ui:
             return
@@ -96,6 +99,10 @@ class EditorFeatures:
         uris = [folder.uri for folder in self._server.workspace.folders.values()]
         return {path: uri for uri in uris if (path := real_path(uri))}
 
+    def _folders_changed(self) -> None:
+        self._must_list = True
+        self._update_soon()
+
     def _update_soon(self) -> None:
         self._outdated = True
         if self._active and (self._updating is None or self._updating.done()):
@@ -109,15 +116,31 @@ class EditorFeatures:
                 await self._update()
             except Exception:
                 log.exception("An editor's diagnostics could not be updated")
-            # With very many tasks a listing is slow, and must not take the daemon from its hosts.
-            await asyncio.sleep(max(_SECONDS_BETWEEN_LISTINGS, 4 * (time.monotonic() - started)))
+            # With very many tasks an update is slow, and must not take the daemon from its hosts.
+            await asyncio.sleep(max(_SECONDS_BETWEEN_UPDATES, 4 * (time.monotonic() - started)))
+
+    async def _current_tasks(self) -> list[Task]:
+        """Most recently used first. An update that arrives during a listing waits for the next round."""
+        updates, self._updates = self._updates, {}
+        if self._must_list:
+            self._must_list, self._tasks = False, {}
+            for folder in self._folders():
+                try:
+                    listed = await self._session.list_tasks(
+                        workspace=folder.as_uri(), include_closed=False, follow=True
+                    )
+                    self._tasks |= {task.task_id: task for task in listed.tasks}
+                except Refusal:  # such as a folder that is gone
+                    self._must_list = True
+        else:
+            for task_id, wire in updates.items():
+                self._tasks.pop(task_id, None)
+                if wire and not wire["closed"]:
+                    self._tasks[task_id] = Task.model_validate(wire)
+        return sorted(self._tasks.values(), key=lambda task: -task.updated_at)
 
     async def _update(self) -> None:
-        tasks: list[Task] = []
-        for folder in self._folders():
-            with suppress(Refusal):  # such as a folder that is gone
-                listed = await self._session.list_tasks(workspace=folder.as_uri(), include_closed=False)
-                tasks += listed.tasks
+        tasks = await self._current_tasks()
         commands = self._commands_by_file()
         self._marks = marks_by_file(tasks)
         self._publish()
@@ -126,7 +149,7 @@ class EditorFeatures:
         if commands != self._commands_by_file() and self._supports("workspace.code_lens.refresh_support"):
             self._server.workspace_code_lens_refresh(None)
         for task in tasks:
-            if task.health.status == "warning" and self._warning_shown.get(task.task_id) is False:
+            if task.view.banner.severity == "warning" and self._warning_shown.get(task.task_id) is False:
                 self._warning_shown[task.task_id] = True
                 banner = task.view.banner
                 heading = f"{task_name(task)}: {banner.title.removesuffix('.')}."
@@ -190,17 +213,30 @@ class EditorFeatures:
                 task = await self._session.get_task(task_id=task_id)
             case _:
                 raise Refusal(Reason.INVALID_PARAMS, f"{REFRESH_COMMAND} takes one argument: a task's id.")
-        can_ask = self._supports("window.show_message") and "refresh" in task.actions
-        if strategy := await self._ask_strategy(task) if can_ask else "rebuild":
-            await self._session.refresh_prompt(task_id=task_id, strategy=strategy)
+        if not (self._supports("window.show_message") and "refresh" in task.actions):
+            await self._session.refresh_prompt(task_id=task_id)
+            return
+        news = None
+        while True:
+            preview = await self._session.preview_refresh(task_id=task_id)
+            try:
+                if strategy := await self._ask_strategy(task, preview, news):
+                    await self._session.refresh_prompt(
+                        task_id=task_id, strategy=strategy, preview_id=preview.preview_id
+                    )
+                return
+            except Refusal as refusal:
+                if refusal.reason != Reason.PREVIEW_OUTDATED:
+                    raise
+                news = refusal.message
 
-    async def _ask_strategy(self, task: Task) -> Strategy | None:
-        preview = await self._session.preview_refresh(task_id=task.task_id)
+    async def _ask_strategy(self, task: Task, preview: RefreshPreview, news: str | None) -> Strategy | None:
         offers = {plain(offer.label): offer for offer in preview.strategies if offer.available}
+        changes = (f"{summary}." for summary in preview.summaries)
         prices = (f"{label}: {offer.detail}" for label, offer in offers.items())
         question = lsp.ShowMessageRequestParams(
             lsp.MessageType.Info,
-            plain(f"{task_name(task)}:", task.view.button.confirmation, *prices),
+            plain(news, f"{task_name(task)}:", *changes, task.view.button.confirmation, *prices),
             [lsp.MessageActionItem(label) for label in offers],
         )
         try:
