@@ -1,30 +1,52 @@
-# PyInstaller's recipe for `make dist`. It builds a folder: a single file would unpack itself at every start.
+# PyInstaller's recipe for `make standalone`. It builds a folder: a single file would unpack itself at every start.
+from importlib import metadata
 from pathlib import Path
 
-HERE = Path(SPECPATH)
-SOURCES = [HERE.parent / "daemon", HERE.parent / "protocol"]
-PACKAGES = [SOURCES[0] / "promptfreeze", SOURCES[1] / "promptfreeze_protocol"]
-# Every module and every file is taken, as commands and migrations are found by name.
-files = [
-    path.relative_to(package.parent)
-    for package in PACKAGES
-    for path in package.rglob("*")
-    if path.is_file() and "__pycache__" not in path.parts
-]
-root_of = {package.name: package.parent for package in PACKAGES}
+from packaging.requirements import Requirement
+from PyInstaller.utils.hooks import copy_metadata
+
+ROOT = Path(SPECPATH).parent
+SOURCES = {"promptfreeze": ROOT / "daemon", "promptfreeze_protocol": ROOT / "protocol"}
+# These hooks import their modules at every start, for features that we do not use.
+NEEDLESS_HOOKS = ("pyi_rth_inspect", "pyi_rth_multiprocessing", "pyi_rth_pkgutil")
+
+
+def dependencies(name, extras=()):
+    for requirement in map(Requirement, metadata.requires(name) or ()):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            yield metadata.distribution(requirement.name).name
+            yield from dependencies(requirement.name, requirement.extras)
+
+
+# Commands, migrations and parts of our dependencies are imported by name, so all of their files are taken.
+needed = set(dependencies("promptfreeze"))
+theirs = {Path(file): file.locate() for name in needed for file in metadata.files(name)}
+ours = {path.relative_to(root): path for name, root in SOURCES.items() for path in (root / name).rglob("*.*")}
+files = {
+    name: path
+    for name, path in (theirs | ours).items()
+    if name.parts[0].removesuffix(".py").isidentifier() and "__pycache__" not in name.parts and path.is_file()
+}
+CODE = (".py", ".pyi", ".pyx", ".pxd", ".pxi", ".c", ".h", ".so", ".pyd")
 
 analysis = Analysis(
-    [str(HERE / "entry.py")],
-    pathex=[str(folder) for folder in SOURCES],
+    [str(ROOT / "standalone/entry.py")],
+    pathex=list(map(str, SOURCES.values())),
     hiddenimports=[
-        ".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in files if path.suffix == ".py"
+        ".".join(name.with_suffix("").parts).removesuffix(".__init__") for name in files if name.suffix == ".py"
     ],
-    datas=[(str(root_of[path.parts[0]] / path), str(path.parent)) for path in files],
-    # Optional imports of our dependencies, which would be taken if they happen to be installed.
-    excludes=["IPython", "_pytest", "hypothesis", "mypy", "numpy", "pytest", "setuptools", "tkinter"],
+    # The store finds its migrations by listing their folder, so our own sources go in as files too.
+    datas=[(str(path), str(name.parent)) for name, path in files.items() if name in ours or name.suffix not in CODE]
+    + [entry for name in needed for entry in copy_metadata(name)],
+    # Whatever else is installed here, such as test tools, would be taken as an optional import.
+    excludes=["tkinter", "readline"]
+    + [
+        package
+        for package, owners in metadata.packages_distributions().items()
+        if package.isidentifier() and package not in SOURCES and not needed.intersection(owners)
+    ],
 )
-# These hooks import their modules at every start, for features that we do not use.
-needless = ("pyi_rth_inspect", "pyi_rth_multiprocessing", "pyi_rth_pkgutil", "pyi_rth_cryptography_openssl")
-scripts = [script for script in analysis.scripts if script[0] not in needless]
+scripts = [script for script in analysis.scripts if script[0] not in NEEDLESS_HOOKS]
 program = EXE(PYZ(analysis.pure), scripts, [("X utf8", None, "OPTION")], exclude_binaries=True, name="promptfreeze")
 COLLECT(program, analysis.binaries, analysis.datas, name="promptfreeze")
