@@ -1,10 +1,10 @@
 """The ways in which clients spell a path."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
-
-from pygls.uris import to_fs_path
+from urllib.parse import unquote, urlsplit
 
 from promptfreeze_protocol.errors import Reason, Refusal
 
@@ -34,7 +34,16 @@ def within(root: str, paths: Iterable[str]) -> list[str]:
 def path_of(spelling: str) -> str:
     """Empty if it names no local file."""
     try:
-        path = to_fs_path(spelling) if "://" in spelling or spelling.startswith("file:") else spelling
+        path = _file_path(spelling) if "://" in spelling or spelling.startswith("file:") else spelling
     except ValueError:
         return ""
     return path if path and len(path) <= MAX_PATH_CHARACTERS and "\0" not in path else ""
+
+
+def _file_path(uri: str) -> str:
+    """`url2pathname` is slow to import, and reads a URI differently in each version of Python."""
+    parts = urlsplit(uri)
+    if parts.scheme != "file" or not parts.path:
+        return ""
+    path = unquote(parts.path if parts.netloc in ("", "localhost") else f"//{parts.netloc}{parts.path}")
+    return re.sub(r"^/(?=[A-Za-z]:)", "", path).replace("/", "\\") if os.name == "nt" else path
