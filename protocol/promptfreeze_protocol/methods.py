@@ -132,7 +132,7 @@ class Methods:
     settle_ping = Method("settlePing", observed.SettlePingParams, Empty,
         "For a gateway: say what came of a `pingRequested`.")
 
-    daemon_status = Method("daemonStatus", Params, daemon.DaemonStatus,
+    daemon_status = Method("daemonStatus", daemon.DaemonStatusParams, daemon.DaemonStatus,
         "Describe the daemon.")
     stop_daemon = Method("stopDaemon", Params, Empty,
         "End the daemon, for all of its clients.")

@@ -166,6 +166,13 @@ async def test_latest_means_by_the_requests_own_time(rig):
     assert (await rig.current(task)).health == health and (await rig.current(task)).cost.attempts == 3
 
 
+async def test_a_miss_costs_no_more_than_the_reseller_charged(rig):
+    for turn in range(2):
+        await observe(rig, turn, usage=written(50_000).model_copy(update={"reported_cost": 0.001}))
+    report = await rig.client.get_report()
+    assert report.lost_tokens and report.avoidable <= report.cost == approx(0.002)
+
+
 async def test_a_stopped_stream_counts_its_input(rig):
     chat = chat_of(rig, task := await rig.open())
     for _ in range(3):

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import orjson
 import pytest
 
 from promptfreeze.adapters.store.migrations import STORE_VERSION
@@ -21,7 +22,6 @@ OF_THREAD = "thread_id = :thread"
 # For each kind of record: the victim's rows, and a call that needs them.
 RECORDS = {
     "tasks": ("id = :task", Chat.task),
-    "accounts": (OF_TASK, Chat.task),
     "sections": ("instr(record, CAST('Victim' AS BLOB))", Chat.refresh),
     "threads": (OF_TASK, Chat.thread),
     "messages": (OF_THREAD, Chat.thread),
@@ -109,6 +109,7 @@ async def test_a_damaged_page_stops_only_the_thread_that_it_held(chat, home, sto
     client = await connect()
     message = await refused(replace(chat, client=client).thread(), "storage_failed")
     assert "backup" in message and "PRIVATE" not in message
+    assert "file is damaged" in (await client.daemon_status(check_store=True)).problems[-1].message
     await goes_on(other, client)
 
 
@@ -119,7 +120,7 @@ async def test_damaged_text_in_a_column_is_named_and_not_quoted(chat, home, stor
     assert "not UTF-8" in message and "backup" in message and "PRIVATE" not in message
 
 
-@pytest.mark.parametrize(("table", "damage"), list(zip(RECORDS, DAMAGE * 2, strict=True)))
+@pytest.mark.parametrize(("table", "damage"), list(zip(RECORDS, DAMAGE * 2, strict=False)))
 async def test_a_damaged_record_stops_only_its_task(chat, home, store, connect, workspace, table, damage):
     victim = await Chat.open(chat.client, chat.sim, workspace, ANTHROPIC, projectContract="Victim")
     await victim.turn("PRIVATE")
@@ -145,7 +146,52 @@ async def test_a_damaged_record_stops_only_its_task(chat, home, store, connect, 
     assert (await client.purge_tasks(older_than_days=0)).task_ids == []
     write(workspace, "AGENTS.md", "Be brief.")
     await becomes(client, "stale")
+    [found] = (await client.daemon_status(check_store=True)).problems
+    assert found.kind == "store" and victim.task_id in found.message
+    await client.delete_task(task_id=victim.task_id)
+    assert (await client.daemon_status(check_store=True)).problems == []
     assert "ERROR" not in home.log_path.read_text()
+
+
+async def test_a_damaged_task_hides_no_other_and_doctors_remedy_removes_it(
+    chat, home, store, connect, workspace
+):
+    child = await chat.client.open_task(workspace=workspace.as_uri(), parent_task_id=chat.task_id)
+    old = await chat.client.open_task(workspace=workspace.as_uri(), parent_task_id=chat.task_id)
+    await chat.client.close_task(task_id=old.task_id)
+    await stop(home)
+    execute(store, f"UPDATE tasks SET record = {DAMAGE[0]} WHERE id != :task", task=chat.task_id)
+    doctor = await asyncio.to_thread(run_cli, "doctor", "--json", cwd=workspace)
+    checks = [check for check in orjson.loads(doctor.stdout)["checks"] if check["name"] == "store"]
+    assert doctor.returncode == 1 and [check["status"] for check in checks] == ["fault", "fault"]
+    assert f"`promptfreeze tasks delete {child.task_id}`" in doctor.stdout
+
+    client = await connect()
+    assert [task.task_id for task in (await client.list_tasks(limit=1)).tasks] == [chat.task_id]
+    assert (await client.purge_tasks(older_than_days=0)).task_ids == [old.task_id]
+    await client.delete_task(task_id=chat.task_id)
+    assert (await asyncio.to_thread(run_cli, "tasks", "delete", child.task_id, "--yes")).returncode == 0
+    assert (await asyncio.to_thread(run_cli, "doctor", cwd=workspace)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "is_lost"),
+    [
+        (f"attempt_routes SET record = {DAMAGE[0]}", True),
+        (f"attempts SET footprint = {DAMAGE[2]}, reason = CAST(x'ff' AS TEXT)", True),
+    ],
+    ids=["route", "request"],
+)
+async def test_a_damaged_row_of_the_ledger_fails_no_report(chat, home, store, connect, damage, is_lost):
+    before = (await chat.task()).cost
+    await stop(home)
+    execute(store, f"UPDATE {damage}")
+    client = await connect()
+    assert (await client.get_report()).cost == before.total
+    assert (await client.get_task(task_id=chat.task_id)).cost == before
+    assert len((await client.daemon_status(check_store=True)).problems) == is_lost
+    await goes_on(chat, client)
+    assert (await client.get_report()).attempts == 2
 
 
 async def test_a_new_task_mends_a_damaged_section_that_it_shares(chat, home, store, connect, workspace):

@@ -56,8 +56,8 @@ def _stored_kinds() -> set[type]:
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "records.load":
                 module = import_module(f"{store.__name__}.{file.stem}")
-                kinds.add(getattr(module, ast.unparse(node.args[1])))
-    return kinds
+                kinds.add(getattr(module, ast.unparse(node.args[1]), None))
+    return kinds - {None}
 
 
 def _fields(kind: Any, path: str) -> Iterator[tuple[str, Field]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from promptfreeze.adapters.config_file import parse_config, read_config_text
 from promptfreeze.adapters.files.watch_plan import WatchPlan
 from promptfreeze.adapters.files.watcher import Watcher
+from promptfreeze.adapters.store.config import ConfigStore
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.core.config import Config, KeepWarmConfig
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -21,7 +22,8 @@ class UserConfig:
         self.path = path
         self.current = Config()
         self.problems: list[Problem] = []
-        self._db = db
+        self._store = ConfigStore(db)
+        self._last_good: Config | None = None
         self._seen: tuple[str, str] | None = None
         self.changed: Signal[[]] = Signal()
         self._debouncer = Debouncer(self._follow)
@@ -69,18 +71,15 @@ class UserConfig:
 
     def _accept(self, text: str) -> None:
         self.current, self.problems = parse_config(text), []
+        self._last_good = self.current
         # A full disk must not keep the config from taking effect.
-        with suppress(Refusal), self._db.transaction():
-            if text != self._last_good_text():
-                self._db.write("INSERT OR REPLACE INTO last_config VALUES (1, ?)", text)
+        with suppress(Refusal):
+            self._store.keep(text)
 
     def _fall_back(self, failure: str) -> None:
         with suppress(Refusal):
-            self.current = parse_config(self._last_good_text())
+            self.current = self._last_good or self._store.last_good()
         # The edit that broke the file may have been meant to withdraw consent.
         self.current = self.current.model_copy(update={"keep_warm": KeepWarmConfig()})
         message = f"{failure} Its last good settings stay in force, without keep-warm."
-        self.problems = [Problem(uri=self.path.as_uri(), message=message)]
-
-    def _last_good_text(self) -> str:
-        return "".join(text for (text,) in self._db.query("SELECT text FROM last_config"))
+        self.problems = [Problem(kind="config", uri=self.path.as_uri(), message=message)]

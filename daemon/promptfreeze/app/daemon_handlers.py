@@ -6,12 +6,13 @@ from collections.abc import Set
 
 from attrs import define
 
+from promptfreeze.adapters.store.damage import find_damage
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze_protocol import PROTOCOL_VERSION, VERSION
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.base import Empty, Params
-from promptfreeze_protocol.models.daemon import DaemonStatus, WorkspaceStatus
+from promptfreeze_protocol.models.daemon import DaemonStatus, DaemonStatusParams, WorkspaceStatus
 from promptfreeze_protocol.models.tasks import Problem, Routes
 
 from .calls import Call
@@ -36,12 +37,15 @@ class DaemonHandlers:
     async def list_routes(self, call: Call, params: Params) -> Routes:
         return self._routes.listed()
 
-    async def status(self, call: Call, params: Params) -> DaemonStatus:
-        watched = self._workspaces.watched.values()
-        damage = [
-            Problem(uri=self._db.path.as_uri(), message=f"Task {task_id} is left out of lists. {cause}")
-            for task_id, cause in self._tasks.unreadable.items()
+    async def status(self, call: Call, params: DaemonStatusParams) -> DaemonStatus:
+        found = [
+            f"Task {task} is left out of lists. {cause}" for task, cause in self._tasks.unreadable.items()
         ]
+        if params.check_store:
+            call.step_aside()
+            found = await asyncio.to_thread(find_damage, self._db) or found
+        damage = [Problem(kind="store", uri=self._db.path.as_uri(), message=message) for message in found]
+        watched = self._workspaces.watched.values()
         return DaemonStatus(
             pid=os.getpid(),
             version=VERSION,

@@ -6,7 +6,7 @@ from attrs import evolve
 from cachetools import LRUCache
 
 from promptfreeze.adapters.store.database import Database
-from promptfreeze.adapters.store.routes import ProbeStore
+from promptfreeze.adapters.store.routes import ProbeStore, RefusedFieldStore
 from promptfreeze.core.config import Config
 from promptfreeze.core.probes.evidence import ProbeEvidence, rank, rolled_out
 from promptfreeze.core.prompt.effective_inputs import name_choices
@@ -30,7 +30,7 @@ class RouteBook:
 
     def __init__(self, db: Database, config: UserConfig, ledger: Ledger, clock: Callable[[], float]) -> None:
         self.probes = ProbeStore(db)
-        self._db = db
+        self._refused = RefusedFieldStore(db)
         self._config = config
         self._ledger = ledger
         self._clock = clock
@@ -78,14 +78,13 @@ class RouteBook:
         self.probes.put(route.endpoint, evidence)
         if evidence.refusal is None:
             # The probe has just tried every field, which is better evidence than an old refusal.
-            self._db.write("DELETE FROM refused_fields WHERE endpoint = ?", route.endpoint)
+            self._refused.clear(route.endpoint)
             for field in route.dropped_fields:
                 self.drop_field(route, field)
         self._resolved.clear()
 
     def drop_field(self, route: Route, field: str) -> None:
-        sql = "INSERT OR REPLACE INTO refused_fields VALUES (?, ?, ?)"
-        self._db.write(sql, route.endpoint, field, self._clock())
+        self._refused.add(route.endpoint, field, self._clock())
         self._resolved.clear()
 
     def _look_up(self, route: str | RouteSpec, config: Config) -> Route:
@@ -106,8 +105,7 @@ class RouteBook:
 
     def _refused_fields(self, route: Route) -> tuple[str, ...]:
         """Also narrows the time for which resolved routes are good, to that in which this answer is."""
-        sql = "SELECT field, at FROM refused_fields WHERE endpoint = ? ORDER BY field"
-        rows, now = self._db.query(sql, route.endpoint), self._clock()
+        rows, now = self._refused.of(route.endpoint), self._clock()
         for edge in (at + side * _REFUSAL_KEPT_SECONDS for _, at in rows for side in (-1, 1)):
             if edge > now:
                 self._good_until = min(self._good_until, edge)

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from promptfreeze_protocol.models.inputs import ApiFormat, Rollout, RouteInfo
+
+from .redaction import redacted_url, variable_name
 
 
 @frozen
@@ -72,7 +74,11 @@ class Route:
     @property
     def endpoint(self) -> str:
         """Names the cache that a request meets: the same model through a reseller is another one."""
-        return f"{self.api or self.provider} {self.base_url or ''} {self.model}"
+        return f"{self.api or self.provider} {redacted_url(self.base_url or '')} {self.model}"
+
+    def redacted(self) -> "Route":
+        base_url = self.base_url and redacted_url(self.base_url)
+        return evolve(self, base_url=base_url, api_key_env=variable_name(self.api_key_env))
 
     @property
     def label(self) -> str:

@@ -79,9 +79,9 @@ def describe(
     )
 
 
-def problem_row(problem: Problem, workspace_uri: str, config_uri: str) -> Row:
+def problem_row(problem: Problem, workspace_uri: str) -> Row:
     label, text = "Problem", problem.message
-    if problem.uri not in (workspace_uri, config_uri):
+    if problem.kind in ("skipped", None) and problem.uri != workspace_uri:
         name = unquote(problem.uri.removeprefix(f"{workspace_uri.rstrip('/')}/").removeprefix("file://"))
         label, text = "Skipped", f"{name}: {text}"
     return Row(key="problem", label=label, text=text, severity="warning", uri=problem.uri)

@@ -89,7 +89,7 @@ export interface Methods {
   /** For a gateway: say what came of a `pingRequested`. */
   "promptfreeze/settlePing": { params: SettlePingParams; result: Empty };
   /** Describe the daemon. */
-  "promptfreeze/daemonStatus": { params: Params; result: DaemonStatus };
+  "promptfreeze/daemonStatus": { params: DaemonStatusParams; result: DaemonStatus };
   /** End the daemon, for all of its clients. */
   "promptfreeze/stopDaemon": { params: Params; result: Empty };
 }
@@ -382,6 +382,11 @@ export interface DaemonStatus {
   statePath: string;
   logPath: string;
   problems: Problem[];
+}
+
+export interface DaemonStatusParams {
+  /** Read the whole store, so that `problems` names all damage, and not only what calls have met. */
+  checkStore?: boolean;
 }
 
 /** A provider's own account of a miss. */
@@ -861,8 +866,9 @@ export interface ProbeRouteParams {
   partialResultToken?: string | number | null;
 }
 
-/** A skipped file, a broken config or a missing workspace. */
+/** A skipped file, a broken config, a missing workspace or a damaged store. */
 export interface Problem {
+  kind?: "config" | "workspace" | "watcher" | "skipped" | "store" | (string & {});
   uri: string;
   message: string;
 }

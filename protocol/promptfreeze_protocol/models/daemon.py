@@ -1,7 +1,12 @@
 """The daemon itself."""
 
-from .base import Model
+from .base import Model, Params
 from .tasks import Problem
+
+
+class DaemonStatusParams(Params):
+    check_store: bool = False
+    """Read the whole store, so that `problems` names all damage, and not only what calls have met."""
 
 
 class WorkspaceStatus(Model):

@@ -42,8 +42,9 @@ class SnapshotInfo(Model):
 
 
 class Problem(Model):
-    """A skipped file, a broken config or a missing workspace."""
+    """A skipped file, a broken config, a missing workspace or a damaged store."""
 
+    kind: Open[Literal["config", "workspace", "watcher", "skipped", "store"]] | None = None
     uri: str
     message: str
 

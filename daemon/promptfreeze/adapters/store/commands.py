@@ -3,6 +3,7 @@
 import orjson
 
 from promptfreeze.core.hashing import digest_json
+from promptfreeze.core.redaction import redacted_url, variable_name
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Command, JsonObject
 
@@ -35,7 +36,7 @@ class CommandStore:
         self._db.write(
             "INSERT INTO commands (key, task_id, at, fingerprint, result) "
             "VALUES (?, (SELECT id FROM tasks WHERE id = ?), ?, ?, ?)",
-            *(key_of(command), task_id, now, _fingerprint(method, command), orjson.dumps(result)),
+            *(key_of(command), task_id, now, _fingerprint(method, command), _storable(result)),
         )
 
 
@@ -43,6 +44,23 @@ def key_of(command: Command) -> str:
     """Ids need only be unique for what they act on, so that clients need not agree on them."""
     fields = vars(command)
     return digest_json([command.command_id, *(fields.get(name) for name in _TARGETS)])
+
+
+def redact_routes(result: object) -> None:
+    """In place, each `RouteInfo` of a task or of a probe's result."""
+    if isinstance(result, dict):
+        if result.keys() >= {"provider", "rollout", "verified"}:
+            for name, redacted in (("baseUrl", redacted_url), ("apiKeyEnv", variable_name)):
+                if name in result:
+                    result[name] = redacted(result[name])
+        for inner in result.values():
+            redact_routes(inner)
+
+
+def _storable(result: JsonObject) -> bytes:
+    copy = orjson.loads(orjson.dumps(result))
+    redact_routes(copy)
+    return orjson.dumps(copy)
 
 
 def _fingerprint(method: str, command: Command) -> str:

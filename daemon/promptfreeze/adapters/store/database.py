@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,8 @@ class Database:
     def reader(self) -> Iterator[sqlite3.Connection]:
         uri = f"{self.path.as_uri()}?mode=ro"
         with self._explaining_failure(), closing(sqlite3.connect(uri, uri=True)) as connection:
+            # Damaged text in one row must not end a query over all.
+            connection.text_factory = partial(str, encoding="utf-8", errors="replace")
             yield connection
 
     def close(self) -> None:

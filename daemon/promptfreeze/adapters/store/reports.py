@@ -15,6 +15,8 @@ from . import records
 from .attempts import IS_TURN, TURN_COLUMNS
 from .database import Database
 
+# Only damage gives a later time, and no calendar has a name for its day.
+_LAST_DATE = 2e11
 _CELLS = """
     SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
         iif(purpose = 'ping', 'ping', reason) AS cause, count(*), sum(unpriced),
@@ -23,7 +25,7 @@ _CELLS = """
     FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, cause
 """
 _SELECTED = """
-    started_at >= :since
+    started_at BETWEEN :since AND :until
     AND (:workspace IS NULL OR task_id IN (SELECT id FROM tasks WHERE workspace = :workspace))
 """
 # All of such a task's turns are replayed. One that was left out would look like a longer pause.
@@ -41,8 +43,8 @@ class Recorded:
 def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
     offset = params.utc_offset_minutes * 60
     today = (now + offset) // DAY_SECONDS
-    since = (today + 1 - params.days) * DAY_SECONDS - offset if params.days else float("-inf")
-    values = {"offset": offset, "since": since, "workspace": params.workspace}
+    since = (today + 1 - params.days) * DAY_SECONDS - offset if params.days else 0
+    values = {"offset": offset, "since": since, "until": _LAST_DATE, "workspace": params.workspace}
     with db.reader() as reader:
         reader.execute("BEGIN")
         cells = reader.execute(_CELLS.format(selected=_SELECTED), values).fetchall()
@@ -53,22 +55,20 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
             values,
         ).fetchall()
     turns: dict[tuple[int, bool], list[Turn]] = defaultdict(list)
+    readable = dict(records.readable(lambda row: (row[0], records.load(row[1], Route)), routes))
     for row in rows:
-        turns[row[:2]].append(row[2:])
-    return Recorded(
-        list(map(Cell._make, cells)),
-        dict(records.readable(lambda row: (row[0], records.load(row[1], Route)), routes)),
-        turns,
-    )
+        if row[0] in readable:
+            turns[row[:2]].append(row[2:])
+    return Recorded(list(map(Cell._make, cells)), readable, turns)
 
 
 def describe_tasks(db: Database, task_ids: list[str]) -> tuple[dict[str, str], bool]:
     """Each task's folder name, and whether one of them ran on a subscription."""
     rows = db.query(
-        "SELECT id, workspace, accounts.record FROM tasks JOIN accounts ON task_id = id "
+        "SELECT id, CAST(workspace AS BLOB), accounts.record FROM tasks JOIN accounts ON task_id = id "
         f"WHERE id IN ({', '.join('?' * len(task_ids))})",
         *task_ids,
     )
-    folders = {task_id: Path(workspace).name for task_id, workspace, _ in rows}
+    folders = {task_id: Path(workspace.decode(errors="replace")).name for task_id, workspace, _ in rows}
     accounts = records.readable(lambda row: records.load(row[2], Totals), rows)
     return folders, any(account.subscription for account in accounts)

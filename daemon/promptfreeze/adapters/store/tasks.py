@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from attrs import evolve
 from cachetools import LRUCache
 
 from promptfreeze.core.hashing import digest_json
 from promptfreeze.core.prompt.sections import Section, Sections
-from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.inputs import Tool
+from promptfreeze_protocol.models.inputs import RequestParams, Runtime, Tool
 
 from . import records
 from .database import Database
@@ -56,6 +57,19 @@ class TaskStore:
             return task
         raise Refusal(Reason.UNKNOWN_TASK, f"There is no task {task_id!r}. List the tasks, or open one.")
 
+    def remains(self, task_id: str) -> TaskRecord:
+        """For deleting: the task, or if its record is damaged, as much as the columns tell of it."""
+        if task := self.readable(task_id):
+            return task
+        rows = self._db.query(
+            "SELECT workspace, parent_id, closed, updated_at FROM tasks WHERE id = ?", task_id
+        )
+        if not rows:
+            return self.get(task_id)
+        [(workspace, parent_id, closed, at)] = rows
+        blank = Snapshot("", "task_start", at, 0, {}, {}, Runtime(), RequestParams())
+        return TaskRecord(task_id, workspace, "", at, blank, parent_id=parent_id, closed=bool(closed))
+
     def listed(self, workspace: str | None = None, *, closed: bool = False) -> list[Listed]:
         """The open tasks, and the `closed` ones too if asked. Most recently used first."""
         where, values = ("", []) if workspace is None else ("AND workspace = ?", [workspace])
@@ -64,14 +78,21 @@ class TaskStore:
         )
         return [Listed(*row) for row in self._db.query(sql, closed, *values)]
 
+    def exists(self, task_id: str) -> bool:
+        return bool(self._db.query("SELECT 1 FROM tasks WHERE id = ?", task_id))
+
     def count(self) -> int:
         return int(self._db.query("SELECT count(*) FROM tasks")[0][0])
 
     def updated_at(self, task_id: str) -> float:
         return float(self._db.query("SELECT updated_at FROM tasks WHERE id = ?", task_id)[0][0])
 
-    def children(self, task_id: str) -> list[str]:
-        return [child for (child,) in self._db.query("SELECT id FROM tasks WHERE parent_id = ?", task_id)]
+    def orphan_children(self, task_id: str) -> list[str]:
+        children = [child for (child,) in self._db.query("SELECT id FROM tasks WHERE parent_id = ?", task_id)]
+        for child in filter(None, map(self.readable, children)):
+            self.put(evolve(child, parent_id=None), self.updated_at(child.id))
+        self._db.write("UPDATE tasks SET parent_id = NULL WHERE parent_id = ?", task_id)
+        return children
 
     def put(self, task: TaskRecord, now: float) -> TaskRecord:
         self._db.put(

@@ -2,6 +2,7 @@
 
 from promptfreeze.app.routes import RouteBook
 from promptfreeze.core.config import Config
+from promptfreeze.core.redaction import redacted_url
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.catalog.facts import maker_of, provider_entry
@@ -26,4 +27,4 @@ def observed_route(routes: RouteBook, config: Config, api: ApiFormat, base_url: 
 
 
 def _place(route: Route) -> tuple[str | None, str]:
-    return route.api, (route.base_url or "").removesuffix("/v1")
+    return route.api, redacted_url(route.base_url or "").removesuffix("/v1")

@@ -20,6 +20,7 @@ from promptfreeze.app.tasks.snapshots import Snapshots
 from promptfreeze.app.threads.writer import ThreadWriter, Writers
 from promptfreeze.core.prompt.effective_inputs import merged_params
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
+from promptfreeze.core.redaction import is_redacted
 from promptfreeze.core.request import CONTRACT_VERSION, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Route
 from promptfreeze.core.threads import prefix_check
@@ -115,6 +116,7 @@ class Requests:
         """Carries out a rebuild that is due. A thread whose open request will do is its own basis."""
         if thread.request and thread.request.purpose != purpose:
             raise busy(thread)
+        thread = self._with_whole_url(thread)
         if _is_replayable(thread.request):
             return thread
         thread, task = evolve(thread, request=None), self._tasks.get(thread.task_id)
@@ -124,6 +126,15 @@ class Requests:
         if purpose != "compaction" or self._freshness.assess(task).due == "capability_change":
             task = self._snapshots.rebuild_if_due(task)
         return _Basis(thread, task, route, continues_answer)
+
+    def _with_whole_url(self, thread: ThreadRecord) -> ThreadRecord:
+        """A stored request has only a redacted base URL. It goes on if its task still has that endpoint."""
+        request = thread.request
+        if request is None or not is_redacted(request.spec.route.base_url):
+            return thread
+        stored, now = request.spec.route, self.route(self._tasks.get(thread.task_id))
+        spec = evolve(request.spec, route=evolve(stored, base_url=now.base_url))
+        return evolve(thread, request=evolve(request, spec=spec) if now.endpoint == stored.endpoint else None)
 
     async def _encode_ahead(self, basis: _Basis) -> None:
         """The slow part of compiling, in slices, so that other clients are not held up."""

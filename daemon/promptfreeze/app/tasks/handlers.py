@@ -102,17 +102,12 @@ class TaskHandlers:
 
     async def list(self, call: Call, params: ListTasksParams) -> Tasks:
         call.client.follows_folders |= params.follow
-        pacer = Pacer()
-        listed = self._listed(params.workspace, params.include_closed)[: params.limit]
-        described: dict[str, Task] = {}
-        for root in {each.workspace for each in listed}:
-            task_ids = [each.id for each in listed if each.workspace == root]
-            await self._freshness.check(root, task_ids)
-            for task in filter(None, map(self._tasks.readable, task_ids)):
-                if value := self._publisher.try_describe(task):
-                    described[task.id] = value
-                await pacer.let_others_run()
-        return Tasks(tasks=[described[each.id] for each in listed if each.id in described])
+        waiting, tasks = self._listed(params.workspace, params.include_closed), Tasks(tasks=[])
+        # A damaged task is left out, and the next one takes its place.
+        while wanted := waiting[: None if params.limit is None else params.limit - len(tasks.tasks)]:
+            waiting = waiting[len(wanted) :]
+            tasks.tasks.extend(await self._described(wanted))
+        return tasks
 
     async def close(self, call: Call, params: TaskCommand) -> Task:
         await self._wind_down(params.task_id)
@@ -129,7 +124,7 @@ class TaskHandlers:
         await self._wind_down(params.task_id)
 
         with self._db.transaction():
-            task = self._tasks.get(params.task_id)
+            task = self._tasks.remains(params.task_id)
             deleted = self._publisher.describe(task)
             self._delete(task)
             # What is kept for a repeat of the call outlives the task, so it holds nothing of the user's.
@@ -144,7 +139,8 @@ class TaskHandlers:
         for listed in self._listed(params.workspace, closed=True):
             if confirmed is not None and listed.id not in confirmed:
                 continue
-            task = self._tasks.readable(listed.id)
+            # Another client may have deleted it meanwhile.
+            task = self._tasks.remains(listed.id) if self._tasks.exists(listed.id) else None
             if task and self._tasks.updated_at(task.id) <= cutoff and self._is_purgeable(task, params):
                 purged.append(task.id)
                 if not params.dry_run:
@@ -153,6 +149,18 @@ class TaskHandlers:
             await pacer.let_others_run()
         await self._db.log.empty()
         return call.commit(None, lambda: Purged(task_ids=purged))
+
+    async def _described(self, listed: Sequence[Listed]) -> Sequence[Task]:
+        pacer = Pacer()
+        described: dict[str, Task] = {}
+        for root in {each.workspace for each in listed}:
+            task_ids = [each.id for each in listed if each.workspace == root]
+            await self._freshness.check(root, task_ids)
+            for task in filter(None, map(self._tasks.readable, task_ids)):
+                if value := self._publisher.try_describe(task):
+                    described[task.id] = value
+                await pacer.let_others_run()
+        return [described[each.id] for each in listed if each.id in described]
 
     def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:
         root = None if workspace is None else workspace_root(workspace)
@@ -221,7 +229,7 @@ class TaskHandlers:
         return self._publisher.published(task)
 
     async def _wind_down(self, task_id: str) -> None:
-        await self._freshness.check_task(self._tasks.get(task_id))
+        await self._freshness.check_task(self._tasks.remains(task_id))
         await self._states.stop_all(task_id)
 
     def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
@@ -229,8 +237,7 @@ class TaskHandlers:
         return task.closed or (params.include_open and not in_use)
 
     def _delete(self, task: TaskRecord) -> None:
-        for child in self._tasks.children(task.id):
-            self._tasks.put(evolve(self._tasks.get(child), parent_id=None), self._tasks.updated_at(child))
+        for child in self._tasks.orphan_children(task.id):
             self._publisher.announce(child)
         thread_ids = self._threads.ids(task.id)
         self._tasks.delete(task.id)

@@ -22,7 +22,7 @@ from promptfreeze.core.cache_view import describe_cache
 from promptfreeze.core.prompt.freshness import UNKNOWN
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Route
-from promptfreeze_protocol.errors import Refusal
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.methods import CACHE_HEALTH_CHANGED, FRESHNESS_CHANGED, TASK_UPDATED, TASKS_CHANGED
 from promptfreeze_protocol.models.base import Model
 from promptfreeze_protocol.models.tasks import (
@@ -77,7 +77,7 @@ class Publisher:
             route, freshness, due, problems = self._status_by_kind[task.kind](task)
         except Refusal as refusal:
             route, freshness, due = None, UNKNOWN, None
-            problems = [Problem(uri=self._config.path.as_uri(), message=refusal.message)]
+            problems = [self._problem(refusal, workspace.uri)]
         info = route.info() if route else None
         health, cost = self._ledger.health(task.id, route), self._ledger.cost(task.id)
         keep_warm, snapshot = self._keep_warm.status(task.id), task.snapshot
@@ -85,9 +85,7 @@ class Publisher:
         if cache.warm_until and not task.closed and task.workspace in self._workspaces.watched:
             self._publish_at(cache.warm_until, task.id)
         problems = [*self._config.problems, *workspace.problems, *problems]
-        problem_rows = [
-            task_view.problem_row(each, workspace.uri, self._config.path.as_uri()) for each in problems
-        ]
+        problem_rows = [task_view.problem_row(each, workspace.uri) for each in problems]
         return Task(
             task_id=task.id,
             thread_id=task.root_thread_id,
@@ -152,6 +150,13 @@ class Publisher:
         self._published.get(task.workspace, {}).pop(task.id, None)
         self._update_followers(task, None)
         self._send(task, TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(task.workspace).uri))
+
+    def _problem(self, refusal: Refusal, workspace_uri: str) -> Problem:
+        if refusal.reason == Reason.STORAGE_FAILED:
+            return Problem(kind="store", uri=self._db.path.as_uri(), message=refusal.message)
+        if refusal.reason == Reason.WORKSPACE_NOT_FOUND:
+            return Problem(kind="workspace", uri=workspace_uri, message=refusal.message)
+        return Problem(kind="config", uri=self._config.path.as_uri(), message=refusal.message)
 
     def _is_rebuilt(self, task: TaskRecord, route: Route | None) -> bool:
         """Whether the last rebuild gave up what its requests had cached, and none has been sent since."""

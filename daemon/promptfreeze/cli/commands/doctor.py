@@ -15,7 +15,6 @@ from promptfreeze.adapters.files.watcher import Watcher
 from promptfreeze.cli.choose import choose_workspace, existing_folder, relative_name, workspace_option
 from promptfreeze.cli.connect import route_key
 from promptfreeze.cli.output import Exit, json_option, print_json, safe, safe_line, say
-from promptfreeze.cli.render.task_lines import is_about_config
 from promptfreeze.core.config import Config
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions, effective_inputs
 from promptfreeze.core.wording import plural
@@ -99,7 +98,7 @@ class _Examination:
     async def _ask_daemon(self) -> list[Check]:
         try:
             async with await Client.connect(home=self._home) as client:
-                daemon = await client.daemon_status()
+                daemon = await client.daemon_status(check_store=True)
                 self._probed = {route.name: route for route in (await client.list_routes()).routes}
                 failure = await recording_failure(client)
                 if self._workspace is None:
@@ -111,9 +110,10 @@ class _Examination:
                 return []
             remedy = f"Mend that, and run this again. The store and the log are in {self._home.state_dir}."
             return [Check("daemon", "fault", refusal.message, remedy), *self._disk_space()]
+        damage = [Check("store", "fault", each.message) for each in daemon.problems if each.kind == "store"]
         checks = [
             Check("daemon", "ok", f"Version {daemon.version}, pid {daemon.pid}. Log: {daemon.log_path}"),
-            Check("store", "ok", f"{plural(daemon.tasks, 'task')} in {daemon.state_path}"),
+            *(damage or [Check("store", "ok", f"{plural(daemon.tasks, 'task')} in {daemon.state_path}")]),
             *self._disk_space(),
         ]
         if failure:
@@ -124,8 +124,10 @@ class _Examination:
         if daemon.version != VERSION:
             checks.append(Check("daemon", "warning", f"This command is version {VERSION}.", "Upgrade it."))
         for problem in daemon.problems:
-            if not is_about_config(problem):
-                checks.append(Check("watcher", "warning", f"{relative_name(problem.uri)}: {problem.message}"))
+            if problem.kind and problem.kind not in ("config", "store"):
+                checks.append(
+                    Check(problem.kind, "warning", f"{relative_name(problem.uri)}: {problem.message}")
+                )
         return checks
 
     def _disk_space(self) -> Iterator[Check]:

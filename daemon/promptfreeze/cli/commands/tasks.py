@@ -18,6 +18,7 @@ from promptfreeze.cli.output import (
 )
 from promptfreeze.core.wording import dollars, duration
 from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Task
 
 
@@ -89,8 +90,19 @@ async def close(client: Client, task_id: str, as_json: bool) -> None:
 @with_client
 async def delete(client: Client, task_id: str, yes: bool, as_json: bool) -> None:
     """Delete a task with its conversations, after asking."""
-    task = await choose_task(client, None, task_id)
+    title = "damaged"
+    if not await _is_damaged(client, task_id):
+        task = await choose_task(client, None, task_id)
+        task_id, title = task.task_id, task.view.title
     if not yes:
-        confirm(safe_line(f"Delete {task.task_id} ({task.view.title}) and its conversations for good?"))
-    task = await client.delete_task(task_id=task.task_id)
+        confirm(safe_line(f"Delete {task_id} ({title}) and its conversations for good?"))
+    task = await client.delete_task(task_id=task_id)
     print_json(task) if as_json else say(f"Deleted {task.task_id}.")
+
+
+async def _is_damaged(client: Client, task_id: str) -> bool:
+    try:
+        await client.get_task(task_id=task_id)
+    except Refusal as refusal:
+        return refusal.reason == Reason.STORAGE_FAILED
+    return False

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from promptfreeze.cli.output import Exit, safe_line, say
 from promptfreeze.core.wording import duration, listing
-from promptfreeze_protocol.home import Home
 
 if TYPE_CHECKING:
     from promptfreeze_protocol.models.base import JsonObject
-    from promptfreeze_protocol.models.tasks import Problem, Task
+    from promptfreeze_protocol.models.tasks import Task
 
 COLORS = {"ok": "green", "warning": "yellow"}
 LABEL_WIDTH = 10
@@ -42,10 +41,6 @@ def task_facts(task: Task, now: float | None) -> Iterator[Fact]:
 
 def problem_facts(task: Task) -> list[Fact]:
     return list(row_facts((row.to_wire() for row in task.view.rows if row.key == "problem"), None))
-
-
-def is_about_config(problem: Problem) -> bool:
-    return problem.uri == Home.from_environment().config_path.as_uri()
 
 
 def is_fresh(task: Task) -> bool:

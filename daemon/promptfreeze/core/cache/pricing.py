@@ -75,7 +75,11 @@ def price_loss(usage: Usage, tariff: Tariff, lost_tokens: int, *, long_ttl: bool
     if not lost_tokens:
         return 0.0
     rates = tariff.at(usage.prompt_tokens)
-    return bill((1, _price_after_reads(usage, rates, lost_tokens, long_ttl)), (-lost_tokens, rates.read))
+    loss = bill((1, _price_after_reads(usage, rates, lost_tokens, long_ttl)), (-lost_tokens, rates.read))
+    if loss is None or usage.reported_cost is None:
+        return loss
+    # A reseller may charge less than the list prices.
+    return min(loss, usage.reported_cost * tariff.fee)
 
 
 def bill(*items: tuple[int, float | None]) -> float | None:

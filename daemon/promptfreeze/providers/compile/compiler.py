@@ -7,6 +7,7 @@ import orjson
 from attrs import field, frozen
 
 from promptfreeze.core.hashing import digest, digest_json
+from promptfreeze.core.redaction import is_redacted
 from promptfreeze.core.request import CONTRACT_VERSION, Kernel, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze.core.wording import tokens
@@ -147,6 +148,9 @@ def _destination(route: Route) -> tuple[Api, str]:
         )
     if route.base_url is None:
         raise Refusal(Reason.INVALID_ROUTE, f"Route {route.label} needs a baseUrl for {route.api}.")
+    if is_redacted(route.base_url):
+        message = f"The base URL of {route.label} may hold a token, so it was not stored. Mend config.toml."
+        raise Refusal(Reason.CONFIG_INVALID, message)
     return api_named(route.api), route.base_url
 
 

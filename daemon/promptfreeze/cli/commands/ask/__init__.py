@@ -8,7 +8,6 @@ import click
 from promptfreeze.cli.choose import existing_folder, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, say
-from promptfreeze.cli.render.task_lines import is_about_config
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
@@ -123,7 +122,9 @@ async def _ask(
 async def _route(client: Client, task: Task) -> RouteInfo:
     if task.route:
         return task.route
-    if broken := next(filter(is_about_config, task.problems), None):
+    if broken := next(
+        (each for each in task.problems if each.kind in ("config", "workspace", "store")), None
+    ):
         raise Refusal(Reason.CONFIG_INVALID, broken.message)
     config = Home.from_environment().config_path
     if names := [route.name for route in (await client.list_routes()).routes]:
