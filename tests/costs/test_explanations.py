@@ -168,7 +168,13 @@ async def test_markers_that_are_not_sent_or_are_stripped(rig: Rig, stripped: boo
     task = await rig.open("claude" if stripped else route)
     assert_lost(await rig.say(task), "no_markers", 0)
     for index in range(3):
-        assert_lost(await rig.say(task), "no_markers", prompt_tokens(rig, index), INPUT)
+        why = (await rig.say(task)).explanation
+        assert (why.reason, why.lost_tokens) == ("no_markers", prompt_tokens(rig, index))
+    assert why.remedy and ("The markers were sent" if stripped else "probe") in why.remedy.summary
+    # With markers, each request would have read the one before, and written the rest.
+    sizes = [prompt_tokens(rig, index) for index in range(4)]
+    mended = sum(sizes[:-1]) * READ + sizes[-1] * WRITE
+    assert (await rig.current(task)).cost.avoidable == approx(sum(sizes) * INPUT - mended)
     health = (await rig.current(task)).health
     assert (health.warning_reason, health.warm_until) == ("cache_not_improving", None)
 

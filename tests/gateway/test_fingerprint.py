@@ -8,7 +8,7 @@ from promptfreeze.observe.fingerprint import read_prompt
 from promptfreeze.observe.identity import read_purpose, read_speaker
 from promptfreeze.providers.apis import PATH_ENDINGS, api_named
 from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.models.observed import ObservedAnswer, Speaker
+from promptfreeze_protocol.models.observed import MarkerPlace, ObservedAnswer, Speaker
 from tests.support import Clock, in_process_daemon
 from tests.support.gateway import MARKER, MODEL
 
@@ -56,7 +56,9 @@ def test_what_the_model_never_sees_changes_no_hash(turns, noise):
         ],
     }
     expected, found = (fingerprint("anthropic-messages", body).outline for body in (plain, noisy))
-    assert found == expected.model_copy(update={"marked": any(marked for _, marked in turns)})
+    markers = [MarkerPlace(part="messages", message=at) for at, (_, marked) in enumerate(turns) if marked]
+    detail = expected.detail.model_copy(update={"markers": markers})
+    assert found == expected.model_copy(update={"marked": bool(markers), "detail": detail})
 
 
 def test_a_marker_like_name_inside_a_schema_counts():

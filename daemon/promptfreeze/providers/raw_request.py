@@ -61,6 +61,8 @@ class RawRequest:
     """The request as a whole has a marker, which the provider puts on the last block."""
     long_ttl: bool
     """The request as a whole asks for it. A block's marker can too."""
+    explicit_only: bool
+    """It turns off the entry that OpenAI writes without a marker."""
     continues: str | None
     """The id of the response that `messages` follow, where the provider keeps the history."""
 
@@ -89,6 +91,7 @@ def read_parts(
         settings=cache_settings(body) | ({BETAS: betas} if betas else {}),
         marked=bool(marker),
         long_ttl=has_long_ttl(marker) or has_long_ttl(body.get("prompt_cache_options")),
+        explicit_only=field_of(body.get("prompt_cache_options"), "mode") == "explicit",
         continues=continues if isinstance(continues, str) else None,
     )
 

@@ -65,6 +65,7 @@ class AttemptStore:
             response_hash=request.response_hash,
             purpose=attempt.purpose,
             reason=why.reason,
+            cause=why.cause.kind if why.cause else None,
             prompt_tokens=usage.prompt_tokens if usage else None,
             read_tokens=usage.read_tokens if usage else None,
             cost=attempt.known_cost if attempt.cost is None else attempt.cost,
@@ -111,16 +112,17 @@ class AttemptStore:
         self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
         self.save_account(attempt.task_id, self.account(attempt.task_id).counting(attempt, saved, times=-1))
 
-    def latest(self, task_id: str, thread_id: str | None, limit: int) -> list[Attempt]:
+    def latest(self, task_id: str, thread_id: str | None, limit: int, misses_only: bool) -> list[Attempt]:
         rows = self._db.query(
-            "SELECT record FROM attempts WHERE seq IN (SELECT seq FROM attempts WHERE task_id = ? "
-            f"AND (thread_id IS ? OR ?) {_LATEST_FIRST} LIMIT ?) ORDER BY ordered_at, seq",
-            task_id,
-            thread_id,
-            thread_id is None,
-            limit,
+            "SELECT number, record FROM attempts JOIN (SELECT * FROM (SELECT seq, thread_id, lost_tokens, "
+            "row_number() OVER (ORDER BY ordered_at, seq) AS number FROM attempts WHERE task_id = ?) "
+            "WHERE (thread_id IS ? OR ?) AND (lost_tokens OR ?) ORDER BY number DESC LIMIT ?) USING (seq) "
+            "ORDER BY number",
+            *(task_id, thread_id, thread_id is None, not misses_only, limit),
         )
-        return [records.load(record, Attempt) for (record,) in rows]
+        return [
+            records.load(record, Attempt).model_copy(update={"number": number}) for number, record in rows
+        ]
 
     def turn(self, attempt_id: str) -> StoredTurn | None:
         return next(iter(self._turns("id = ?", attempt_id)), None)

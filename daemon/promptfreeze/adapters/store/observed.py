@@ -31,6 +31,15 @@ class ConversationStore:
         )
         return records.readable(self.get, (task_id for (task_id,) in rows))
 
+    def used_since(self, workspace: str, time: float) -> list[Conversation]:
+        """Latest first."""
+        rows = self._db.query(
+            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
+            "AND updated_at >= ? ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
+            *(workspace, time, _MOST_CANDIDATES),
+        )
+        return records.readable(self.get, (task_id for (task_id,) in rows))
+
     def idle_since(self, workspace: str, time: float) -> list[tuple[str, float]]:
         """The open tasks that have not been used since then, with their last use."""
         return self._db.query(

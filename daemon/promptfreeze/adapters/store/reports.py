@@ -19,10 +19,10 @@ from .database import Database
 _LAST_DATE = 2e11
 _CELLS = """
     SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
-        iif(purpose = 'ping', 'ping', reason) AS cause, count(*), sum(unpriced),
+        iif(purpose = 'ping', 'ping', reason) AS why, count(*), sum(unpriced),
         total(prompt_tokens) FILTER (WHERE read_tokens IS NOT NULL), total(read_tokens),
         total(lost_tokens), total(cost), total(lost_cost), total(saved)
-    FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, cause
+    FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, why
 """
 _SELECTED = """
     started_at BETWEEN :since AND :until

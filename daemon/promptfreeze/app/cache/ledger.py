@@ -9,11 +9,13 @@ from attrs import evolve, frozen
 from promptfreeze.adapters import prices
 from promptfreeze.adapters.store.attempts import AttemptStore, StoredTurn
 from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.routes import ProbeStore
 from promptfreeze.core.cache import cache_entry, health
 from promptfreeze.core.cache.cache_entry import CacheEntry
 from promptfreeze.core.cache.duplicates import Identity, which_counts
-from promptfreeze.core.cache.explain import explain, repeated_tokens
+from promptfreeze.core.cache.explain import explain
 from promptfreeze.core.cache.pricing import Tariff, bill, price
+from promptfreeze.core.cache.remedies import Situation
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.cache.served import as_served
 from promptfreeze.core.cache.totals import cost_of
@@ -45,6 +47,7 @@ class Ledger:
 
     def __init__(self, db: Database, clock: Callable[[], float], config: Callable[[], Config]) -> None:
         self.store = AttemptStore(db)
+        self._probes = ProbeStore(db)
         self.config = config
         self._clock = clock
         self._has_prices = False
@@ -61,6 +64,12 @@ class Ledger:
 
     def price(self, request: SentRequest) -> float | None:
         return _price(request, self.tariff(request.route, request.started_at, request.usage))
+
+    def situation(self, source: str, route: Route | None) -> Situation:
+        """What decides the remedies for a request from that source."""
+        if source not in ("generate", "host") or route is None:
+            return Situation()
+        return Situation(True, route, was_probed=self._probes.find(route.endpoint) is not None)
 
     def recorded(self, request: Identity) -> Attempt | None:
         """The earlier record of this request that would stand, if it were recorded again."""
@@ -88,7 +97,8 @@ class Ledger:
         usage, route = request.usage, request.route
         resumed = self._resumed(request)
         tariff = self.tariff(route, request.started_at, usage)
-        why = explain(request, previous, resumed, tariff)
+        verdict = explain(request, previous, resumed, tariff, lambda: self.situation(request.source, route))
+        why, repeated = verdict.explanation, verdict.repeated_tokens
         cost = _price(request, tariff)
         attempt = Attempt(
             id=request.attempt_id,
@@ -108,12 +118,8 @@ class Ledger:
             explanation=why,
         )
 
-        repeated = repeated_tokens(request, previous, resumed)
-        left = warm = None
-        if request.purpose == "turn":
-            is_unexplained = why.reason in ("provider_miss", "route_drift", "partly_warm") and why.lost_tokens
-            left = warm = cache_entry.left_by(request, previous, repeated, repeated if is_unexplained else 0)
-        elif last and _renews(request, why, repeated):
+        left = warm = verdict.left
+        if request.purpose != "turn" and last and _renews(request, why, repeated):
             warm = cache_entry.renewed(last.footprint, request)
             self.store.replace_footprint(last.attempt_id, warm)
         saved = _saved_by_pings(request, why, previous, tariff)
@@ -146,8 +152,10 @@ class Ledger:
     def cost(self, task_id: str) -> Cost:
         return cost_of([self.store.account(member) for member in self.store.family(task_id)])
 
-    def attempts(self, task_id: str, thread_id: str | None, limit: int) -> list[Attempt]:
-        return self.store.latest(task_id, thread_id, limit)
+    def attempts(
+        self, task_id: str, thread_id: str | None, limit: int, misses_only: bool = False
+    ) -> list[Attempt]:
+        return self.store.latest(task_id, thread_id, limit, misses_only)
 
     def forget(self, task_id: str) -> None:
         self.store.forget(task_id)

@@ -10,7 +10,7 @@ from promptfreeze.adapters.store.reports import Recorded, describe_tasks, read_r
 from promptfreeze.adapters.unrecorded import count_unrecorded
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.core.cache import advice, keep_warm
-from promptfreeze.core.cache.explain import CAUSES
+from promptfreeze.core.cache.causes import REASONS
 from promptfreeze.core.cache.report import grouped, ping_sums, row, sums
 from promptfreeze.core.wording import plural
 from promptfreeze_protocol.models.reports import Report, ReportParams, Sums
@@ -20,7 +20,7 @@ from .ledger import Ledger
 _MOST_TASKS = 100
 _DAY_SECONDS = 86_400
 _DAY_ZERO = date(1970, 1, 1)
-_CAUSES = {"ping": "keep-warm renewed the cache"} | {str(reason): cause for reason, cause in CAUSES.items()}
+_CAUSES = {"ping": "keep-warm renewed the cache"} | REASONS
 _SUBSCRIPTION_NOTE = "An agent ran on a subscription: its dollars are those that the API would have charged."
 
 

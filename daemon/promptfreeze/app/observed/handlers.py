@@ -25,7 +25,7 @@ from promptfreeze.core.cache.duplicates import Identity
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
-from promptfreeze.core.observed import matching
+from promptfreeze.core.observed import matching, shapes
 from promptfreeze.core.observed.matching import Conversation
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.request import CONTRACT_VERSION
@@ -148,7 +148,12 @@ class ObservedHandlers:
         task = evolve(self._tasks.get(conversation.task_id), closed=False)
         prompt = matching.whole_prompt(conversation, seen.prompt)
         eligibility = eligibility_of(route.facts, matching.estimated_tokens(prompt), prompt.marked)
-        shape = matching.shape_of(conversation, prompt, purpose, eligibility)
+        shape = shapes.first_shape(prompt, eligibility, route.facts)
+        if conversation.last:
+            shape = shapes.within(conversation, shape, prompt, purpose, route.facts)
+        elif purpose == "turn":
+            others = self._conversations.used_since(task.workspace, self._clock() - _OVER_AFTER_SECONDS)
+            shape = shapes.among(others, shape, seen, route.facts)
         sent_request = SentRequest(
             attempt_id=seen.attempt_id,
             task_id=task.id,

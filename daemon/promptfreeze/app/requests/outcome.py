@@ -20,6 +20,7 @@ from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.retry import retry_delay
 from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, Sent, ThreadRecord
 from promptfreeze.core.threads.request_state import Action
+from promptfreeze.providers.settings import shown_params
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Empty
 from promptfreeze_protocol.models.requests import Settlement
@@ -200,6 +201,7 @@ def _sent_request(
         first_token_ms=_waited_ms(request.started_at, began_at),
         compact_at_tokens=request.compact_at_tokens,
         snapshot_hash=request.snapshot.hash,
+        settings=shown_params(request.spec.params),
         response_hash=short_hash(reply.response_id) if reply.response_id else None,
         rejected=bool(reply.failure and reply.failure.rejected),
     )

@@ -1,5 +1,7 @@
 """What a request left in the provider's cache, as far as its usage and the clock can tell."""
 
+from collections.abc import Mapping
+
 from attrs import evolve, frozen
 
 from promptfreeze.core.routes import Facts, Route
@@ -9,6 +11,8 @@ from .sent_request import SentRequest
 # A cache with no documented TTL (a local server, DeepSeek) is taken to be worth protecting for this long.
 _ASSUMED_TTL_SECONDS = 3600
 _UNKNOWN_FACTS = Facts()
+SLACK_TOKENS = 64
+"""A shortfall up to this size is no miss."""
 
 
 @frozen
@@ -33,6 +37,20 @@ class CacheEntry:
     pinged: bool = False
     missed_tokens: int = 0
     """The size of a warm, unchanged prefix that this request failed to read."""
+    estimated_tokens: int = 0
+    """The size that its bytes suggested, or 0."""
+    settings: Mapping[str, str] | None = None
+    switches: int = 0
+    """How many requests in a row, up to this one, switched the model or the effort."""
+    unpaid_premium: float = 0.0
+    """What writing its unmarked text would have cost. A later loss from that text is smaller by as much."""
+
+    @property
+    def model(self) -> str | None:
+        return self.endpoint.split(" ", 2)[-1] if self.endpoint else None
+
+    def has_shrunk_to(self, prompt_tokens: int) -> bool:
+        return prompt_tokens < self.prompt_tokens - SLACK_TOKENS
 
     @property
     def warm_until(self) -> float | None:
@@ -53,12 +71,10 @@ def facts_of(route: Route | None) -> Facts:
     return route.facts if route else _UNKNOWN_FACTS
 
 
-def left_by(
-    sending: SentRequest, previous: CacheEntry | None, carried: int, missed: int
-) -> CacheEntry | None:
-    """`carried` is the part of the previous footprint that the request repeats."""
-    usage, shape, facts = sending.usage, sending.shape, facts_of(sending.route)
-    if usage is None and (shape is None or sending.outcome == "failed"):
+def left_by(request: SentRequest, previous: CacheEntry | None, carried: int) -> CacheEntry | None:
+    """`carried` is the part of the previous entry that the request repeats."""
+    usage, shape, facts = request.usage, request.shape, facts_of(request.route)
+    if usage is None and (shape is None or request.outcome == "failed"):
         return None
     if usage is None:
         prompt_tokens, tokens, stored = shape.estimated_tokens if shape else 0, carried, carried > 0
@@ -70,11 +86,11 @@ def left_by(
         if facts.caching == "none" or (not counted and prompt_tokens < (facts.min_cached_tokens or 0)):
             tokens = 0
         stored = tokens > 0 and not (facts.caching == "markers" and is_exact and not counted)
-    long_ttl = _has_long_ttl(sending, previous)
+    long_ttl = _has_long_ttl(request, previous)
     return CacheEntry(
-        endpoint=sending.route.endpoint if sending.route else None,
-        started_at=sending.started_at,
-        touched_at=sending.started_at,
+        endpoint=request.route.endpoint if request.route else None,
+        started_at=request.started_at,
+        touched_at=request.started_at,
         prompt_tokens=prompt_tokens,
         tokens=tokens,
         stored=stored,
@@ -83,27 +99,28 @@ def left_by(
         tools_hash=shape.tools_hash if shape else None,
         system_hash=shape.system_hash if shape else None,
         params_hash=shape.params_hash if shape else None,
-        snapshot_hash=sending.snapshot_hash,
+        snapshot_hash=request.snapshot_hash,
         has_images=bool(shape and shape.has_images),
         in_fork=bool((shape and shape.forked) or (previous and previous.in_fork)),
-        missed_tokens=missed,
+        estimated_tokens=shape.estimated_tokens if shape else 0,
+        settings=request.settings,
     )
 
 
-def renewed(footprint: CacheEntry, sending: SentRequest) -> CacheEntry:
+def renewed(entry: CacheEntry, request: SentRequest) -> CacheEntry:
     """After a ping, or another request that read the thread's prefix without becoming part of it."""
     return evolve(
-        footprint,
-        touched_at=max(footprint.touched_at, sending.started_at),
-        pinged=footprint.pinged or sending.purpose == "ping",
+        entry,
+        touched_at=max(entry.touched_at, request.started_at),
+        pinged=entry.pinged or request.purpose == "ping",
     )
 
 
-def _has_long_ttl(sending: SentRequest, previous: CacheEntry | None) -> bool:
+def _has_long_ttl(request: SentRequest, previous: CacheEntry | None) -> bool:
     """The bill is better evidence than the request: a reseller may drop the TTL that was asked for."""
-    usage = sending.usage
+    usage = request.usage
     if usage and usage.written_tokens and usage.long_written_tokens is not None:
         return 2 * usage.long_written_tokens > usage.written_tokens
     if usage and usage.read_tokens and not usage.written_tokens and previous:
         return previous.long_ttl
-    return bool(sending.shape and sending.shape.long_ttl)
+    return bool(request.shape and request.shape.long_ttl)

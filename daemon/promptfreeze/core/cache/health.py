@@ -30,22 +30,22 @@ class Evidence:
     """The most tokens that one of them read."""
 
 
-def is_counted(sending: SentRequest) -> bool:
-    usage = sending.usage
-    return sending.purpose == "turn" and usage is not None and usage.prompt_tokens >= MIN_COUNTED_TOKENS
+def is_counted(request: SentRequest) -> bool:
+    usage = request.usage
+    return request.purpose == "turn" and usage is not None and usage.prompt_tokens >= MIN_COUNTED_TOKENS
 
 
-def advance(before: Evidence, sending: SentRequest, explanation: Explanation) -> Evidence:
+def advance(before: Evidence, request: SentRequest, explanation: Explanation) -> Evidence:
     """The evidence after a counted request."""
-    usage = sending.usage
+    usage = request.usage
     if usage is None or usage.read_tokens is None:
         return Evidence(counts_missing=True)
     read = usage.read_tokens
     rate = min(1.0, read / usage.prompt_tokens)
 
     lost = explanation.lost_tokens or 0
-    is_known = sending.shape is not None
-    is_excused = is_known and (explanation.reason == "rebuilt" or not lost)
+    is_known = request.shape is not None or request.source == "transcript"
+    is_excused = is_known and (explanation.reason == "rebuilt" or bool(explanation.deliberate) or not lost)
     is_loss = is_known and not is_excused and lost >= _REAL_SHARE * (explanation.reusable_tokens or 0)
     losses = (*before.losses, is_loss)[-_LOSS_WINDOW:]
 
@@ -57,7 +57,7 @@ def advance(before: Evidence, sending: SentRequest, explanation: Explanation) ->
         low_row, best = 1, read
 
     warning: WarningReason | None = None
-    limit = sending.compact_at_tokens
+    limit = request.compact_at_tokens
     if limit and usage.prompt_tokens >= limit and rate < _NEAR_CONTEXT_RATE and not is_excused:
         warning = "near_context_low_hit_rate"
     elif low_row >= _LOW_REQUESTS_TO_WARN:

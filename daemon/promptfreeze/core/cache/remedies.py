@@ -89,3 +89,7 @@ def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
             summary=f"A probe found no working cache on the route {route.label}. Use another route."
         )
     return Remedy(summary="Name the route in config.toml, and test it with `promptfreeze probe NAME`.")
+
+
+def remedy_line(remedy: Remedy) -> str:
+    return f"{remedy.summary} Run `{remedy.command}`." if remedy.command else remedy.summary

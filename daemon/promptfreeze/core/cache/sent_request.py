@@ -1,11 +1,13 @@
 """One sent request in hashes and numbers: all that health, explanations and cost are made from."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from attrs import field, frozen
 
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.causes import Cause, Counterpart
 from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.usage import Diagnosis, Eligibility, Purpose, Usage
 
@@ -38,6 +40,25 @@ class Shape:
     """The planned reasons for a difference."""
     sources: tuple[str, ...] = ()
     """The files or servers behind it."""
+    changes: tuple[Cause, ...] | None = None
+    """Every way in which it differs from the previous request, in the prompt's order. None where only the
+    hashes can tell."""
+    obstacles: tuple[Cause, ...] = ()
+    """What can keep even an unchanged prefix from being read. The usage shows whether it did."""
+    against: Counterpart | None = None
+    """Set where the previous request is another conversation's."""
+    has_own_prompt: bool = False
+    """A side request that repeats the history, but not the start that it is cached behind."""
+    kept_share: float = 1.0
+    """How much of the previous prompt this one repeats, in any place."""
+    unchanged_share: float | None = None
+    """How much of the previous prompt comes before the first message that differs."""
+    marked_tokens: int | None = None
+    """The estimate up to the last marker."""
+    extra_tokens: int = 0
+    """An estimate of what an earlier chat's start, or the previous answer, could have added to the read."""
+    history_is_known: bool = True
+    """False where only the tools, the system prompt and the settings were seen."""
 
 
 @frozen
@@ -70,3 +91,7 @@ class SentRequest:
     """The provider turned it away, and so charged nothing."""
     snapshot_hash: str | None = None
     """The task's snapshot at that time. It names a rebuild where only the usage was reported."""
+    settings: Mapping[str, str] | None = None
+    """Those that cost a miss, such as `effort`, where the shape does not name them. None is unknown."""
+    hints: tuple[Cause, ...] = ()
+    """What the source knows to have changed since the previous request. They only ever explain a miss."""

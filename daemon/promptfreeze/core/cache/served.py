@@ -2,6 +2,7 @@
 
 from attrs import evolve
 
+from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.usage import Usage
 
 from .cache_entry import CacheEntry
@@ -14,21 +15,21 @@ _NEARLY = 0.03
 
 def as_served(request: SentRequest, previous: CacheEntry | None) -> SentRequest:
     """The request with the model that answered it, and with counts that describe one prompt."""
-    usage, route, shape = request.usage, request.route, request.shape
+    usage, route, hints = request.usage, request.route, request.hints
     if usage is None:
         return request
     kinds = {step.kind for step in usage.steps or ()}
     if "fallback" in kinds and route and usage.model:
         route = evolve(route, model=usage.model)
-    if "compaction" in kinds and shape:
-        shape = evolve(shape, breaks=("compaction",), history_differs_at=0, resumes_attempt_id=None)
+    if "compaction" in kinds:
+        hints = (*hints, Cause(kind="compacted"))
     if "sum" in kinds:
         usage = _first_run(usage, previous)
     elif not kinds and _counts_the_cache_twice(request, usage, previous):
         cached = (usage.read_tokens or 0) + (usage.written_tokens or 0)
         usage = usage.model_copy(update={"prompt_tokens": usage.prompt_tokens - cached})
     is_same = usage is request.usage and not kinds
-    return request if is_same else evolve(request, usage=usage, route=route, shape=shape)
+    return request if is_same else evolve(request, usage=usage, route=route, hints=hints)
 
 
 def _first_run(usage: Usage, previous: CacheEntry | None) -> Usage:

@@ -30,6 +30,7 @@ class Totals:
     ping_cost: float = 0.0
     saved_by_pings: float = 0.0
     latest_at: float | None = None
+    switches: float = 0.0
 
     def place_in_time(self, request: SentRequest) -> float:
         """Where the daemon itself timed a request, it is the latest, even if the clock has been set back."""
@@ -57,6 +58,7 @@ class Totals:
                 at=request.started_at,
                 lost_tokens=why.lost_tokens,
                 lost_cost=why.lost_cost,
+                remedy=why.remedy,
             )
         warm_until = warm.warm_until if warm else self.warm_until
         if request.purpose != "turn" and warm_until and self.warm_until:
@@ -74,12 +76,14 @@ class Totals:
     def counting(self, attempt: Attempt, saved: float, times: int = 1) -> "Totals":
         """With `times` at -1, the attempt is taken out of the sums again."""
         cost, is_ping = attempt.cost or attempt.known_cost or 0.0, attempt.purpose == "ping"
+        lost, is_switch = attempt.explanation.lost_cost or 0.0, bool(attempt.explanation.deliberate)
         return evolve(
             self,
             attempts=self.attempts + times,
             unpriced=self.unpriced + times * (attempt.cost is None),
             total=max(0.0, self.total + times * cost),
-            avoidable=max(0.0, self.avoidable + times * (attempt.explanation.lost_cost or 0.0)),
+            avoidable=max(0.0, self.avoidable + times * lost * (not is_switch)),
+            switches=max(0.0, self.switches + times * lost * is_switch),
             pings=self.pings + times * is_ping,
             ping_cost=self.ping_cost + times * cost * is_ping,
             saved_by_pings=self.saved_by_pings + times * saved,
@@ -112,5 +116,6 @@ def cost_of(accounts: Sequence[Totals]) -> Cost:
         unpriced_attempts=unpriced,
         total=total if is_known else None,
         avoidable=sum(account.avoidable for account in accounts) if is_known else None,
+        switches=sum(account.switches for account in accounts) or None,
         api_equivalent=any(account.subscription for account in accounts),
     )

@@ -1,16 +1,18 @@
 """An observed agent's conversations, followed by hashes alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from promptfreeze.core.cache.sent_request import Shape
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.sources import Source
 from promptfreeze_protocol.models.inputs import ApiFormat
-from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams, Piece, SentFile
-from promptfreeze_protocol.models.requests import PrefixBreak
-from promptfreeze_protocol.models.usage import Eligibility, Purpose
+from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams, SentFile
+from promptfreeze_protocol.models.usage import Purpose
+
+from .history_diff import hashes, note_left_behind, shared_length, tokens
+from .kernel_diff import kernel_changes
+from .outlines import read_message
 
 _TURNS_KEPT = 32
 # A request for a title or a commit message has an instruction and its material, and no more.
@@ -36,6 +38,8 @@ class Conversation:
     calls_tools: bool = False
     compacted: bool = False
     """A compaction was answered, and the history has not started again yet."""
+    calls: str | None = None
+    """The outline of the last answer's tool calls."""
 
 
 def short_hash(data: str | bytes) -> str:
@@ -62,9 +66,9 @@ def continued(recent: Sequence[Conversation], prompt: ObservedPrompt) -> Convers
 def served(recent: Sequence[Conversation], seen: ObserveRequestParams) -> Conversation | None:
     """For a request with no ids and a new history: the conversation whose subagent or errand it is."""
     prompt = seen.prompt
-    for each in recent:
+    for each in sorted(recent, key=lambda each: not (each.last and flattens(each.last, prompt))):
         if each.last and abs(seen.answer.started_at - each.seen_at) < _SAME_SITTING_SECONDS:
-            delegates = each.calls_tools and prompt.tools != each.last.tools
+            delegates = each.calls_tools and prompt.tools.hash != each.last.tools.hash
             if not each.is_subagent and (delegates if prompt.tool_count else _is_errand(each.last, prompt)):
                 return each
     return None
@@ -79,51 +83,27 @@ def whole_prompt(conversation: Conversation, prompt: ObservedPrompt) -> Observed
     """With the history that the provider holds."""
     if not (conversation.last and prompt.continues and prompt.continues == conversation.response):
         return prompt
-    return prompt.model_copy(update={"messages": conversation.last.messages + prompt.messages})
+    held, detail = conversation.last.messages, prompt.detail
+    if detail:
+        markers = [each.model_copy(update={"message": each.message + len(held)}) for each in detail.markers]
+        detail = detail.model_copy(update={"markers": markers})
+    return prompt.model_copy(update={"messages": held + prompt.messages, "detail": detail})
 
 
-def shape_of(
-    conversation: Conversation, prompt: ObservedPrompt, purpose: Purpose, eligibility: Eligibility
-) -> Shape:
-    kernel_tokens = prompt.tools.tokens + prompt.system.tokens
-    shape = Shape(
-        tools_hash=prompt.tools.hash,
-        system_hash=prompt.system.hash,
-        params_hash=prompt.params_hash,
-        eligibility=eligibility,
-        estimated_tokens=estimated_tokens(prompt),
-        kernel_tokens=kernel_tokens,
-        long_ttl=prompt.long_ttl,
-        has_images=prompt.has_images,
-    )
-    last = conversation.last
-    # A title or a summary that has a prompt of its own never meant to read the conversation's cache.
-    if last is None or (purpose != "turn" and (prompt.tools, prompt.system) != (last.tools, last.system)):
-        return shape
-    shared = _shared(last, prompt)
-    if purpose != "turn" and not shared:
-        return shape
-    differs = shared < len(last.messages)
-    earlier = [attempt for length, attempt in conversation.turns if length <= shared]
-    return evolve(
-        shape,
-        previous_attempt_id=conversation.turns[-1][1],
-        history_differs_at=shared if differs else None,
-        resumes_attempt_id=earlier[-1] if earlier else None,
-        breaks=_breaks(conversation, last, prompt, shared) if differs else (),
-        sources=_sources(last, prompt, shared),
-    )
+def flattens(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
+    """Whether the prompt repeats the history of `last` as plain text."""
+    return bool(prompt.detail and prompt.detail.flattens and prompt.detail.flattens in hashes(last.messages))
 
 
 def estimated_tokens(prompt: ObservedPrompt) -> int:
-    return _tokens([prompt.tools, prompt.system, *prompt.messages])
+    return tokens([prompt.tools, prompt.system, *prompt.messages])
 
 
 def after_turn(
     conversation: Conversation, seen: ObserveRequestParams, prompt: ObservedPrompt
 ) -> Conversation:
     last = conversation.last
-    shared = _shared(last, prompt) if last else 0
+    shared = shared_length(last.messages, prompt.messages) if last else 0
     turns = [turn for turn in conversation.turns if turn[0] <= shared]
     return evolve(
         conversation,
@@ -136,42 +116,47 @@ def after_turn(
         response=seen.answer.response,
         calls_tools=seen.answer.calls_tools,
         compacted=False,
+        calls=seen.answer.calls,
     )
 
 
 def _kinship(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
     """How many messages speak for one conversation; 0 if too few do."""
-    shared, known = _shared(last, prompt), len(last.messages)
+    shared, known = shared_length(last.messages, prompt.messages), len(last.messages)
     if shared == known > 0:
         return shared + 1
     if known == len(prompt.messages) == 1 and not prompt.tool_count:
         # A script that puts one question after another to the same system prompt.
-        return int((prompt.tools, prompt.system) == (last.tools, last.system))
+        return int((prompt.tools.hash, prompt.system.hash) == (last.tools.hash, last.system.hash))
+    if _answers_with_a_note_gone(last, prompt, shared):
+        return shared + 1
     # Aider moves and rewrites messages.
-    kept = len(_hashes(last.messages) & _hashes(prompt.messages))
-    return (
-        kept if shared >= _TELLING_MESSAGES or (kept > 1 and 2 * kept >= len(_hashes(last.messages))) else 0
+    kept = len(hashes(last.messages) & hashes(prompt.messages))
+    return kept if shared >= _TELLING_MESSAGES or (kept > 1 and 2 * kept >= len(hashes(last.messages))) else 0
+
+
+def _answers_with_a_note_gone(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> bool:
+    old, new = last.messages[shared:], prompt.messages[shared:]
+    if not (old and new) or len(prompt.messages) <= len(last.messages) or not _starts_alike(last, prompt):
+        return False
+    starts = [[(b.kind, b.inner) for b in read_message(each[0].outline).blocks[:1]] for each in (old, new)]
+    return note_left_behind(old, new) is not None and (shared > 0 or starts[0] == starts[1])
+
+
+def _starts_alike(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
+    """The system prompts are the same but for a date, a counter or an id."""
+    return last.system.hash == prompt.system.hash or any(
+        change.kind == "system_value" for change in kernel_changes(last, prompt)
     )
 
 
 def _is_errand(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
+    if not prompt.tool_count and flattens(last, prompt):
+        return True
     has_fewer_tools = not prompt.tool_count or prompt.tool_count < last.tool_count
     is_short = len(prompt.messages) <= _MOST_SIDE_MESSAGES and not prompt.continues
-    is_foreign = prompt.system != last.system and not _shared(last, prompt)
+    is_foreign = not shared_length(last.messages, prompt.messages) and not _starts_alike(last, prompt)
     return is_foreign and ((is_short and has_fewer_tools) or bool(last.tool_count and not prompt.tool_count))
-
-
-def _breaks(
-    conversation: Conversation, last: ObservedPrompt, prompt: ObservedPrompt, shared: int
-) -> tuple[PrefixBreak, ...]:
-    """Nothing is planned about a change that leaves the later history standing, to be paid for again."""
-    old, new = last.messages[shared:], prompt.messages[shared:]
-    has_shrunk = 2 * len(new) < len(old) and 2 * _tokens(new) < _tokens(old)
-    if conversation.compacted or (has_shrunk and not shared):
-        return ("compaction",)
-    if _hashes(old[1:]) & _hashes(new):
-        return ()
-    return ("edit",) if len(old) == 1 else ("rewind",)
 
 
 def _known_files(last: ObservedPrompt | None, prompt: ObservedPrompt) -> list[SentFile]:
@@ -185,29 +170,15 @@ def _known_files(last: ObservedPrompt | None, prompt: ObservedPrompt) -> list[Se
     return list(files.values())
 
 
-def _sources(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> tuple[str, ...]:
+def changed_files(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> tuple[str, ...]:
     """The files that came, went or changed in the first piece that differs."""
     pairs = [
         (last.tools, prompt.tools),
         (last.system, prompt.system),
         *zip(last.messages[shared : shared + 1], prompt.messages[shared:], strict=False),
     ]
-    changed = next(({old.hash, new.hash} for old, new in pairs if old != new), set())
+    changed = next(({old.hash, new.hash} for old, new in pairs if old.hash != new.hash), set())
     before, after = last.files, _known_files(last, prompt)
     differing = {(f.path, f.hash) for f in before} ^ {(f.path, f.hash) for f in after}
     paths = {f.path for f in (*before, *after) if f.piece in changed and (f.path, f.hash) in differing}
     return tuple(sorted(paths))
-
-
-def _shared(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
-    pairs = enumerate(zip(last.messages, prompt.messages, strict=False))
-    shortest = min(len(last.messages), len(prompt.messages))
-    return next((index for index, (old, new) in pairs if old.hash != new.hash), shortest)
-
-
-def _hashes(pieces: Iterable[Piece]) -> set[str]:
-    return {piece.hash for piece in pieces}
-
-
-def _tokens(pieces: Iterable[Piece]) -> int:
-    return sum(piece.tokens for piece in pieces)

@@ -63,6 +63,10 @@ def repeat_of(shape: Shape, attempt_id: str) -> Shape:
         forked=False,
         breaks=(),
         sources=(),
+        changes=None,
+        obstacles=(),
+        against=None,
+        kept_share=1.0,
     )
 
 

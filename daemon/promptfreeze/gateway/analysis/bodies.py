@@ -10,6 +10,7 @@ import brotli  # type: ignore[import-untyped]
 
 from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.gateway.proxy.pipe import LONGEST_BODY, AnswerHead
+from promptfreeze.observe.blocks import outline_of_calls
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.decode.decoder import Decoder, read_response
 from promptfreeze_protocol.models.inputs import ApiFormat
@@ -91,5 +92,6 @@ def read_answer(api: ApiFormat, head: AnswerHead, body: bytes, started_at: float
         diagnosis=reply.diagnosis,
         first_token_ms=first_token_ms,
         calls_tools=reply.stop_reason == "tool_use",
+        calls=outline_of_calls(reply.parts),
         response=short_hash(reply.response_id) if reply.response_id else None,
     )

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from promptfreeze.gateway.proxy.pipe import RequestHead
 from promptfreeze.observe.fingerprint import read_prompt
+from promptfreeze.observe.flat_copies import FlatCopyFinder
 from promptfreeze.observe.identity import is_detached, read_purpose, read_speaker
 from promptfreeze.observe.sent_files import SentFileFinder
 from promptfreeze.providers.apis import api_named, is_compaction, plain_path
@@ -53,14 +54,14 @@ class Call:
         return bool(self.speaker.conversation) or self.prompt.messages[:1] == earlier.prompt.messages[:1]
 
 
-def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder) -> Call:
+def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: FlatCopyFinder) -> Call:
     headers = {name.lower(): value for name, value in head["headers"]}
     [plain] = decompressed([raw], headers.get("content-encoding", ""))
     api, body = api_named(head["api"]), json_object(plain) or {}
     request = api.read_request(body, headers)
     if request.model is None:
         raise Unreadable("a request was not JSON with a model")
-    prompt = read_prompt(request)
+    prompt = copies.noted(read_prompt(request))
     speaker = read_speaker(headers)
     compacts = is_compaction(head["url"])
     # A subscription's quota is not money, so no cap would hold its pings.

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from promptfreeze.gateway.proxy import pipe
 from promptfreeze.gateway.proxy.pipe import AnswerHead, RequestHead
+from promptfreeze.observe.flat_copies import FlatCopyFinder
 from promptfreeze.observe.sent_files import SentFileFinder
 from promptfreeze_protocol.models.observed import Speaker
 
@@ -22,6 +23,7 @@ class Analyst:
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace.as_uri()
         self._sightings = SentFileFinder(workspace)
+        self._copies = FlatCopyFinder()
         self._under_way: dict[int, Call] = {}
         self._unread: dict[int, str] = {}
         """Why a request could not be read, which only matters if the upstream takes it."""
@@ -45,7 +47,7 @@ class Analyst:
 
     def _take(self, head: RequestHead, body: bytes) -> None:
         try:
-            call = self._under_way[head["number"]] = read_call(head, body, self._sightings)
+            call = self._under_way[head["number"]] = read_call(head, body, self._sightings, self._copies)
             if not (call.purpose or call.speaker.parent):
                 self._latest_speakers[call.speaker.agent] = call.speaker
         except Exception as error:

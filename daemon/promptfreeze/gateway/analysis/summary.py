@@ -1,19 +1,18 @@
 """What a gateway saw, in a few lines."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from promptfreeze.core.cache.explain import CAUSES
+from promptfreeze.core.cache.causes import describe
+from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.wording import dollars, plural, tokens
-from promptfreeze_protocol.models.usage import Attempt
+from promptfreeze_protocol.models.usage import Attempt, Explanation
 
-_NEXT_STEPS = {
-    "expired": "`promptfreeze report` says what keep-warm would save",
-    "system_changed": "edit rules and skills between sessions, not during one",
-    "tools_changed": "settle on MCP servers and the mode before a session starts",
-    "params_changed": "keep effort, thinking and other settings the same within a session",
-    "route_drift": "keep to one model and endpoint within a session",
-    "no_markers": "switch on the agent's prompt caching",
-}
+
+class _Loss(NamedTuple):
+    cost: float
+    tokens: int
+    latest: Explanation
 
 
 class Summary:
@@ -23,8 +22,9 @@ class Summary:
         self.task_id: str | None = None
         self.pings = 0
         self._counts: Counter[str] = Counter()
-        self._cost = self._avoidable = 0.0
-        self._lost_tokens: Counter[str] = Counter()
+        self._cost = self._switches = 0.0
+        self._losses: dict[str, _Loss] = {}
+        """By the kind of their cause."""
         self._subscription = False
 
     def add(self, attempt: Attempt, *, subscription: bool) -> None:
@@ -33,9 +33,12 @@ class Summary:
         self._counts.update(recorded=1, priced=attempt.cost is not None, unmarked=why.reason == "no_markers")
         if usage and usage.read_tokens is not None:
             self._counts.update(prompt=usage.prompt_tokens, read=usage.read_tokens)
-        self._cost += attempt.cost or 0
-        self._avoidable += why.lost_cost or 0
-        self._lost_tokens[why.reason] += why.lost_tokens or 0
+        self._cost += attempt.cost or attempt.known_cost or 0
+        if why.deliberate:
+            self._switches += why.lost_cost or 0
+        elif why.cause and why.lost_tokens:
+            cost, lost, _ = self._losses.get(why.cause.kind, (0.0, 0, why))
+            self._losses[why.cause.kind] = _Loss(cost + (why.lost_cost or 0), lost + why.lost_tokens, why)
 
     def lines(self) -> list[str]:
         """Once a request has been added."""
@@ -56,15 +59,17 @@ class Summary:
 
     def _advice(self) -> list[str]:
         explain = f"`promptfreeze explain{f' --task {self.task_id}' if self.task_id else ''}`"
-        lost = self._lost_tokens.total()
-        if lost:
-            reason = self._lost_tokens.most_common(1)[0][0]
-            amount = dollars(self._avoidable) if self._avoidable else tokens(lost)
-            causes: dict[str, str] = {str(code): cause for code, cause in CAUSES.items()}
-            verdict = f"Avoidable: {amount}, mostly because {causes.get(reason, reason)}."
+        lines, losses = [], self._losses.values()
+        worst = max(losses, key=lambda loss: loss[:2]).latest if losses else None
+        if worst and worst.cause:
+            cost = sum(loss.cost for loss in losses)
+            amount = dollars(cost) if cost else tokens(sum(loss.tokens for loss in losses))
+            lines.append(f"Avoidable: {amount}, mostly because {describe(worst.cause)}.")
+            lines += [remedy_line(worst.remedy)] if worst.remedy else []
         elif self._counts["unmarked"] == self._counts["recorded"]:
-            reason, verdict = "no_markers", "Nothing was cached."
-        else:
-            reason, verdict = "", "No avoidable cost was seen." if self._counts["prompt"] else ""
-        step = f"{_NEXT_STEPS[reason]}. " if reason in _NEXT_STEPS else ""
-        return [line for line in (verdict, f"Next: {step}{explain} lists each request.") if line]
+            lines.append("Nothing was cached.")
+        elif self._counts["prompt"]:
+            lines.append("No avoidable cost was seen.")
+        if self._switches:
+            lines.append(f"Switching the model or the effort cost {dollars(self._switches)}.")
+        return [*lines, f"Next: {explain} lists each request."]

@@ -1,0 +1,114 @@
+"""A system prompt's lines and a message's blocks, in a few characters each.
+
+A tag is one byte of a checksum. That tells two versions apart 255 times in 256, and is too little to
+confirm a guess at the text.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+from zlib import crc32
+
+from promptfreeze_protocol.models.causes import BlockKind, ValueKind
+from promptfreeze_protocol.models.observed import Piece
+
+OUTLINE_VERSION = 1
+"""Raise this when the same request would get another outline or detail."""
+
+_CALENDAR_WORD = (
+    r"(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun|January|February|March|April"
+    r"|May|June|July|August|September|October|November|December|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec"
+    r"|[AP]M)\b"
+)
+_VALUE_WORD = rf"\b(?:[^\W\d]*+\d\w*+|{_CALENDAR_WORD}|[a-f]{{4}}(?=-[0-9a-f]{{4}}))"
+_VALUE = re.compile(rf"{_VALUE_WORD}(?:[-:/., ]{{1,2}}{_VALUE_WORD})*+")
+_DATE = re.compile(
+    rf"\b{_CALENDAR_WORD}|\b\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}(?![\da-f])|\d:\d\d|^1\d{{9}}\b|^1\d{{12}}$"
+)
+_ID = re.compile(r"(?=\w{6})\w*?(?:\d[^\W\d]+\d|[^\W\d]\d+[^\W\d])|\w{8}")
+_VALUE_KINDS: tuple[ValueKind, ...] = ("date", "id", "counter")
+_KINDS: dict[str, BlockKind] = {
+    "t": "text",
+    "i": "image",
+    "f": "file",
+    "c": "call",
+    "r": "result",
+    "g": "reasoning",
+    "o": "other",
+    "j": "image",
+}
+_LETTERS = {kind: letter for letter, kind in reversed(_KINDS.items())}
+_ROLES = {"u": "user", "a": "assistant", "t": "tool", "s": "system"}
+
+
+class Line(NamedTuple):
+    wording: str
+    """The tag of the line without its dates, ids and numbers."""
+    values: tuple[str, ...]
+    """The tags of those three, or nothing."""
+
+
+class Block(NamedTuple):
+    kind: BlockKind
+    tokens: int
+    tag: str
+    inner: str = ""
+    """For text, the tag of its start. For a call, those of its arguments as written and with sorted keys."""
+    nested: bool = False
+    """An image in the tool result before it."""
+
+
+class Outline(NamedTuple):
+    role: str | None
+    blocks: list[Block]
+
+
+def tag(data: str | bytes) -> str:
+    return f"{crc32(data.encode() if isinstance(data, str) else data) & 0xFF:02x}"
+
+
+def outline_lines(text: str) -> str:
+    return " ".join(map(_outline_line, text.split("\n")))
+
+
+def read_lines(piece: Piece) -> list[Line]:
+    fields = (line.split(",") for line in (piece.outline or "").split())
+    return [Line(wording, tuple(values)) for wording, *values in fields]
+
+
+def changed_value(old: Line, new: Line) -> ValueKind | None:
+    """What differs between two lines of the same wording."""
+    pairs = zip(_VALUE_KINDS, old.values, new.values, strict=False)
+    return next((kind for kind, before, after in pairs if before != after), None)
+
+
+def outline_message(role: str, blocks: Iterable[Block]) -> str:
+    fields = (f"{'j' if b.nested else _LETTERS[b.kind]},{b.tokens},{b.tag},{b.inner}" for b in blocks)
+    return " ".join([role[0] if role in _ROLES.values() else "o", *fields])
+
+
+def read_message(outline: str | None) -> Outline:
+    """Any client may have made it, so what cannot be read is left out."""
+    role, *fields = (outline or "o").split(" ")
+    blocks = [
+        Block(_KINDS[parts[0]], int(parts[1]), parts[2], parts[3], parts[0] == "j")
+        for parts in (field.split(",") for field in fields)
+        if len(parts) == 4 and parts[0] in _KINDS and parts[1].isdigit() and len(parts[1]) < 12
+    ]
+    return Outline(_ROLES.get(role), blocks)
+
+
+def role_of(piece: Piece) -> str | None:
+    return _ROLES.get(piece.outline[:1]) if piece.outline else None
+
+
+def _outline_line(line: str) -> str:
+    values = _VALUE.findall(line)
+    if not values:
+        return tag(line)
+    groups: list[list[str]] = [[], [], []]
+    for value in values:
+        groups[0 if _DATE.search(value) else 1 if _ID.search(value[:200]) else 2].append(value)
+    return ",".join(
+        [tag(_VALUE.sub("0", line)), *(tag(" ".join(group)) if group else "" for group in groups)]
+    )

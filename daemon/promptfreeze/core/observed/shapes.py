@@ -1,0 +1,182 @@
+"""How an observed request relates to the warm entry that it could best have read."""
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from promptfreeze.core.cache.causes import REWRITES
+from promptfreeze.core.cache.sent_request import Shape
+from promptfreeze.core.routes import Facts
+from promptfreeze_protocol.models.causes import Cause, CauseKind
+from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams
+from promptfreeze_protocol.models.requests import PrefixBreak
+from promptfreeze_protocol.models.usage import Eligibility, Purpose
+
+from . import obstacles
+from .history_diff import hashes, history_change, shared_length, tokens
+from .kernel_diff import detail_of, kernel_changes
+from .matching import Conversation, changed_files, estimated_tokens, flattens
+
+_BREAKS: dict[CauseKind, PrefixBreak] = {"compacted": "compaction", "edited": "edit", "rewound": "rewind"}
+# Prompts that differ only so were meant to be the same.
+_ACCIDENTS = ("tools_reordered", "tool_keys_reordered", "system_value")
+
+
+def first_shape(prompt: ObservedPrompt, eligibility: Eligibility, facts: Facts) -> Shape:
+    """Of a request that is compared with no other."""
+    is_marked_only = obstacles.needs_markers(prompt, facts)
+    return Shape(
+        tools_hash=prompt.tools.hash,
+        system_hash=prompt.system.hash,
+        params_hash=prompt.params_hash,
+        eligibility="no-markers" if is_marked_only and not prompt.marked else eligibility,
+        estimated_tokens=estimated_tokens(prompt),
+        kernel_tokens=prompt.tools.tokens + prompt.system.tokens,
+        long_ttl=prompt.long_ttl,
+        has_images=prompt.has_images,
+        marked_tokens=obstacles.marked_tokens(prompt) if is_marked_only else None,
+    )
+
+
+def within(
+    conversation: Conversation, shape: Shape, prompt: ObservedPrompt, purpose: Purpose, facts: Facts
+) -> Shape:
+    """Compared with the conversation's last turn."""
+    last = conversation.last
+    if last is None or not conversation.turns:
+        return shape
+    shared = shared_length(last.messages, prompt.messages)
+    linked = evolve(shape, previous_attempt_id=conversation.turns[-1][1])
+    has_own_start = (prompt.tools.hash, prompt.system.hash) != (last.tools.hash, last.system.hash)
+    if purpose != "turn" and (has_own_start or not shared):
+        return _side_request(last, linked, prompt, purpose) or shape
+    files = list(changed_files(last, prompt, shared)) or None
+    changes = kernel_changes(last, prompt, files)
+    kept = unchanged = tokens(last.messages[:shared])
+    if shared < len(last.messages):
+        change = history_change(last.messages, prompt.messages, shared, compacted=conversation.compacted)
+        changes.append(change.cause.model_copy(update={"files": None if changes else files}))
+        kept, unchanged = kept + change.kept_tokens, unchanged + change.unchanged_tokens
+        earlier = [attempt for length, attempt in conversation.turns if length <= shared]
+        linked = evolve(
+            linked,
+            history_differs_at=shared,
+            resumes_attempt_id=earlier[-1] if earlier else None,
+            breaks=(_BREAKS[change.cause.kind],) if change.cause.kind in REWRITES else (),
+        )
+    whole, start = max(1, estimated_tokens(last)), _kept_start(last, prompt)
+    found = [
+        obstacles.marker_obstacle(last, prompt, start + unchanged, facts),
+        obstacles.reasoning_obstacle(last.messages, prompt.messages[len(last.messages) :]),
+        _unmarked_start(last, facts) if linked.breaks else None,
+    ]
+    # A server that promises no TTL keeps all that it has computed, its own answer included.
+    keeps_answers = facts.caching == "implicit" and not (facts.ttl_seconds or facts.min_cached_tokens)
+    if keeps_answers and conversation.calls and not changes:
+        replay = obstacles.replay_obstacle(conversation.calls, prompt.messages[shared:], shared)
+        found, linked = (
+            ([*found, replay[0]], evolve(linked, extra_tokens=replay[1])) if replay else (found, linked)
+        )
+    return evolve(
+        linked,
+        sources=tuple(files or ()),
+        changes=tuple(changes),
+        obstacles=tuple(filter(None, found)),
+        kept_share=(start + kept) / whole,
+        unchanged_share=(start + unchanged) / whole,
+    )
+
+
+def among(others: Sequence[Conversation], shape: Shape, seen: ObserveRequestParams, facts: Facts) -> Shape:
+    """For a conversation's first turn. `others` are the workspace's recent ones, latest first."""
+    place = (seen.api, seen.base_url, seen.model)
+    others = [each for each in others if each.turns and (each.api, each.base_url, each.model) == place]
+    return _fork(others, shape, seen.prompt, facts) or _new_chat(others, shape, seen, facts) or shape
+
+
+def _fork(others: Sequence[Conversation], shape: Shape, prompt: ObservedPrompt, facts: Facts) -> Shape | None:
+    """It repeats a whole request of another conversation, and has an answer to it."""
+    turns = [
+        (length, attempt, each.last)
+        for each in others
+        if each.last and (shared := shared_length(each.last.messages, prompt.messages))
+        for length, attempt in each.turns
+        if length <= shared and length < len(prompt.messages)
+    ]
+    if not turns:
+        return None
+    length, attempt, last = max(turns, key=lambda turn: turn[0])
+    history, is_latest = tokens(last.messages[:length]), length == len(last.messages)
+    start = _kept_start(last, prompt)
+    obstacle = obstacles.marker_obstacle(last, prompt, start + history, facts) if is_latest else None
+    return evolve(
+        shape,
+        previous_attempt_id=attempt,
+        against="parent",
+        changes=tuple(kernel_changes(last, prompt)),
+        obstacles=(obstacle,) if obstacle else (),
+        kept_share=(start + history) / max(1, last.tools.tokens + last.system.tokens + history),
+    )
+
+
+def _new_chat(
+    others: Sequence[Conversation], shape: Shape, seen: ObserveRequestParams, facts: Facts
+) -> Shape | None:
+    """It starts as another conversation did, or would have but for an accident."""
+    # Where a known agent gives each session a key of its own, or marks no start, no sharing was meant.
+    is_own_program = seen.speaker.agent is None
+    found = []
+    for each in others:
+        detail = detail_of(each.last) if each.last else None
+        ttl = facts.long_ttl_seconds if each.last and each.last.long_ttl else facts.ttl_seconds
+        if each.last is None or detail is None or seen.answer.started_at - each.seen_at > (ttl or 3600):
+            continue
+        changes, unmarked = kernel_changes(each.last, seen.prompt), _unmarked_start(each.last, facts)
+        is_meant = (
+            change.kind in _ACCIDENTS or (is_own_program and change.setting == "prompt_cache_key")
+            for change in changes
+        )
+        if all(is_meant) and (is_own_program or not unmarked):
+            marked = [marker.tokens for marker in detail.markers if marker.part != "messages"]
+            found.append(
+                evolve(
+                    shape,
+                    previous_attempt_id=each.turns[-1][1],
+                    against="earlier_chat",
+                    changes=tuple(changes),
+                    obstacles=(unmarked,) if unmarked else (),
+                    extra_tokens=marked[-1]
+                    if marked and facts.caching != "implicit"
+                    else shape.kernel_tokens,
+                )
+            )
+    return min(found, key=lambda each: len(each.changes or ()), default=None)
+
+
+def _side_request(
+    last: ObservedPrompt, shape: Shape, prompt: ObservedPrompt, purpose: Purpose
+) -> Shape | None:
+    """One that repeats most of the history behind its own start. A title never meant to read the cache."""
+    history, sent = tokens(last.messages), hashes(prompt.messages)
+    repeated = [piece for piece in last.messages if piece.hash in sent]
+    if flattens(last, prompt):
+        cause, kept = Cause(kind="flattened"), min(history, tokens(prompt.messages))
+    elif 2 * tokens(repeated) > history and (purpose == "compaction" or len(repeated) > 1):
+        changes, kept = kernel_changes(last, prompt), tokens(repeated)
+        is_own = any(change.kind == "system_changed" for change in changes)
+        cause = Cause(kind="own_prompt") if is_own or not changes else changes[0]
+    else:
+        return None
+    share = (_kept_start(last, prompt) + kept) / max(1, estimated_tokens(last))
+    return evolve(shape, changes=(cause,), kept_share=share, has_own_prompt=True)
+
+
+def _unmarked_start(prompt: ObservedPrompt, facts: Facts) -> Cause | None:
+    detail = detail_of(prompt)
+    if detail is None or facts.caching not in ("markers", "breakpoints"):
+        return None
+    return None if any(each.part != "messages" for each in detail.markers) else Cause(kind="system_unmarked")
+
+
+def _kept_start(old: ObservedPrompt, new: ObservedPrompt) -> int:
+    return min(old.tools.tokens, new.tools.tokens) + min(old.system.tokens, new.system.tokens)
