@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from promptfreeze.cli.render.report_page import render_page
-from promptfreeze.core.cache.sent_request import SentRequest, Shape
+from promptfreeze.core.cache.sent_request import RequestShape, SentRequest
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.usage import Usage
@@ -32,7 +32,7 @@ def sendings(task_id: str, route: Route, now: float, chance: random.Random) -> I
         read = 0 if rebuilds or pause > (route.facts.ttl_seconds or 0) else size
         now, size, system = now + pause, (size or 8_000) + chance.randrange(100, 1_500), system + rebuilds
         usage = Usage(prompt_tokens=size, read_tokens=read, written_tokens=size - read, output_tokens=200)
-        shape = Shape(
+        shape = RequestShape(
             *(f"{number:064}" for number in (0, system, 0)),
             "eligible",
             size,

@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 from pytest import approx
 
-from promptfreeze.core.cache.sent_request import SentRequest, Shape
+from promptfreeze.core.cache.sent_request import RequestShape, SentRequest
 from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze.providers.decode.usage import read_usage
 from promptfreeze_protocol.models.inputs import RouteSpec
@@ -16,7 +16,7 @@ from tests.support.costs import READ, WRITE, Rig
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 ROUTE = resolve_route(RouteSpec(provider="anthropic", model="claude-sonnet-5-5"), None)
-SHAPE = Shape("tools", "system", "params", "eligible", estimated_tokens=9_000, kernel_tokens=5_000)
+SHAPE = RequestShape("tools", "system", "params", "eligible", estimated_tokens=9_000, kernel_tokens=5_000)
 
 
 def request(tool: str = "read", system: str = "A", first: str = "A") -> dict[str, Any]:

@@ -18,7 +18,7 @@ from promptfreeze.core.cache.sent_request import SentRequest, Source
 from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.retry import retry_delay
-from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, Sent, ThreadRecord
+from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, SentPrefix, ThreadRecord
 from promptfreeze.core.threads.request_state import Action
 from promptfreeze.providers.settings import shown_params
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -154,7 +154,7 @@ class Outcomes:
         writer.save()
         return told(action="reprepare")
 
-    def _conclude(self, writer: ThreadWriter, message: Message, sent: Sent | None) -> None:
+    def _conclude(self, writer: ThreadWriter, message: Message, sent: SentPrefix | None) -> None:
         request = request_of(writer.thread)
         if request.purpose == "turn":
             if request.acknowledged:

@@ -24,7 +24,7 @@ from promptfreeze.core.redaction import is_redacted
 from promptfreeze.core.request import CONTRACT_VERSION, ModelMessage, RequestSpec
 from promptfreeze.core.routes import Route
 from promptfreeze.core.threads import prefix_check
-from promptfreeze.core.threads.records import Note, OpenRequest, Sent, ThreadRecord, is_seen
+from promptfreeze.core.threads.records import Note, OpenRequest, SentPrefix, ThreadRecord, is_seen
 from promptfreeze.core.threads.request_state import busy
 from promptfreeze.providers.compile.compiler import Compiled
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -192,7 +192,7 @@ class Requests:
         )
         compiled = self._compile(loaded, snapshot, spec, params.purpose)
         length = len(loaded.history.shown)
-        sent = Sent(
+        sent = SentPrefix(
             attempt_id="",
             thread_id=thread.id,
             head_id=thread.head_id,

@@ -18,7 +18,7 @@ from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Facts
 from promptfreeze.core.threads.drafts import origin_quote
 from promptfreeze.core.threads.history import History, is_recovery
-from promptfreeze.core.threads.records import Entry, Note, Sent, ThreadRecord, pending_calls
+from promptfreeze.core.threads.records import Entry, Note, SentPrefix, ThreadRecord, pending_calls
 from promptfreeze.core.threads.request_state import Action
 from promptfreeze.providers.compile.attachments import cleaned, require_carried
 from promptfreeze.providers.compile.content import estimated_tokens, user_parts
@@ -99,7 +99,9 @@ class ThreadWriter:
         parts: list[Part] = [TextPart(text=text)] if text else []
         self.append(Message(id=new_id("msg"), role="context", parts=parts), note=note)
 
-    def append(self, message: Message, *, note: Note | None = None, sent: Sent | None = None) -> Message:
+    def append(
+        self, message: Message, *, note: Note | None = None, sent: SentPrefix | None = None
+    ) -> Message:
         seen = 0 if message.status == "failed" else _stored_tokens(message.parts)
         return self._link(message, self.total_tokens + seen, note=note, sent=sent)
 
@@ -154,7 +156,7 @@ class ThreadWriter:
         message: Message,
         total_tokens: int,
         note: Note | None = None,
-        sent: Sent | None = None,
+        sent: SentPrefix | None = None,
         keep_from_id: str | None = None,
     ) -> Message:
         thread = self.thread

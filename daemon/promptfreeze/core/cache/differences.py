@@ -7,7 +7,7 @@ from promptfreeze_protocol.models.requests import PrefixBreak
 
 from .cache_entry import CacheEntry
 from .causes import KINDS, REWRITES
-from .sent_request import SentRequest, Shape
+from .sent_request import RequestShape, SentRequest
 
 _PLANNED: dict[PrefixBreak, CauseKind] = {
     "compaction": "compacted",
@@ -82,7 +82,7 @@ def _route_change(request: SentRequest, earlier: CacheEntry) -> Cause:
 
 
 def _by_hashes(
-    shape: Shape, earlier: CacheEntry, settings: Cause | None, hints: tuple[Cause, ...]
+    shape: RequestShape, earlier: CacheEntry, settings: Cause | None, hints: tuple[Cause, ...]
 ) -> Iterator[Cause]:
     files = list(shape.sources) or None
     tools, system = shape.tools_hash != earlier.tools_hash, shape.system_hash != earlier.system_hash

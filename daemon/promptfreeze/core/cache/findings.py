@@ -9,7 +9,7 @@ from promptfreeze_protocol.models.usage import MissReason, Usage
 from .cache_entry import SLACK_TOKENS, CacheEntry, facts_of
 from .causes import DELIBERATE, KINDS, REWRITES
 from .differences import reported_cause
-from .sent_request import SentRequest, Shape
+from .sent_request import RequestShape, SentRequest
 
 # An implicit cache that has a minimum stores whole intervals, of up to about 2,048 tokens.
 _INTERVAL_SLACK_TOKENS = 2_176
@@ -98,7 +98,7 @@ class _Case:
                 reusable = self._unchanged(previous)
         return Finding(KINDS[cause.kind].reason, reusable, reusable, cause)
 
-    def after_earlier_chat(self, shape: Shape) -> Finding:
+    def after_earlier_chat(self, shape: RequestShape) -> Finding:
         """Only its tools and system prompt could have been read, and their size is an estimate."""
         reusable = self._scaled(shape.extra_tokens)
         cause = next(iter([*self.changes, *shape.obstacles]), None)

@@ -16,7 +16,7 @@ Source = Literal["generate", "host", "reported", "gateway", "transcript"]
 
 
 @frozen
-class Shape:
+class RequestShape:
     """What the daemon knows of a request that it compiled, or that a gateway saw."""
 
     tools_hash: str
@@ -76,7 +76,7 @@ class SentRequest:
     outcome: Literal["completed", "stopped", "failed"] = "completed"
     thread_id: str | None = None
     request_id: str | None = None
-    shape: Shape | None = None
+    shape: RequestShape | None = None
     """None where the host built the request, and only reported its usage."""
     usage: Usage | None = None
     raw_usage: JsonObject | None = None

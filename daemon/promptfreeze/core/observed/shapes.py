@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from promptfreeze.core.cache.causes import REWRITES
-from promptfreeze.core.cache.sent_request import Shape
+from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.routes import Facts
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams
@@ -22,10 +22,10 @@ _BREAKS: dict[CauseKind, PrefixBreak] = {"compacted": "compaction", "edited": "e
 _ACCIDENTS = ("tools_reordered", "tool_keys_reordered", "system_value")
 
 
-def first_shape(prompt: ObservedPrompt, eligibility: Eligibility, facts: Facts) -> Shape:
+def first_shape(prompt: ObservedPrompt, eligibility: Eligibility, facts: Facts) -> RequestShape:
     """Of a request that is compared with no other."""
     is_marked_only = obstacles.needs_markers(prompt, facts)
-    return Shape(
+    return RequestShape(
         tools_hash=prompt.tools.hash,
         system_hash=prompt.system.hash,
         params_hash=prompt.params_hash,
@@ -39,8 +39,8 @@ def first_shape(prompt: ObservedPrompt, eligibility: Eligibility, facts: Facts) 
 
 
 def within(
-    conversation: Conversation, shape: Shape, prompt: ObservedPrompt, purpose: Purpose, facts: Facts
-) -> Shape:
+    conversation: Conversation, shape: RequestShape, prompt: ObservedPrompt, purpose: Purpose, facts: Facts
+) -> RequestShape:
     """Compared with the conversation's last turn."""
     last = conversation.last
     if last is None or not conversation.turns:
@@ -87,14 +87,18 @@ def within(
     )
 
 
-def among(others: Sequence[Conversation], shape: Shape, seen: ObserveRequestParams, facts: Facts) -> Shape:
+def among(
+    others: Sequence[Conversation], shape: RequestShape, seen: ObserveRequestParams, facts: Facts
+) -> RequestShape:
     """For a conversation's first turn. `others` are the workspace's recent ones, latest first."""
     place = (seen.api, seen.base_url, seen.model)
     others = [each for each in others if each.turns and (each.api, each.base_url, each.model) == place]
     return _fork(others, shape, seen.prompt, facts) or _new_chat(others, shape, seen, facts) or shape
 
 
-def _fork(others: Sequence[Conversation], shape: Shape, prompt: ObservedPrompt, facts: Facts) -> Shape | None:
+def _fork(
+    others: Sequence[Conversation], shape: RequestShape, prompt: ObservedPrompt, facts: Facts
+) -> RequestShape | None:
     """It repeats a whole request of another conversation, and has an answer to it."""
     turns = [
         (length, attempt, each.last)
@@ -120,8 +124,8 @@ def _fork(others: Sequence[Conversation], shape: Shape, prompt: ObservedPrompt, 
 
 
 def _new_chat(
-    others: Sequence[Conversation], shape: Shape, seen: ObserveRequestParams, facts: Facts
-) -> Shape | None:
+    others: Sequence[Conversation], shape: RequestShape, seen: ObserveRequestParams, facts: Facts
+) -> RequestShape | None:
     """It starts as another conversation did, or would have but for an accident."""
     # Where a known agent gives each session a key of its own, or marks no start, no sharing was meant.
     is_own_program = seen.speaker.agent is None
@@ -154,8 +158,8 @@ def _new_chat(
 
 
 def _side_request(
-    last: ObservedPrompt, shape: Shape, prompt: ObservedPrompt, purpose: Purpose
-) -> Shape | None:
+    last: ObservedPrompt, shape: RequestShape, prompt: ObservedPrompt, purpose: Purpose
+) -> RequestShape | None:
     """One that repeats most of the history behind its own start. A title never meant to read the cache."""
     history, sent = tokens(last.messages), hashes(prompt.messages)
     repeated = [piece for piece in last.messages if piece.hash in sent]

@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 
 from attrs import evolve
 
-from promptfreeze.core.cache.sent_request import Shape
+from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.prompt.snapshot import Snapshot
 from promptfreeze_protocol.models.requests import Manifest, PrefixBreak
 
 from .history import History
-from .records import Sent, ThreadRecord
+from .records import SentPrefix, ThreadRecord
 
 
 def trace(
     thread: ThreadRecord,
-    sent: Sent,
+    sent: SentPrefix,
     snapshot: Snapshot,
     history: History,
     history_at: Callable[[str], History],
     manifest: Manifest,
     hashes: Sequence[str],
     long_ttl: bool,
-) -> Shape:
+) -> RequestShape:
     """`hashes` are cumulative, by number of messages. `history_at` is slow, and rare."""
     last = thread.last_sent
     differs_at, resumes, breaks = None, None, list[PrefixBreak]()
@@ -35,7 +35,7 @@ def trace(
             resumes = next((answered[h] for h in reversed(hashes) if h in answered), None)
             breaks = _why_prefix_differs(thread, last, sent)
         breaks += [reason for reason in _why_cache_differs(last, sent) if reason not in breaks]
-    return Shape(
+    return RequestShape(
         tools_hash=manifest.tools_hash,
         system_hash=manifest.system_hash,
         params_hash=manifest.params_hash,
@@ -53,7 +53,7 @@ def trace(
     )
 
 
-def repeat_of(shape: Shape, attempt_id: str) -> Shape:
+def repeat_of(shape: RequestShape, attempt_id: str) -> RequestShape:
     """The shape of a ping, which sends an attempt's prefix again."""
     return evolve(
         shape,
@@ -70,7 +70,7 @@ def repeat_of(shape: Shape, attempt_id: str) -> Shape:
     )
 
 
-def _why_prefix_differs(thread: ThreadRecord, last: Sent, sent: Sent) -> list[PrefixBreak]:
+def _why_prefix_differs(thread: ThreadRecord, last: SentPrefix, sent: SentPrefix) -> list[PrefixBreak]:
     breaks = list(dict.fromkeys(thread.breaks))
     same_endpoint = last.endpoint == sent.endpoint
     # Earlier tool calls are shown as text or not, even where the kernel has no tools to differ by.
@@ -80,7 +80,7 @@ def _why_prefix_differs(thread: ThreadRecord, last: Sent, sent: Sent) -> list[Pr
     return breaks or ["unplanned"]
 
 
-def _why_cache_differs(last: Sent, sent: Sent) -> list[PrefixBreak]:
+def _why_cache_differs(last: SentPrefix, sent: SentPrefix) -> list[PrefixBreak]:
     """What costs a miss although the model sees the same."""
     if last.endpoint != sent.endpoint:
         return ["route_change"]

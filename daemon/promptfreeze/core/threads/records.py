@@ -9,7 +9,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from promptfreeze.core.cache.sent_request import Shape
+from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.prompt.snapshot import Snapshot
 from promptfreeze.core.request import RequestSpec
 from promptfreeze_protocol.models.parts import Anchor, Content, Part, QuotePart, TextPart, ToolCallPart
@@ -21,7 +21,7 @@ Recovery = Literal["history_repair", "reasoning_dropped"]
 
 
 @frozen
-class Sent:
+class SentPrefix:
     """A request that reached the model, for the next one to be checked against."""
 
     attempt_id: str
@@ -59,7 +59,7 @@ class Entry:
     note: Note | None = None
     keep_from_id: str | None = None
     """Of a summary: the first earlier message that stays visible."""
-    sent: Sent | None = None
+    sent: SentPrefix | None = None
     """Of an assistant message: the request that produced it."""
 
     @property
@@ -77,8 +77,8 @@ class OpenRequest:
     purpose: Purpose
     snapshot: Snapshot
     spec: RequestSpec
-    shape: Shape
-    sent: Sent
+    shape: RequestShape
+    sent: SentPrefix
     started_at: float
     compact_at_tokens: int | None = None
     tries: int = 0
@@ -100,7 +100,7 @@ class ThreadRecord:
     fork_anchor: Anchor | None = None
     head_id: str | None = None
     message_count: int = 0
-    last_sent: Sent | None = None
+    last_sent: SentPrefix | None = None
     breaks: tuple[PrefixBreak, ...] = ()
     """What was done to the history since `last_sent`."""
     recoveries: tuple[str, ...] = ()
