@@ -179,8 +179,9 @@ async def test_a_damaged_task_hides_no_other_and_doctors_remedy_removes_it(
     [
         (f"attempt_routes SET record = {DAMAGE[0]}", True),
         (f"attempts SET footprint = {DAMAGE[2]}, reason = CAST(x'ff' AS TEXT)", True),
+        (f"accounts SET record = {DAMAGE[1]}", False),
     ],
-    ids=["route", "request"],
+    ids=["route", "request", "totals"],
 )
 async def test_a_damaged_row_of_the_ledger_fails_no_report(chat, home, store, connect, damage, is_lost):
     before = (await chat.task()).cost

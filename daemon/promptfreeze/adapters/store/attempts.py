@@ -9,6 +9,7 @@ from promptfreeze.core.cache.keep_warm import Turn
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.cache.totals import Totals
 from promptfreeze.core.routes import Route
+from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.usage import Attempt
 
 from . import records
@@ -109,8 +110,8 @@ class AttemptStore:
 
     def remove(self, attempt: Attempt) -> None:
         [(saved,)] = self._db.query("SELECT saved FROM attempts WHERE id = ?", attempt.id)
-        self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
         self.save_account(attempt.task_id, self.account(attempt.task_id).counting(attempt, saved, times=-1))
+        self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
 
     def latest(self, task_id: str, thread_id: str | None, limit: int, misses_only: bool) -> list[Attempt]:
         rows = self._db.query(
@@ -151,7 +152,10 @@ class AttemptStore:
     def account(self, task_id: str) -> Totals:
         if task_id not in self._accounts:
             rows = self._db.query("SELECT record FROM accounts WHERE task_id = ?", task_id)
-            self._accounts[task_id] = records.load(rows[0][0], Totals) if rows else _EMPTY_ACCOUNT
+            try:
+                self._accounts[task_id] = records.load(rows[0][0], Totals) if rows else _EMPTY_ACCOUNT
+            except Refusal:
+                self._accounts[task_id] = self._added_up(task_id)
         return self._accounts[task_id]
 
     def save_account(self, task_id: str, account: Totals) -> None:
@@ -170,6 +174,23 @@ class AttemptStore:
     def forget(self, task_id: str) -> None:
         self._accounts.pop(task_id, None)
 
+    def _added_up(self, task_id: str) -> Totals:
+        """In place of damaged totals. Health starts afresh."""
+        [(attempts, unpriced, total, avoidable, pings, ping_cost, saved)] = self._db.query(
+            "SELECT count(*), total(unpriced), total(cost), total(lost_cost), total(purpose = 'ping'), "
+            "total(cost * (purpose = 'ping')), total(saved) FROM attempts WHERE task_id = ?",
+            task_id,
+        )
+        return Totals(
+            attempts=attempts,
+            unpriced=int(unpriced),
+            total=total,
+            avoidable=avoidable,
+            pings=int(pings),
+            ping_cost=ping_cost,
+            saved_by_pings=saved,
+        )
+
     def _turns(self, condition: str, *values: object) -> list[StoredTurn]:
         sql = f"SELECT id, thread_id, footprint FROM attempts WHERE {IS_TURN} AND {condition}"
         rows = self._db.query(sql, *values)
@@ -179,6 +200,7 @@ class AttemptStore:
 
     def _route_id(self, route: Route) -> int:
         """Found by value, since the same route has other bytes once its class has gained a field."""
+        route = route.redacted()
         if not self._route_ids:
             rows = self._db.query("SELECT id, record FROM attempt_routes")
             self._route_ids.update(records.readable(lambda row: (records.load(row[1], Route), row[0]), rows))

@@ -8,6 +8,9 @@ import orjson
 from cattrs import BaseValidationError
 from cattrs.preconf.orjson import make_converter
 
+from promptfreeze.core.observed.matching import Conversation
+from promptfreeze.core.redaction import redacted_url
+from promptfreeze.core.routes import Route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import Model
 
@@ -17,6 +20,13 @@ K = TypeVar("K")
 _converter = make_converter()
 _converter.register_unstructure_hook(Model, Model.to_wire)
 _converter.register_structure_hook(Model, lambda value, model: model.model_validate(value))
+# No base URL is stored whole, since it may hold a token.
+_whole_route = _converter.get_unstructure_hook(Route)
+_converter.register_unstructure_hook(Route, lambda route: _whole_route(route.redacted()))
+_whole_conversation = _converter.get_unstructure_hook(Conversation)
+_converter.register_unstructure_hook(
+    Conversation, lambda each: _whole_conversation(each) | {"base_url": redacted_url(each.base_url)}
+)
 
 
 def dump(record: object) -> bytes:
