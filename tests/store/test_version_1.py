@@ -77,6 +77,15 @@ async def test_its_records_get_the_defaults_that_they_left_out(upgraded, store):
     assert {(task["kind"], task["snapshot"]["epoch"]) for task in tasks} == {("managed", 0), ("observed", 0)}
 
 
+async def test_its_requests_get_their_sources_and_no_ping_that_is_in_doubt(upgraded, store):
+    assert rows(store, "SELECT DISTINCT source, can_ping FROM attempts ORDER BY source") == [
+        ("gateway", False),
+        ("generate", True),
+        ("host", False),
+        ("reported", False),
+    ]
+
+
 async def test_its_threads_go_on_from_the_same_prefix(upgraded, released, sim):
     for name, (task_id, thread_id, blocks, read_tokens) in released["next"].items():
         chat = Chat(upgraded, sim, task_id, thread_id)

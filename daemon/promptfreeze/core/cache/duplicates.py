@@ -6,8 +6,9 @@ from promptfreeze_protocol.models.usage import Usage
 
 from .sent_request import SentRequest, Source
 
-# How much each source knows of a request.
-_KNOWLEDGE: dict[Source, int] = {"transcript": 0, "reported": 1, "gateway": 2, "host": 3, "generate": 3}
+# The higher one's record stands. A host's task needs its own requests, and a gateway sees more than a
+# transcript tells.
+_RANKS: dict[Source, int] = {"transcript": 0, "gateway": 1, "reported": 2, "host": 3, "generate": 3}
 
 
 class Identity(NamedTuple):
@@ -39,7 +40,7 @@ def which_counts(twin: Twin, request: Identity) -> Literal["earlier", "later", "
     if twin.attempt_id == request.attempt_id:
         return "earlier"
     sizes = {twin.prompt_tokens, request.usage.prompt_tokens if request.usage else None} - {None}
-    lead = _KNOWLEDGE[request.source] - _KNOWLEDGE[twin.source]
+    lead = _RANKS[request.source] - _RANKS[twin.source]
     if len(sizes) > 1 or (not lead and request.source != "transcript"):
         return "both"
     return "later" if lead > 0 else "earlier"

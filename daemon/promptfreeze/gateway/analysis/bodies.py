@@ -13,6 +13,7 @@ from promptfreeze.gateway.proxy.pipe import LONGEST_BODY, AnswerHead
 from promptfreeze.observe.blocks import outline_of_calls
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.decode.decoder import Decoder, read_response
+from promptfreeze.providers.decode.errors import is_rejection
 from promptfreeze_protocol.models.inputs import ApiFormat
 from promptfreeze_protocol.models.observed import ObservedAnswer
 
@@ -94,4 +95,5 @@ def read_answer(api: ApiFormat, head: AnswerHead, body: bytes, started_at: float
         calls_tools=reply.stop_reason == "tool_use",
         calls=outline_of_calls(reply.parts),
         response=short_hash(reply.response_id) if reply.response_id else None,
+        rejected=is_rejection(head["status"]),
     )

@@ -48,10 +48,10 @@ class Summary:
     def _totals(self) -> str:
         counts = self._counts
         cost = "cost unknown"
-        if counts["priced"]:
+        if counts["priced"] or self._cost:
             cost = dollars(self._cost) + (" API-equivalent" if self._subscription else "")
             if unpriced := counts["recorded"] - counts["priced"]:
-                cost += f" ({unpriced:,} at an unknown cost)"
+                cost += f" ({unpriced:,} not fully priced)"
         rate = "no cache counts reported"
         if counts["prompt"]:
             rate = f"{counts['read'] / counts['prompt']:.0%} read from the cache"

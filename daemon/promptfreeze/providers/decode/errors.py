@@ -123,9 +123,12 @@ def read_error(
     now: float,
 ) -> Failure:
     """Resellers pass on other APIs' errors, so every wording is recognised whatever `api` is."""
-    # After a timeout or another server error, the model may have run.
-    rejected = status is not None and ((300 <= status < 500 and status != 408) or status in (503, 529))
-    return evolve(_classify(api, status, headers, body, now), rejected=rejected)
+    return evolve(_classify(api, status, headers, body, now), rejected=is_rejection(status or 0))
+
+
+def is_rejection(status: int) -> bool:
+    """After a timeout or another server error, the model may have run."""
+    return (300 <= status < 500 and status != 408) or status in (503, 529)
 
 
 def _classify(
