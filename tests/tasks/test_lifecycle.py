@@ -92,6 +92,9 @@ async def test_a_repeated_command_is_carried_out_once(connect, home, workspace):
 
 async def test_a_deleted_tasks_title_is_not_kept_for_a_repeat(client, home, workspace):
     task = await client.open_task(workspace=workspace.as_uri(), title="zebra-title")
+    (workspace / ".clinerules").mkdir()
+    (workspace / ".clinerules/zebra-title.md").write_text("A rule.")
+    assert (await client.get_task(task_id=task.task_id)).freshness.changes
     assert (await client.delete_task(task_id=task.task_id, command_id="d")).title == "zebra-title"
     assert not any(b"zebra-title" in path.read_bytes() for path in home.state_dir.glob("promptfreeze.db*"))
 

@@ -260,7 +260,9 @@ class TaskHandlers:
 
 
 def _without_names(task: Task) -> Task:
-    view = task.view.model_copy(update={"title": f"Task {task.task_id}"})
+    title = f"Task {task.task_id}" if task.title else task.view.title
+    rows = [row for row in task.view.rows if row.key not in ("change", "problem")]
+    view = task.view.model_copy(update={"title": title, "rows": rows})
     freshness = task.freshness.model_copy(update={"changes": []})
     return task.model_copy(update={"title": None, "view": view, "freshness": freshness, "problems": []})
 
