@@ -150,6 +150,7 @@ async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: l
     with watch.timing("observeRequest (and getTask)"):
         observed = await observe_outdated_agent(at.client, at.workspace)
     await at.client.delete_task(task_id=observed.task_id)
+    await call("endSessions", taskIds=[])
     await call("settlePing", pingId="none")
     await call("retryTurn", **thread)
     await call("editLatestTurn", **thread, content="Something else.")

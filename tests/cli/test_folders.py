@@ -82,3 +82,14 @@ async def test_a_new_folder_inherits_nothing_from_a_deleted_one(client: Client, 
     (workspace / "old").rename(workspace / "new")
     write(workspace, {"new/AGENTS.md": "Use tabs."})
     assert (await client.list_tasks(workspace=(workspace / "new").as_uri())).tasks == []
+
+
+def test_an_ignore_file_that_only_this_terminal_knows_counts(
+    sim: Simulator, rules: Path, tmp_path: Path
+) -> None:
+    write(rules.parent, {"GEMINI.md": "See @secrets.json", "secrets.json": "zebra"})
+    write(tmp_path, {"xdg/git/ignore": "secrets.json"})
+    succeed("tasks")  # The daemon starts without the variable.
+    done = run_cli("ask", "Hello", env={"XDG_CONFIG_HOME": str(tmp_path / "xdg")})
+    assert "secrets.json: is imported by GEMINI.md, but leads to a file that git ignores" in done.stderr
+    assert "zebra" not in sim.requests[0].text

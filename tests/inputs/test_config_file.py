@@ -12,9 +12,9 @@ EXTRA = "[defaults.params.extraBody]\n"
 MISTAKES = [
     (
         EXAMPLE.replace("version = 1", "version =\u00a01"),
-        "line 2, column 10).",
+        "line 2, column 10), at a no-break space.",
     ),
-    (EXAMPLE.replace('"claude"', "“claude”"), "Invalid value (at line"),
+    (EXAMPLE.replace('"claude"', "“claude”"), "at a left double quotation mark"),
     (EXAMPLE.replace('"claude"', '"CLAUDE"'), "no [routes.CLAUDE]. Did you mean 'claude'?"),
     (EXAMPLE.replace("version = 1", 'version = "1"'), "only version = 1, without quotes"),
     ("version = " + "9" * 5000, "does not fit in 64 bits"),

@@ -49,6 +49,7 @@ def test_the_manual_names_every_convention() -> None:
         (".cursor/rules/a.mdc", "description: Use for SQL\nglobs:\nalwaysApply: false", "listed", ()),
         (".cursor/rules/a.mdc", "description:\nglobs:", "listed", ()),
         (".claude/rules/a.md", "paths:\n  - src/**/*.{ts,tsx}", "scoped", ("src/**/*.{ts,tsx}",)),
+        (".claude/rules/a.md", "paths: [“*.c”, ‘*.h’]", "scoped", ("*.c", "*.h")),
         (".claude/rules/a.md", "description: Style", "always", ()),
         (".clinerules/a.md", "paths: [src/**]", "scoped", ("src/**",)),
         (".windsurf/rules/a.md", "trigger: always_on\nglobs: *.py", "always", ()),

@@ -2,8 +2,10 @@
 
 import math
 import os
+import re
 import tempfile
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -93,13 +95,20 @@ def _toml(text: str) -> dict[str, object]:
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise _invalid(str(error)) from None
+        raise _invalid(f"{error}{_character_at(text, str(error))}") from None
     except RecursionError:
         raise _invalid(_TOO_DEEP) from None
     except ValueError:
         raise _invalid("an integer does not fit in 64 bits") from None
     _check_values(table, ())
     return table
+
+
+def _character_at(text: str, error: str) -> str:
+    """A pasted character may look like the right one, or like nothing."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    return "" if found.isascii() else f", at a {unicodedata.name(found, 'control code').lower()}"
 
 
 def _check_values(value: object, location: tuple[int | str, ...]) -> None:

@@ -73,7 +73,7 @@ class App:
         self._workspaces = workspaces = Workspaces(config, background, git_settings.file_of(home))
         self.histories = histories = HistoryCache(db, threads)
         freshness = FreshnessChecker(tasks, config, routes, workspaces)
-        observed_status = ObservedStatus(conversations, config, routes, workspaces)
+        observed_status = ObservedStatus(clock, tasks, conversations, config, routes, workspaces)
         status_by_kind = {"managed": freshness.status, "observed": observed_status.of}
         self._publisher = publisher = Publisher(
             clock,
@@ -122,7 +122,9 @@ class App:
             snapshots,
             FolderMoves(db, tasks, TaskFolders(db), publisher),
         )
-        prompt = PromptHandlers(tasks, ledger, workspaces, freshness, publisher, snapshots)
+        prompt = PromptHandlers(
+            tasks, ledger, workspaces, freshness, publisher, snapshots, observed_status.preview
+        )
         thread = ThreadHandlers(tasks, threads, histories, writers, turns)
         fork = ForkHandlers(clock, tasks, threads, writers, turns)
         imports = Imports(db, threads, writers)
@@ -141,7 +143,18 @@ class App:
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
         )
         observed = ObservedHandlers(
-            clock, db, tasks, threads, conversations, config, ledger, routes, workspaces, keep_warm, publisher
+            clock,
+            db,
+            tasks,
+            threads,
+            conversations,
+            config,
+            ledger,
+            routes,
+            workspaces,
+            keep_warm,
+            publisher,
+            observed_status,
         )
         self._probes = probe = ProbeHandlers(clock, db, sender, config, ledger, routes, publisher)
         daemon = DaemonHandlers(
@@ -188,6 +201,7 @@ class App:
             Methods.get_report: Row(spending.report, needs.prices, needs.config),
             Methods.pause_keep_warm: Row(spending.pause_keep_warm),
             Methods.observe_request: Row(observed.observe, needs.prices, needs.config),
+            Methods.end_sessions: Row(observed.end_sessions),
             Methods.settle_ping: Row(observed.settle_ping),
             Methods.plan_probe: Row(probe.plan, needs.prices, needs.config),
             Methods.probe_route: Row(probe.probe, needs.prices, needs.config),

@@ -62,11 +62,13 @@ class Workspace:
     @property
     def problems(self) -> list[Problem]:
         problem = self._watcher and self._watcher.problem
-        unwatched = [Problem(uri=self.uri, message=problem)] if problem else []
+        unwatched = [Problem(uri=self.uri, message=problem, kind="watcher")] if problem else []
         return unwatched + self.skipped(Scan(skipped=self._nested_skipped))
 
     def skipped(self, scan: Scan) -> list[Problem]:
-        return [Problem(uri=self.uri_of(each.path), message=each.cause) for each in scan.skipped]
+        return [
+            Problem(uri=self.uri_of(each.path), message=each.cause, kind="skipped") for each in scan.skipped
+        ]
 
     def uri_of(self, path: str) -> str:
         whole = os.path.expanduser(path) if path.startswith("~/") else os.path.join(self.root, path)
@@ -153,7 +155,7 @@ class Workspace:
         changed = self.problems != problems
         for conventions, result in results.items():
             known = self._inputs.get(conventions)
-            if known is None or known.scan != result.scan:
+            if known is None or not known.scan.has_same_texts(result.scan):
                 self._inputs[conventions], changed = WorkspaceInputs(result.scan), True
         elapsed = (time.perf_counter() - started) * 1000
         logger.debug("[PromptInputWatcherPerf] scan %.1f ms, %d watches", elapsed, self.watch_count)

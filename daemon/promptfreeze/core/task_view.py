@@ -23,10 +23,12 @@ _FIRST_STEP = (
 )
 
 
-def actions(task: TaskRecord, keep_warm: KeepWarm | None) -> list[Action]:
+def actions(task: TaskRecord, freshness: Freshness, keep_warm: KeepWarm | None) -> list[Action]:
     offered: list[Action] = []
     if task.kind == "managed":
         offered += ["show", "diff"] if task.closed else ["show", "diff", "refresh"]
+    elif freshness.changes:
+        offered.append("diff")
     if keep_warm and not task.closed:
         offered.append("resumeKeepWarm" if keep_warm.paused else "pauseKeepWarm")
     return [*offered, "delete"] if task.closed else [*offered, "close", "delete"]
@@ -117,6 +119,8 @@ def _estimate(count: int | None, cost: float | None) -> str:
 def _status(task: TaskRecord, freshness: Freshness, cache: CacheView) -> tuple[str, Severity]:
     if task.closed:
         return "Closed", "ok"
+    if freshness.ended:
+        return "Ended", "ok"
     stale, missing = freshness.status == "stale", cache.banner.severity == "warning"
     if stale or missing:
         return (
@@ -157,11 +161,12 @@ def _title(task: TaskRecord) -> str:
 
 def _state_rows(task: TaskRecord, freshness: Freshness, cache: CacheView) -> list[Row]:
     status, banner = freshness.status, cache.banner
+    text = "the session has ended" if freshness.ended else status
     rows = [
         Row(
             key="prompt",
             label="Prompt",
-            text=f"closed, {status}" if task.closed else status,
+            text=f"closed, {text}" if task.closed else text,
             severity="ok" if status == "fresh" else "warning",
         ),
         *(

@@ -86,6 +86,8 @@ export interface Methods {
   "promptfreeze/probeRoute": { params: ProbeRouteParams; result: ProbeResult };
   /** Record a request that a gateway saw. */
   "promptfreeze/observeRequest": { params: ObserveRequestParams; result: Observed };
+  /** For a gateway: say that the agent of these tasks has left. A later request undoes it. */
+  "promptfreeze/endSessions": { params: EndSessionsParams; result: Empty };
   /** For a gateway: say what came of a `pingRequested`. */
   "promptfreeze/settlePing": { params: SettlePingParams; result: Empty };
   /** Describe the daemon. */
@@ -411,6 +413,10 @@ export interface EditLatestTurnParams {
 export interface Empty {
 }
 
+export interface EndSessionsParams {
+  taskIds: string[];
+}
+
 export interface Explanation {
   reason: "hit" | "cold_start" | "partly_warm" | "expired" | "route_drift" | "below_minimum" | "no_markers" | "usage_unavailable" | "rebuilt" | "tools_changed" | "params_changed" | "system_changed" | "history_changed" | "provider_miss" | "model_changed" | "markers_misplaced" | "unknown" | (string & {});
   /** One sentence, ready to show. */
@@ -468,6 +474,8 @@ export interface ForkThreadParams {
 export interface Freshness {
   status: "fresh" | "stale" | "unknown" | (string & {});
   changes: Change[];
+  /** True for an observed session that is over. It has no prompt left to be stale. */
+  ended?: boolean;
 }
 
 export interface FreshnessChanged {
@@ -705,6 +713,8 @@ export interface ObservedPrompt {
   /** The stored response that `messages` follow, where the provider keeps the history. */
   continues?: string | null;
   files?: SentFile[];
+  /** Subagents, skills and workflows whose bodies this request is the first of its conversation to send. */
+  bodies?: SentFile[];
   detail?: PromptDetail | null;
 }
 
@@ -1194,6 +1204,10 @@ export interface SentFile {
   hash: string;
   /** Where it stands. */
   piece: string;
+  /** Six digits of a hash for each of its lines that is not blank, so that a diff needs no text. */
+  lines?: string;
+  /** The text was only like the file's, so a later finding in the same piece replaces this one. */
+  guessed?: boolean;
 }
 
 export interface SetText {

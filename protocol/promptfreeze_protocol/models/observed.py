@@ -64,6 +64,10 @@ class SentFile(Params):
     """Of the version that stands last in the request."""
     piece: Hash
     """Where it stands."""
+    lines: str = Field(default="", pattern="^[0-9a-f]*$", max_length=12_000)
+    """Six digits of a hash for each of its lines that is not blank, so that a diff needs no text."""
+    guessed: bool = False
+    """The text was only like the file's, so a later finding in the same piece replaces this one."""
 
 
 class ObservedPrompt(Params):
@@ -79,6 +83,8 @@ class ObservedPrompt(Params):
     continues: Hash | None = None
     """The stored response that `messages` follow, where the provider keeps the history."""
     files: list[SentFile] = Field(default_factory=list)
+    bodies: list[SentFile] = Field(default_factory=list)
+    """Subagents, skills and workflows whose bodies this request is the first of its conversation to send."""
     detail: PromptDetail | None = None
 
 
@@ -135,6 +141,10 @@ class PingRequested(Model):
     ping_id: str
     attempt_id: str
     """The request to repeat."""
+
+
+class EndSessionsParams(Params):
+    task_ids: list[Id]
 
 
 class SettlePingParams(Params):

@@ -31,6 +31,8 @@ class Change(Model):
 class Freshness(Model):
     status: Open[Literal["fresh", "stale", "unknown"]]
     changes: list[Change] = []
+    ended: bool | None = None
+    """True for an observed session that is over. It has no prompt left to be stale."""
 
 
 class SnapshotInfo(Model):

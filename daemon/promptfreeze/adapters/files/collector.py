@@ -177,6 +177,7 @@ class Collector:
                 globs=document.globs,
                 mode=place.mode,
                 workspace=place.workspace,
+                body=document.body if document.loading == "listed" else "",
             )
             self._add(place, source, document, index, {place.entry.path: 0}, 0)
 

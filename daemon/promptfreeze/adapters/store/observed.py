@@ -48,6 +48,10 @@ class ConversationStore:
             *(workspace, time),
         )
 
+    def replace(self, conversation: Conversation) -> None:
+        """One that is stored already, under the same key."""
+        self.put(conversation, None)
+
     def put(self, conversation: Conversation, key: str | None) -> None:
         self._db.insert(
             "conversations",

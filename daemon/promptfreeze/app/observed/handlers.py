@@ -36,6 +36,7 @@ from promptfreeze_protocol.methods import PING_REQUESTED
 from promptfreeze_protocol.models.base import Empty
 from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
 from promptfreeze_protocol.models.observed import (
+    EndSessionsParams,
     Observed,
     ObservedAnswer,
     ObserveRequestParams,
@@ -45,11 +46,10 @@ from promptfreeze_protocol.models.observed import (
 from promptfreeze_protocol.models.usage import Attempt, Purpose
 
 from .routes import observed_route
+from .status import OVER_AFTER_SECONDS, ObservedStatus
 
 # A gateway gives up on a ping sooner than this.
 _PING_SECONDS = 180
-# No cache lasts longer.
-_OVER_AFTER_SECONDS = 12 * 3600
 
 
 @define
@@ -65,14 +65,14 @@ class ObservedHandlers:
     _workspaces: Workspaces
     _keep_warm: KeepWarm
     _publisher: Publisher
+    _status: ObservedStatus
     _pings: dict[str, asyncio.Future[ObservedAnswer | None]] = field(init=False, factory=dict)
 
     async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
         root = workspace_root(seen.workspace)
         route = observed_route(self._routes, self._config.current, seen.api, seen.base_url, seen.model)
-        if root in self._workspaces.watched:
-            # The agent may have read an edit that the watcher has yet to report.
-            await self._workspaces.get(root).check(DEFAULT_CONVENTIONS)
+        # The agent may have read an edit that no watcher has reported.
+        await self._workspaces.get(root).check(DEFAULT_CONVENTIONS)
         answer = seen.answer
         identity = Identity(seen.attempt_id, "gateway", answer.started_at, answer.response, answer.usage)
         if earlier := self._ledger.recorded(identity):
@@ -80,8 +80,16 @@ class ObservedHandlers:
         with self._db.transaction():
             conversation, purpose = self._place(root, seen)
             sent_request, attempt = self._record(conversation, seen, purpose, route)
+            self._status.note(conversation.task_id, seen, is_turn=purpose == "turn")
         may_ping = self._arm_pings(call.client, sent_request)
         return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
+
+    async def end_sessions(self, call: Call, params: EndSessionsParams) -> Empty:
+        with self._db.transaction():
+            for task_id in params.task_ids:
+                self._status.end(task_id)
+                self._publisher.announce(task_id)
+        return Empty()
 
     async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
         if (waiting := self._pings.get(params.ping_id)) and not waiting.done():
@@ -137,8 +145,8 @@ class ObservedHandlers:
         return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
 
     def _close_finished(self, root: str) -> None:
-        """No agent says that a session is over, and each would be stale for good. A request reopens it."""
-        for task_id, used_at in self._conversations.idle_since(root, self._clock() - _OVER_AFTER_SECONDS):
+        """So that sessions that are long over leave the list. A request reopens one."""
+        for task_id, used_at in self._conversations.idle_since(root, self._clock() - OVER_AFTER_SECONDS):
             if (task := self._tasks.readable(task_id)) and self._publisher.try_describe(task):
                 self._publisher.published(self._tasks.put(evolve(task, closed=True), used_at))
 
@@ -152,7 +160,7 @@ class ObservedHandlers:
         if conversation.last:
             shape = shapes.within(conversation, shape, prompt, purpose, route.facts)
         elif purpose == "turn":
-            others = self._conversations.used_since(task.workspace, self._clock() - _OVER_AFTER_SECONDS)
+            others = self._conversations.used_since(task.workspace, self._clock() - OVER_AFTER_SECONDS)
             shape = shapes.among(others, shape, seen, route.facts)
         sent_request = SentRequest(
             attempt_id=seen.attempt_id,

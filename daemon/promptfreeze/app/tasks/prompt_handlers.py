@@ -1,6 +1,7 @@
 """Getting, inspecting and refreshing a task's prompt."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from attrs import define
 
@@ -13,7 +14,7 @@ from promptfreeze.core.hashing import digest, estimate_tokens
 from promptfreeze.core.prompt import freshness
 from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze.core.prompt.rendering import document
-from promptfreeze.core.prompt.snapshot import digests_of
+from promptfreeze.core.prompt.snapshot import TaskRecord, digests_of
 from promptfreeze.core.prompt.tool_profile import verdict
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Toggles
@@ -46,6 +47,7 @@ class PromptHandlers:
     _freshness: FreshnessChecker
     _publisher: Publisher
     _snapshots: Snapshots
+    _preview_observed: Callable[[TaskRecord], Awaitable[RefreshPreview]]
 
     async def get(self, call: Call, params: TaskCommand) -> Prompt:
         call.client.use(open_task(self._tasks, params.task_id))
@@ -92,6 +94,8 @@ class PromptHandlers:
         )
 
     async def preview(self, call: Call, params: PreviewRefreshParams) -> RefreshPreview:
+        if (task := self._tasks.get(params.task_id)).kind == "observed":
+            return await self._preview_observed(task)
         assessment = await self._assess(params.task_id)
         frozen, current = document(assessment.told), document(assessment.sections)
         diff = await asyncio.to_thread(freshness.diff, frozen, current)

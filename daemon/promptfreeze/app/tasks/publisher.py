@@ -97,7 +97,7 @@ class Publisher:
             created_at=task.created_at,
             updated_at=self._tasks.updated_at(task.id),
             route=info,
-            actions=task_view.actions(task, keep_warm),
+            actions=task_view.actions(task, freshness, keep_warm),
             snapshot=SnapshotInfo(
                 hash=snapshot.hash, reason=snapshot.reason, built_at=snapshot.built_at, due=due
             ),

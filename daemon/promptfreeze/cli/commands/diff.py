@@ -24,6 +24,7 @@ _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 async def command(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> int:
     """Show what a refresh would change, and its price. Changes nothing.
 
+    For an observed task, show how the files differ from what the agent sent.
     The diff goes to stdout and the prices to stderr. Exits with 0 if the prompt is fresh, 1 if it is not,
     and 2 on an error.
     """
@@ -32,7 +33,7 @@ async def command(client: Client, workspace: Path | None, task_id: str | None, a
     if as_json:
         print_json(preview)
     elif is_fresh(task):
-        say("The prompt is fresh.", err=True)
+        say("The session has ended." if task.freshness.ended else "The prompt is fresh.", err=True)
     else:
         print_preview(task.task_id, preview)
     return freshness_exit(task.freshness.status)
@@ -45,7 +46,11 @@ def print_preview(task_id: str, preview: RefreshPreview) -> None:
         say(safe_line(change_line(change, None)), err=True, fg="yellow")
     for choice in preview.strategies:
         say(safe_line(f"{choice.label}: {choice.detail}"), err=True)
-    say(f"To apply exactly this: promptfreeze refresh -t {task_id} --preview {preview.preview_id}", err=True)
+    if preview.strategies:
+        say(
+            f"To apply exactly this: promptfreeze refresh -t {task_id} --preview {preview.preview_id}",
+            err=True,
+        )
 
 
 def colored_lines(diff: str) -> Iterator[tuple[str, str | None]]:

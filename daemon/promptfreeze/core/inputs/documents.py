@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from promptfreeze.core import markdown
 
@@ -54,7 +54,7 @@ class Document:
     name: str = ""
     description: str = ""
     body: str = ""
-    """A rule's text as written, by which its copies are known."""
+    """The text as written, by which a rule's copies are known."""
     text: str = ""
     """What the model gets of the body."""
     globs: tuple[str, ...] = ()
@@ -64,14 +64,16 @@ class Document:
 def parse(text: str, reading: Reading) -> tuple[Document, ...]:
     """What the file offers the model: usually one thing, nothing if it is empty or switched off."""
     if reading.dialect == "toml":
-        return (_entry(_toml(text), "name", "description"),)
+        table = _toml(text)
+        body = table.get("developer_instructions")
+        return (evolve(_entry(table, "name", "description"), body=body if isinstance(body, str) else ""),)
     if reading.dialect == "roomodes":
         return tuple(_entry(mode, "slug", "whenToUse", "description") for mode in _roo_modes(text))
     fields, body = front_matter.split(text)
     if reading.dialect == "yaml" and fields is None:
         fields, body = front_matter.split(f"---\n{text.removeprefix('---')}\n---")
     if reading.kind != "rule":
-        return _listing(fields or FrontMatter())
+        return _listing(fields or FrontMatter(), _trimmed(body))
     if fields and fields.values and not any(map(fields.has, _RULE_KEYS)):
         fields, body = None, text  # Prose between two horizontal rules, such as "Note: ...".
     try:
@@ -82,11 +84,11 @@ def parse(text: str, reading: Reading) -> tuple[Document, ...]:
         raise DocumentError(str(error)) from None
 
 
-def _listing(fields: FrontMatter) -> tuple[Document, ...]:
+def _listing(fields: FrontMatter, body: str) -> tuple[Document, ...]:
     if fields.flag("disable-model-invocation"):
         return ()
     description = f"{fields.text('description')} {fields.text('when_to_use')}".strip()
-    return (Document("listed", fields.text("name"), description),)
+    return (Document("listed", fields.text("name"), description, body),)
 
 
 def _rule(fields: FrontMatter, body: str, reading: Reading) -> tuple[Document, ...]:

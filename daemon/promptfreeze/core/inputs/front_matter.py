@@ -18,6 +18,7 @@ _KEY = re.compile(r"""["']?([A-Za-z_$][\w.$-]*)["']?[ \t]*:(.*)""")
 _ODD_KEY = re.compile(r"([^\s:：#-][^:：]*+)(?::(?!\S)|：)(.*)")
 _BLOCK_HEADER = re.compile(r"[|>][-+0-9]{0,2}[ \t]*(?:#.*)?(?:\n|\Z)")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*|$)|^[ \t]*#.*", re.MULTILINE)
+_QUOTES = "\"'“”‘’"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
@@ -43,7 +44,7 @@ class FrontMatter:
 
     def word(self, key: str) -> str:
         """A keyword, spelled like the keys, so that `always_on` and `alwaysOn` are the same."""
-        return _plain_key(_uncommented(self._raw(key)).strip("\"'"))
+        return _plain_key(_uncommented(self._raw(key)).strip(_QUOTES))
 
     def flag(self, key: str) -> bool | None:
         return _FLAGS.get(self.word(key))
@@ -57,7 +58,7 @@ class FrontMatter:
             raw = raw[1:-1]
         if raw.startswith("[") and raw.endswith("]"):
             raw = raw[1:-1]
-        items = (re.sub(r"^-(\s|$)", "", item.strip()).strip(" \t\"'") for item in _split_list(raw))
+        items = (re.sub(r"^-(\s|$)", "", item.strip()).strip(f" \t{_QUOTES}") for item in _split_list(raw))
         return tuple(dict.fromkeys(item for item in items if item not in _NULLS))
 
     def _raw(self, key: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from .globs import matches
 
@@ -29,6 +29,8 @@ class Source:
     """Set where the source applies in one of the host's modes only."""
     workspace: str = ""
     """For a source above the workspace: the workspace's path from where its globs start."""
+    body: str = field(default="", eq=False, repr=False)
+    """Of a `listed` source: what an agent sends once it is used. It is no part of our prompt."""
 
     def applies_to(self, paths: Sequence[str]) -> bool:
         """Whether a scoped source takes one of these paths in the workspace."""
@@ -47,3 +49,8 @@ class Scan:
 
     sources: tuple[Source, ...] = ()
     skipped: tuple[Skipped, ...] = ()
+
+    def has_same_texts(self, other: "Scan") -> bool:
+        """Equal, and with equal bodies too."""
+        pairs = zip(self.sources, other.sources, strict=False)
+        return self is other or (self == other and all(ours.body == theirs.body for ours, theirs in pairs))

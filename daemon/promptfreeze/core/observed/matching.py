@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.sources import Source
@@ -10,6 +10,7 @@ from promptfreeze_protocol.models.inputs import ApiFormat
 from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams, SentFile
 from promptfreeze_protocol.models.usage import Purpose
 
+from .followed import Followed, text_hash
 from .history_diff import hashes, note_left_behind, shared_length, tokens
 from .kernel_diff import kernel_changes
 from .outlines import read_message
@@ -40,6 +41,7 @@ class Conversation:
     """A compaction was answered, and the history has not started again yet."""
     calls: str | None = None
     """The outline of the last answer's tool calls."""
+    followed: Followed = field(factory=Followed)
 
 
 def short_hash(data: str | bytes) -> str:
@@ -52,7 +54,7 @@ def sendable_text(source: Source) -> str:
 
 
 def file_hash(source: Source) -> str:
-    return short_hash("".join(sendable_text(source).split()))
+    return text_hash(sendable_text(source))
 
 
 def continued(recent: Sequence[Conversation], prompt: ObservedPrompt) -> Conversation | None:
@@ -165,7 +167,9 @@ def _known_files(last: ObservedPrompt | None, prompt: ObservedPrompt) -> list[Se
     files = {file.path: file for file in prompt.files if file.piece in order}
     for file in last.files if last else ():
         found = files.get(file.path)
-        if file.piece in order and (found is None or order[found.piece] <= order[file.piece]):
+        if file.piece not in order or (found and file.guessed):
+            continue
+        if found is None or found.guessed or order[found.piece] <= order[file.piece]:
             files[file.path] = file
     return list(files.values())
 

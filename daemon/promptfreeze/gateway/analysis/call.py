@@ -72,6 +72,6 @@ def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: 
         speaker=speaker,
         purpose="compaction" if compacts else read_purpose(headers, speaker, prompt),
         is_detached=is_detached(headers),
-        prompt=prompt.outline.model_copy(update={"files": sightings.find(prompt)}),
+        prompt=prompt.outline.model_copy(update=sightings.find(prompt)),
         pingable_body=plain if can_ping else None,
     )

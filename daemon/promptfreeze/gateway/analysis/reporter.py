@@ -28,6 +28,7 @@ class Reporter:
         self._pinger = pinger
         self._progress = progress
         self._waiting: deque[tuple[ObserveRequestParams, Call]] = deque()
+        self._task_ids: set[str] = set()
         self._news = asyncio.Event()
         self._ending = asyncio.Event()
         self._client: Client | None = None
@@ -50,6 +51,8 @@ class Reporter:
         self._news.set()
         await self._sending
         if self._client:
+            with suppress(Refusal, OSError):
+                await self._client.end_sessions(task_ids=sorted(self._task_ids))
             await self._client.close()
 
     def _is_too_heavy(self) -> bool:
@@ -82,6 +85,7 @@ class Reporter:
                 with suppress(OSError):
                     print(f"promptfreeze: requests pass, but are not recorded. {refusal}", file=sys.stderr)
             return refusal.reason not in _WORTH_ANOTHER_TRY
+        self._task_ids.add(observed.task_id)
         self._pinger.hold(call, observed)
         self._progress.summary.add(observed.attempt, subscription=report.speaker.subscription)
         if not report.speaker.parent:
