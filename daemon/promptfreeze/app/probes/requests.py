@@ -15,11 +15,11 @@ from promptfreeze.core.retry import retry_delay
 from promptfreeze.core.routes import Route
 from promptfreeze.core.wording import dollars
 from promptfreeze.providers.compile.compiler import Compiled, Compiler, cache_key
+from promptfreeze.providers.raw_request import MARKER_FIELDS
 from promptfreeze_protocol.models.inputs import RequestParams
 
 SPARE_REQUESTS = 4
 """For retries, in a whole probe."""
-MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 # Tokenizers differ from our estimate, and providers add hidden text, above all about tools.
 _ESTIMATE_MARGIN, _HIDDEN_TOKENS = 1.5, 600
 
