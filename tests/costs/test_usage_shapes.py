@@ -23,11 +23,11 @@ class Agent:
 
     def __init__(self, rig: Rig, api=ANTHROPIC, model=SONNET, base_url="https://proxy.example") -> None:
         self.rig, self.api, self.model, self.base_url = rig, api, model, base_url
-        self.messages = []
+        self.messages, self.marker = [], {"type": "ephemeral"}
 
     async def turn(self, tokens, usage, **response):
         self.messages.append({"role": "user", "content": text_of(tokens)})
-        body = {"messages": self.messages, "input": self.messages, "cache_control": {"type": "ephemeral"}}
+        body = {"messages": self.messages, "input": self.messages, "cache_control": self.marker}
         self.rig.clock.advance(5)
         observed = await self.rig.client.observe_request(
             attempt_id=uuid4().hex,
@@ -147,7 +147,7 @@ async def test_report_usage_refuses_what_it_would_misread(rig: Rig, usage, named
 async def test_impossible_counts_are_flagged_and_not_priced(rig: Rig, usage):
     attempt = await Agent(rig, CHAT).turn(100, usage)
     assert (attempt.cost, attempt.explanation.reason) == (None, "usage_unavailable")
-    assert attempt.usage.doubt
+    assert attempt.usage.doubt in attempt.explanation.summary
 
 
 async def test_the_hours_price_holds_on_chat(rig: Rig):
@@ -164,6 +164,21 @@ async def test_an_input_count_that_includes_the_cache_is_not_added_to_it(rig: Ri
         assert (attempt.usage.prompt_tokens, attempt.explanation.lost_tokens) == (size, 0)
         assert attempt.cost == approx(cost(3, held, size - held - 3))
         held = size - 3
+
+
+async def test_an_inclusive_count_is_seen_where_much_is_uncached(rig: Rig):
+    agent = Agent(rig, model="deepseek-v4-pro")
+    sizes = [
+        (await agent.turn(tokens, run(size, read, 0))).usage.prompt_tokens
+        for tokens, size, read in ((20_000, 26_000, 0), (10_000, 39_000, 25_984), (4_000, 44_200, 38_976))
+    ]
+    assert sizes == [26_000, 39_000, 44_200]
+
+
+async def test_claude_with_no_markers_is_priced_without_a_count_of_writes(rig: Rig):
+    agent = Agent(rig, CHAT)
+    agent.marker = None
+    assert (await agent.turn(9_000, chat(9_000, cached_tokens=0))).cost == approx(cost(9_000, 0, 0, 5))
 
 
 async def test_a_long_uncached_tail_is_taken_at_its_word(rig: Rig):

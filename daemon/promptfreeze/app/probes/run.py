@@ -21,11 +21,12 @@ from promptfreeze.core.probes.verdicts import (
 )
 from promptfreeze.core.request import Failure
 from promptfreeze.core.wording import dollars, duration
+from promptfreeze.providers.raw_request import MARKER_FIELDS
 from promptfreeze_protocol.errors import Reason
 from promptfreeze_protocol.models.probes import ProbeCheck, ProbeRefusal
 from promptfreeze_protocol.models.usage import Usage
 
-from .requests import MARKER_FIELDS, SPARE_REQUESTS, Requester, Target
+from .requests import SPARE_REQUESTS, Requester, Target
 
 CASE_TRIES = 5
 """Chance alone fails all of these one way and passes all the other way at most once in 1,024 cases."""

@@ -23,6 +23,8 @@ def as_served(request: SentRequest, previous: CacheEntry | None) -> SentRequest:
         route = evolve(route, model=usage.model)
     if "compaction" in kinds:
         hints = (*hints, Cause(kind="compacted"))
+    if usage.read_tokens == 0 and usage.written_tokens is None and _has_no_markers(request):
+        usage = usage.model_copy(update={"written_tokens": 0})
     if "sum" in kinds:
         usage = _first_run(usage, previous)
     elif not kinds and _counts_the_cache_twice(request, usage, previous):
@@ -30,6 +32,11 @@ def as_served(request: SentRequest, previous: CacheEntry | None) -> SentRequest:
         usage = usage.model_copy(update={"prompt_tokens": usage.prompt_tokens - cached})
     is_same = usage is request.usage and not kinds
     return request if is_same else evolve(request, usage=usage, route=route, hints=hints)
+
+
+def _has_no_markers(request: SentRequest) -> bool:
+    """To a model that caches only where it is asked to."""
+    return request.shape is not None and request.shape.eligibility == "no-markers"
 
 
 def _first_run(usage: Usage, previous: CacheEntry | None) -> Usage:
@@ -52,8 +59,15 @@ def _counts_the_cache_twice(request: SentRequest, usage: Usage, previous: CacheE
     given = usage.prompt_tokens - cached
     if not _LEAST_TELLING_TOKENS <= cached <= given or (request.raw_usage or {}).get("input_tokens") != given:
         return False
+    is_all_cached = given - cached <= _NEARLY * given
     estimate = request.shape.estimated_tokens if request.shape else None
+    if estimate and previous and previous.estimated_tokens:
+        # The last turn shows how this model's count relates to our estimate.
+        growth = (estimate - previous.estimated_tokens) * previous.prompt_tokens / previous.estimated_tokens
+        margin = abs(growth) / 3 + _NEARLY * previous.prompt_tokens
+        expected = previous.prompt_tokens + growth
+        return abs(given - expected) <= margin < (usage.prompt_tokens - expected) / 2
     if estimate:
-        return given - cached <= _NEARLY * given and usage.prompt_tokens > 1.7 * estimate
+        return is_all_cached and usage.prompt_tokens > 1.7 * estimate
     # The request was not seen, but the prompt would have doubled almost exactly.
-    return previous is not None and 0 <= given - previous.prompt_tokens <= _NEARLY * given >= given - cached
+    return previous is not None and 0 <= given - previous.prompt_tokens <= _NEARLY * given and is_all_cached
