@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import posixpath
-import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -46,7 +45,6 @@ class Workspace:
         self._background = background
         self._changed = changed
         self._scanner = Scanner(Path(root), git_settings_file)
-        self._scanning = threading.Lock()
         self._inputs: dict[Conventions, WorkspaceInputs] = {}
         self._wanted: set[Conventions] = set()
         self._debouncer = Debouncer(self.check_soon)
@@ -81,11 +79,13 @@ class Workspace:
             )
 
     def inputs(self, conventions: Conventions) -> WorkspaceInputs:
-        """The latest scan. Callers `check` or `load` first, so that scanning here is rare."""
+        """The latest scan. Callers `check` or `load` first.
+
+        If the conventions have changed since then, it scans at once, but never waits for another scan.
+        """
         if conventions not in self._inputs:
             self._wanted.add(conventions)
-            with self._scanning:
-                scan = self._scanner.scan(conventions, self._config.allowed_folders).scan
+            scan = self._scanner.scan(conventions, self._config.allowed_folders).scan
             self._inputs[conventions] = WorkspaceInputs(scan)
             self.check_soon()
         return self._inputs[conventions]
@@ -165,13 +165,12 @@ class Workspace:
     def _scan_and_follow(
         self, wanted: Sequence[Conventions], watcher: Watcher | None
     ) -> dict[Conventions, ScanResult]:
-        with self._scanning:
-            # A file may change between a scan and the watch that it leads to, so scan again after one.
-            for _ in range(3):
-                results = {each: self._scanner.scan(each, self._config.allowed_folders) for each in wanted}
-                if not (watcher and watcher.follow(reduce(or_, (r.watch for r in results.values())))):
-                    break
-            return results
+        # A file may change between a scan and the watch that it leads to, so scan again after one.
+        for _ in range(3):
+            results = {each: self._scanner.scan(each, self._config.allowed_folders) for each in wanted}
+            if not (watcher and watcher.follow(reduce(or_, (r.watch for r in results.values())))):
+                break
+        return results
 
 
 def _revisited(skipped: Skipped, paths: Sequence[str]) -> bool:

@@ -210,14 +210,20 @@ class Publisher:
         for task_id in self._published.pop(root, ()):
             self._freshness.forget(task_id)
 
+    def _publishable(self, task_id: str) -> TaskRecord | None:
+        task = self._tasks.readable(task_id)
+        return task if task and not task.closed and task.workspace in self._workspaces.watched else None
+
     async def _publish_dirty(self) -> None:
         started, pacer, count = time.perf_counter(), Pacer(), 0
         to_tell: dict[tuple[Client, str], None] = {}
         try:
             while self._dirty:
                 del self._dirty[task_id := next(iter(self._dirty))]
-                task = self._tasks.readable(task_id)
-                if task and not task.closed and task.workspace in self._workspaces.watched:
+                if task := self._publishable(task_id):
+                    with suppress(Refusal):  # `describe` shows it as a problem.
+                        await self._freshness.load(task)
+                if task := self._publishable(task_id):
                     value, count = self.try_describe(task), count + 1
                     if value and self._notify_changes(task, value):
                         to_tell |= {
