@@ -25,7 +25,7 @@ _MOST_WAITING_BYTES = 2 * LONGEST_BODY
 _FRAME_OVERHEAD = 2**12
 # The copy follows once the upstream has had time to take the request itself.
 _HEAD_START_SECONDS = 0.05
-_SILENT_SECONDS, _PATIENCE_SECONDS = 2, 10
+_SILENT_SECONDS, _PATIENCE_SECONDS = 2, 20
 
 
 class Tap:
