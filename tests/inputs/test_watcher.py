@@ -96,6 +96,14 @@ async def test_each_convention_created_edited_and_deleted(
     await follower.sees()
 
 
+async def test_rules_above_the_workspace_and_in_other_letter_cases(follower: Follower) -> None:
+    follower.start({"../.git/HEAD": ""})
+    write(follower.root, {"../agents.md": "Above"})
+    await follower.sees("Above")
+    write(follower.root, {"../.claude/Rules/a.md": "Also above"})
+    await follower.sees("Above", "Also above")
+
+
 def save_by_rename(path: Path, text: str) -> None:
     path.with_name(".tmp").write_text(text)
     path.with_name(".tmp").replace(path)
