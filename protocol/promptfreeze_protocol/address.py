@@ -12,6 +12,7 @@ import socket
 from . import VERSION
 from .home import Home
 from .install import is_older
+from .small_files import write_whole
 
 TOKEN_BYTES = 64
 
@@ -48,10 +49,7 @@ class Address:
     def publish(self, home: Home) -> None:
         texts = (str(self.pid), self.version, self.endpoint)
         fields = [*map(os.fsencode, texts), self.secret, self.proof, os.fsencode(home.state_folder)]
-        draft = home.address_file + ".new"
-        with open(draft, "wb") as file:
-            file.write(b"\0".join(fields))
-        os.replace(draft, home.address_file)
+        write_whole(home.address_file, b"\0".join(fields))
 
     @property
     def is_tcp(self) -> bool:

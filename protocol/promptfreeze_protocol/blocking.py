@@ -117,7 +117,7 @@ class BlockingClient(_TypedMethods):
 
     def _ask(self, method: str, params: object) -> Any:
         (response,) = filter(None, self.exchange(method, params))
-        return calls.result_of(response)
+        return calls.result_of(response, vars(self).get("server"))
 
     def _send(self, message: JsonObject) -> None:
         try:
@@ -178,6 +178,8 @@ class BlockingStream:
                 while events:
                     yield parse_result(GenerateEvent, events.popleft())
                 if response:
-                    self.message = parse_result(Methods.generate.result, calls.result_of(response))
+                    self.message = parse_result(
+                        Methods.generate.result, calls.result_of(response, self._client.server)
+                    )
         finally:
             del self._client.progress[token]

@@ -7,6 +7,7 @@ from collections import namedtuple
 
 from . import PROTOCOL_VERSION, VERSION
 from .errors import Reason, Refusal
+from .install import is_older
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,10 +56,17 @@ def wire_params(params: Params) -> JsonObject:
     return raw
 
 
-def result_of(response: JsonObject) -> Any:
+def result_of(response: JsonObject, server: ServerInfo | None) -> Any:
     if error := response.get("error"):
         details = error.get("data") or {}
-        raise Refusal(details.pop("reason", Reason.INTERNAL_ERROR), error["message"], **details)
+        reason, message = details.pop("reason", Reason.INTERNAL_ERROR), error["message"]
+        if (
+            reason in (Reason.UNKNOWN_METHOD, Reason.INVALID_PARAMS)
+            and server
+            and is_older(server.version, than=VERSION)
+        ):
+            message += f" The daemon is older ({server.version}). Run promptfreeze {VERSION} to replace it."
+        raise Refusal(reason, message, **details)
     return response.get("result")
 
 

@@ -113,7 +113,7 @@ class Client(Methods):
             del self._pending[request_id]
         if response is None:
             raise calls.lost()
-        return calls.result_of(response)
+        return calls.result_of(response, getattr(self, "server", None))
 
     def notify(self, method: str, params: JsonObject) -> None:
         self._send({"method": method, "params": params})

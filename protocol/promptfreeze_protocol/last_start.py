@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from . import PROTOCOL_VERSION, VERSION, install
+from .small_files import write_whole
 
 _FILE = "last-start"
 _FORMAT = "1"
@@ -38,10 +39,8 @@ class LastStart:
     def record(state_folder: str, config_file: str) -> None:
         """Note this process as the store's daemon."""
         about = (str(os.getpid()), VERSION, str(PROTOCOL_VERSION), config_file, install.FOLDER)
-        path = os.path.join(state_folder, _FILE)
-        with open(path + ".new", "wb") as file:
-            file.write(os.fsencode("\0".join((_FORMAT, state_folder, *about, *install.own_command()))))
-        os.replace(path + ".new", path)
+        fields = (_FORMAT, state_folder, *about, *install.own_command())
+        write_whole(os.path.join(state_folder, _FILE), os.fsencode("\0".join(fields)))
 
     @property
     def is_installed(self) -> bool:

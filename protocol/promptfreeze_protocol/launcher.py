@@ -158,19 +158,23 @@ def _wants_another(home: Home, address: Address) -> bool:
     if last and last.pid == address.pid and last.is_installed:
         if last.config_file != home.config_file:
             return True
-        # An application's copy of the client is no reason to interrupt what the user's own install does.
-        is_guest = not install.is_command and last.folder != install.FOLDER
-        if is_guest and last.protocol_version == PROTOCOL_VERSION:
+        if _is_guest_of(last):
             return False
     return must_be_replaced(home, address)
+
+
+def _is_guest_of(last: LastStart) -> bool:
+    """An application's copy of the client must not interrupt the user's install, or migrate its store."""
+    is_elsewhere = last.folder != install.FOLDER
+    return is_elsewhere and not install.is_command and last.protocol_version == PROTOCOL_VERSION
 
 
 def _start(home: Home) -> None:
     command = install.own_command()
     last = LastStart.read(home.state_folder)
-    if last and last.is_installed and last.command != command:
+    if last and last.is_installed and last.command and last.command != command:
         # A newer install may have moved the store to a format that only it can open.
-        is_better = not command or install.is_older(VERSION, than=last.version)
+        is_better = not command or _is_guest_of(last) or install.is_older(VERSION, than=last.version)
         if is_better and _run(last.command, home) is None:
             return
     if not command:

@@ -38,11 +38,9 @@ class Install:
     def run_command(self) -> None:
         subprocess.run([self.python, "-m", "promptfreeze", "tasks"], check=True, capture_output=True)
 
-    def use_as_library(self) -> None:
-        code = (
-            "from promptfreeze_protocol.blocking import BlockingClient as c; c.connect().request('listTasks')"
-        )
-        subprocess.run([self.python, "-c", code], check=True)
+    def use_as_library(self, method: str = "listTasks") -> None:
+        code = f"import promptfreeze_protocol.blocking as b; b.BlockingClient.connect().request({method!r})"
+        subprocess.run([self.python, "-c", code], check=True, capture_output=True, text=True)
 
 
 def server(start: bool = False):
@@ -66,13 +64,19 @@ def test_an_older_install_uses_and_restarts_the_newer_daemon_until_that_is_remov
     assert server().version == VERSION
 
 
-def test_an_equal_install_or_a_newer_library_leaves_the_daemon_alone(tmp_path):
+def test_an_equal_install_or_a_newer_library_leaves_the_daemon_alone(home, tmp_path):
     first = server(start=True)
     other = Install(tmp_path / "other", VERSION)
     other.run_command()
     other.become("99.0")
     other.use_as_library()
     assert server() == first
+    launcher.stop_daemon(home)
+    other.use_as_library()
+    assert server().version == VERSION
+    with pytest.raises(subprocess.CalledProcessError) as failed:
+        other.use_as_library("methodOf99")
+    assert f"The daemon is older ({VERSION})" in failed.value.stderr
 
     other.run_command()
     assert server().version == "99.0"
