@@ -55,15 +55,15 @@ def existing_folder(given: Path | None) -> Path:
 def relative_name(uri: str, workspace: str | None = None) -> str:
     """A `file:` URI for reading: its path, from the workspace if it lies inside."""
     inside = uri.removeprefix(workspace.rstrip("/") + "/") if workspace else uri
-    return unquote(inside.removeprefix("file://"))
+    path = unquote(inside.removeprefix("file://"))
+    if sys.platform == "win32" and inside.startswith("file://"):
+        return os.path.normpath(path[1:] if path.startswith("/") else f"//{path}")  # A drive, or a share.
+    return path
 
 
 def has_folder(workspace: str) -> bool:
     """Whether a workspace's URI still names a folder."""
-    path = relative_name(workspace)
-    if sys.platform == "win32":
-        path = path[1:] if path.startswith("/") else f"//{path}"
-    return os.path.isdir(path)
+    return os.path.isdir(relative_name(workspace))
 
 
 def find_tasks(

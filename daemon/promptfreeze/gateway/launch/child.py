@@ -1,7 +1,9 @@
 """Runs a command as the shell would have: on the same terminal, with the same signals and status."""
 
 import asyncio
+import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,7 +15,9 @@ async def run_child(program: str, command: Sequence[str], environment: Mapping[s
     """The exit status, or the negated number of the signal that ended it. Raises `OSError`."""
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, lambda *_: None)  # the console sends it to the child as well
-        return await asyncio.to_thread(subprocess.call, [program, *command[1:]], env=environment)
+        return await asyncio.to_thread(
+            subprocess.call, windows_command_line(program, command[1:]), env=environment
+        )
     loop = asyncio.get_running_loop()
     from_keys = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
     others = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCONT)
@@ -44,6 +48,25 @@ async def run_child(program: str, command: Sequence[str], environment: Mapping[s
     finally:
         for number in (signal.SIGCHLD, *passed):
             loop.remove_signal_handler(number)
+
+
+def windows_command_line(program: str, arguments: Sequence[str]) -> str:
+    """npm installs agents as batch files, and cmd.exe would obey an `&` or a `%` in their arguments."""
+    is_batch = program.lower().endswith((".cmd", ".bat"))
+    if not (is_batch and re.search(r"[&|<>^%\r\n]", "".join([program, *arguments]))):
+        return subprocess.list2cmdline([program, *arguments])
+    if any("\n" in argument or "\r" in argument for argument in arguments):
+        raise OSError(errno.EINVAL, "a batch file cannot be given an argument with a line break")
+    shell = os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), "System32", "cmd.exe")
+    return f'{shell} /d /e:on /v:off /s /c "{" ".join(map(_quoted_for_batch, [program, *arguments]))}"'
+
+
+def _quoted_for_batch(word: str) -> str:
+    if re.fullmatch(r"[\w.:/\\-]+", word):
+        return word
+    # After a doubled quote, cmd.exe is still inside quotes. The empty `%cd:~,%` breaks up a `%NAME%`.
+    word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""').replace("%", "%%cd:~,%")
+    return f'"{word}"'
 
 
 def exit_like(status: int) -> None:
