@@ -42,7 +42,7 @@ class Bench:
         now, answer = self.clock(), orjson.dumps(response)
         head: Any = {"api": api, "url": _UPSTREAM + _PATHS[api], "headers": list(headers.items())}
         call = read_call(head, orjson.dumps(body), *self._finders)
-        answer_head: Any = {"chunks": [(len(answer), 1.0)], "encoding": "", "broke": False}
+        answer_head: Any = {"chunks": [(len(answer), 1.0)], "encoding": "", "broke": False, "status": 200}
         return call.report(self.workspace.as_uri(), read_answer(api, answer_head, answer, now))
 
     async def observe(self, report: ObserveRequestParams) -> Attempt:
@@ -59,6 +59,16 @@ class Bench:
             self.clock.advance(draft.pause)
             attempts.append(await self.send(api, body_of(api, draft), draft.headers))
         return attempts
+
+
+def bills(api: str, drafts: Sequence[Draft]) -> list[float]:
+    """What the simulator charges for each, from an empty cache."""
+    sim = Provider(reseller=Reseller(), keep_prompts=False)
+    for draft in drafts:
+        sim.advance(draft.pause)
+        sim.send(api, body_of(api, draft), draft.headers)
+    assert not sim.rejections
+    return [record.usage.total_cost for record in sim.requests]
 
 
 @pytest.fixture

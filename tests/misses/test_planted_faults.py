@@ -8,24 +8,14 @@ import pytest
 from pytest import approx
 
 from promptfreeze_protocol.models.usage import Attempt
-from tests.simulator import Provider, Reseller
 
-from .conftest import Bench
-from .drafts import TARGETS, Draft, Target, body_of
+from .conftest import Bench, bills
+from .drafts import TARGETS, Target
 from .faults import FAULTS, Scene, healthy
 
 # Each seed plants every kind of fault once, in a conversation of its own.
 SEEDS = range(int(os.environ.get("PLANTED_FAULT_SEEDS", "1")))
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: f"{target.api} {target.model}")
-
-
-def bills(api: str, drafts: Sequence[Draft]) -> list[float]:
-    sim = Provider(reseller=Reseller(), keep_prompts=False)
-    for draft in drafts:
-        sim.advance(draft.pause)
-        sim.send(api, body_of(api, draft), draft.headers)
-    assert not sim.rejections
-    return [record.usage.total_cost for record in sim.requests]
 
 
 def misses(attempts: Sequence[Attempt]) -> list[int]:

@@ -79,7 +79,9 @@ class SpendingHandlers:
 
     async def list_attempts(self, call: Call, params: ListAttemptsParams) -> Attempts:
         task = self._tasks.get(params.task_id)
-        return Attempts(attempts=self._ledger.attempts(task.id, params.thread_id, params.limit))
+        return Attempts(
+            attempts=self._ledger.attempts(task.id, params.thread_id, params.limit, params.misses_only)
+        )
 
     async def report(self, call: Call, params: ReportParams) -> Report:
         if params.workspace is not None:

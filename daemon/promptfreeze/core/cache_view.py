@@ -6,6 +6,7 @@ from promptfreeze_protocol.models.usage import Health
 from promptfreeze_protocol.models.view import Banner
 
 from .cache.health import MIN_COUNTED_TOKENS
+from .cache.remedies import remedy_line
 
 _FULL_HIT_RATE = 0.9
 _HITS_TO_RECOVER = 2
@@ -64,7 +65,7 @@ def _warning(task_id: str, health: Health) -> Banner:
     if reason == "near_context_low_hit_rate":
         step = "Compact it, or start a new task."
     elif miss and miss.remedy:
-        step = miss.remedy.summary
+        step = remedy_line(miss.remedy)
     elif not miss or miss.reason == "provider_miss":
         step = "Check that the route supports caching."
     remedy = " ".join(

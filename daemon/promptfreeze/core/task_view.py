@@ -202,7 +202,9 @@ def _cost(cost: Cost) -> str | None:
     text = f"{dollars(cost.total)}{' API-equivalent' if cost.api_equivalent else ''} for {requests}"
     if cost.unpriced_attempts:
         text += f" ({cost.unpriced_attempts:,} of them at an unknown cost)"
-    return f"{text}, {dollars(cost.avoidable)} avoidable" if cost.avoidable else text
+    if cost.avoidable:
+        text += f", {dollars(cost.avoidable)} avoidable"
+    return f"{text}, {dollars(cost.switches)} for switches of model or effort" if cost.switches else text
 
 
 def _keep_warm(keep_warm: KeepWarm) -> str:

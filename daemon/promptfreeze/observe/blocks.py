@@ -8,14 +8,13 @@ import orjson
 
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.core.observed.outlines import Block, outline_message, tag
+from promptfreeze.core.observed.outlines import Block, outline_message, tag, text_tags
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.raw_request import attachment_tokens, field_of, is_image
 from promptfreeze_protocol.models.causes import BlockKind
 from promptfreeze_protocol.models.observed import ToolPrint
 from promptfreeze_protocol.models.parts import Part, ToolCallPart
 
-_HEAD_CHARACTERS = 48
 # By the end of a block's or an item's type.
 _KINDS: dict[tuple[str, ...], BlockKind] = {
     ("tool_use", "_call"): "call",
@@ -99,7 +98,7 @@ def _kind(value: object) -> BlockKind:
 def _block(kind: BlockKind, value: Any) -> Block:
     encoded, inner = orjson.dumps(value), ""
     if kind == "text":
-        inner = tag(str(value)[:_HEAD_CHARACTERS])
+        inner = text_tags(str(value))
     elif kind == "call":
         holder = field_of(value, "function") or value
         arguments = field_of(holder, "arguments") or field_of(holder, "input") or {}

@@ -66,6 +66,7 @@ def read_prompt(request: RawRequest) -> Prompt:
             tools=_TOOLS[pieces[0].hash],
             settings=shown_settings(request.settings),
             markers=plain.markers,
+            billing_line=short_hash(orjson.dumps(request.billing_line)) if request.billing_line else None,
             explicit_only=request.explicit_only,
         ),
     )

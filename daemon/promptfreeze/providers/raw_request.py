@@ -61,6 +61,8 @@ class RawRequest:
     """The request as a whole has a marker, which the provider puts on the last block."""
     long_ttl: bool
     """The request as a whole asks for it. A block's marker can too."""
+    billing_line: object
+    """Left out of `system`, since Anthropic's API takes it out."""
     explicit_only: bool
     """It turns off the entry that OpenAI writes without a marker."""
     continues: str | None
@@ -72,7 +74,9 @@ def read_parts(
 ) -> RawRequest:
     """`system` and `messages` name the fields that hold them."""
     tools = [tool for tool in _located(body, "tools") if not field_of(tool.value, "defer_loading")]
-    blocks = [block for block in _located(body, system) if not _is_billing_line(block.value)]
+    blocks = _located(body, system)
+    billing_lines = [block.value for block in blocks if _is_billing_line(block.value)]
+    blocks = [block for block in blocks if not _is_billing_line(block.value)]
     history: list[Located] = []
     for item in _located(body, messages):
         if not history and field_of(item.value, "type") == "additional_tools":
@@ -91,6 +95,7 @@ def read_parts(
         settings=cache_settings(body) | ({BETAS: betas} if betas else {}),
         marked=bool(marker),
         long_ttl=has_long_ttl(marker) or has_long_ttl(body.get("prompt_cache_options")),
+        billing_line=next(iter(billing_lines), None),
         explicit_only=field_of(body.get("prompt_cache_options"), "mode") == "explicit",
         continues=continues if isinstance(continues, str) else None,
     )

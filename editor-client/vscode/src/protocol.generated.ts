@@ -294,7 +294,7 @@ export interface CacheHealthChanged {
 
 /** A field is absent where it does not apply, or is unknown. */
 export interface Cause {
-  kind: "expired" | "model_switch" | "effort_switch" | "repeated_switch" | "endpoint_changed" | "rules_rebuilt" | "rebuilt" | "tools_reordered" | "tool_keys_reordered" | "tools_added" | "tools_removed" | "tools_reworded" | "tools_left_out" | "tools_changed" | "system_value" | "system_edited" | "system_changed" | "setting_changed" | "first_image" | "moving_note" | "block_removed" | "block_changed" | "block_added" | "messages_dropped" | "replay_differs" | "reasoning_dropped" | "history_repaired" | "history_changed" | "compacted" | "edited" | "rewound" | "own_prompt" | "flattened" | "no_markers" | "markers_ignored" | "marker_stuck" | "look_back" | "system_unmarked" | "separate_caches" | "provider_miss" | "unknown" | (string & {});
+  kind: "expired" | "model_switch" | "effort_switch" | "repeated_switch" | "endpoint_changed" | "rules_rebuilt" | "rebuilt" | "tools_reordered" | "tool_keys_reordered" | "tools_added" | "tools_removed" | "tools_reworded" | "tools_left_out" | "tools_changed" | "system_value" | "system_edited" | "system_changed" | "setting_changed" | "first_image" | "moving_note" | "block_removed" | "block_changed" | "block_added" | "messages_dropped" | "replay_differs" | "reasoning_dropped" | "history_repaired" | "history_changed" | "compacted" | "edited" | "rewound" | "own_prompt" | "flattened" | "no_markers" | "markers_ignored" | "marker_stuck" | "look_back" | "system_unmarked" | "message_unmarked" | "billing_line" | "too_soon" | "separate_caches" | "provider_miss" | "unknown" | (string & {});
   /** Whose warm entry was missed, if not the conversation's own. */
   against?: "parent" | "earlier_chat" | (string & {});
   /** The names of tools, as are `removed` and `changed`. */
@@ -458,6 +458,22 @@ export interface FirstTurn {
   content: string | (TextPart | ImagePart | FilePart)[];
 }
 
+/** The misses that have one kind of cause, and what to do about them. */
+export interface Fix {
+  /** Of the costliest. */
+  cause: Cause;
+  /** Of the costliest. */
+  taskId: string;
+  summary: string;
+  remedy: Remedy;
+  attempts: number;
+  lostTokens: number;
+  cost?: number;
+  deliberate: boolean;
+  /** The remedy has been applied since. */
+  mended: boolean;
+}
+
 export interface Fork {
   threadId: string;
 }
@@ -598,6 +614,8 @@ export interface ListAttemptsParams {
   threadId?: string | null;
   /** The latest this many. */
   limit?: number;
+  /** Only those that lost tokens. */
+  missesOnly?: boolean;
 }
 
 export interface ListTasksParams {
@@ -912,6 +930,8 @@ export interface PromptDetail {
   markers?: MarkerPlace[];
   /** The request turns off the entry that OpenAI would write without a marker. */
   explicitOnly?: boolean;
+  /** Of the line with which Claude Code opens its system prompt. It is no part of `system`. */
+  billingLine?: string | null;
   /** The largest message of an earlier request, most of whose history this one repeats as plain text. */
   flattens?: string | null;
 }
@@ -1050,12 +1070,16 @@ export interface Report {
   hitRate?: number;
   lostTokens: number;
   cost?: number;
-  /** What the lost tokens cost above a read. */
+  /** What the misses added to the cost. */
   avoidable?: number;
+  /** What deliberate switches of model or effort added. It is no part of `avoidable` or `lostTokens`. */
+  switches?: number;
   madeAt: number;
   headline: string;
   /** The one command that would remove most of the avoidable cost. */
   advice?: Advice;
+  /** Costliest first. */
+  fixes: Fix[];
   notes: string[];
   /** Oldest first. The other lists put the highest avoidable cost first. */
   byDay: ReportRow[];
@@ -1085,8 +1109,10 @@ export interface ReportRow {
   hitRate?: number;
   lostTokens: number;
   cost?: number;
-  /** What the lost tokens cost above a read. */
+  /** What the misses added to the cost. */
   avoidable?: number;
+  /** What deliberate switches of model or effort added. It is no part of `avoidable` or `lostTokens`. */
+  switches?: number;
   /** A date, a task id, a route's name, or an explanation's reason (`ping` for keep-warm's requests). */
   key: string;
   detail?: string;

@@ -51,6 +51,8 @@ class PromptDetail(Params):
     """In the prompt's order. One on the request as a whole stands on its last block."""
     explicit_only: bool = False
     """The request turns off the entry that OpenAI would write without a marker."""
+    billing_line: Hash | None = None
+    """Of the line with which Claude Code opens its system prompt. It is no part of `system`."""
     flattens: Hash | None = None
     """The largest message of an earlier request, most of whose history this one repeats as plain text."""
 

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from .base import Model, Params
+from .causes import Cause, Remedy
 
 
 class ReportParams(Params):
@@ -25,7 +26,9 @@ class Sums(Model):
     lost_tokens: int = 0
     cost: float | None = None
     avoidable: float | None = None
-    """What the lost tokens cost above a read."""
+    """What the misses added to the cost."""
+    switches: float | None = None
+    """What deliberate switches of model or effort added. It is no part of `avoidable` or `lostTokens`."""
 
 
 class ReportRow(Sums):
@@ -39,6 +42,23 @@ class Advice(Model):
     command: str
     saving: float
     """An estimate, over the reported period."""
+
+
+class Fix(Model):
+    """The misses that have one kind of cause, and what to do about them."""
+
+    cause: Cause
+    """Of the costliest."""
+    task_id: str
+    """Of the costliest."""
+    summary: str
+    remedy: Remedy
+    attempts: int
+    lost_tokens: int
+    cost: float | None = None
+    deliberate: bool = False
+    mended: bool = False
+    """The remedy has been applied since."""
 
 
 class PolicyReplay(Model):
@@ -68,6 +88,8 @@ class Report(Sums):
     headline: str
     advice: Advice | None = None
     """The one command that would remove most of the avoidable cost."""
+    fixes: list[Fix] = Field(default_factory=list)
+    """Costliest first."""
     notes: list[str]
     by_day: list[ReportRow]
     """Oldest first. The other lists put the highest avoidable cost first."""

@@ -223,6 +223,8 @@ class ListAttemptsParams(TaskParams):
     thread_id: Id | None = None
     limit: int = Field(default=1000, ge=1, le=10_000)
     """The latest this many."""
+    misses_only: bool = False
+    """Only those that lost tokens."""
 
 
 class PauseKeepWarmParams(TaskCommand):

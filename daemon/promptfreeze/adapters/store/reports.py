@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
+from promptfreeze.core.cache.causes import DELIBERATE
+from promptfreeze.core.cache.fixes import Losses
 from promptfreeze.core.cache.keep_warm import DAY_SECONDS, Turn
 from promptfreeze.core.cache.report import Cell
 from promptfreeze.core.cache.totals import Totals
 from promptfreeze.core.routes import Route
+from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.reports import ReportParams
+from promptfreeze_protocol.models.usage import Attempt
 
 from . import records
 from .attempts import IS_TURN, TURN_COLUMNS
@@ -21,9 +26,18 @@ _CELLS = """
     SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
         iif(purpose = 'ping', 'ping', reason) AS why, count(*), sum(unpriced),
         total(prompt_tokens) FILTER (WHERE read_tokens IS NOT NULL), total(read_tokens),
-        total(lost_tokens), total(cost), total(lost_cost), total(saved)
+        total(lost_tokens) FILTER (WHERE NOT {deliberate}), total(cost),
+        total(lost_cost) FILTER (WHERE NOT {deliberate}), total(lost_cost) FILTER (WHERE {deliberate}),
+        total(saved)
     FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, why
 """
+# With one max(), SQLite takes the plain columns from the row that has it.
+_LOSSES = """
+    SELECT source, route_id, count(*), sum(lost_tokens), sum(lost_cost), max(coalesce(lost_cost, 0)), task_id,
+        cause, record
+    FROM attempts WHERE lost_tokens > 0 AND purpose != 'ping' AND {selected} GROUP BY cause, source, route_id
+"""
+_IS_DELIBERATE = f"coalesce(cause IN ({', '.join(map(repr, DELIBERATE))}), 0)"
 _SELECTED = """
     started_at BETWEEN :since AND :until
     AND (:workspace IS NULL OR task_id IN (SELECT id FROM tasks WHERE workspace = :workspace))
@@ -35,6 +49,7 @@ _HAD_A_CHOICE = "task_id IN (SELECT task_id FROM attempts WHERE can_ping OR can_
 @frozen
 class Recorded:
     cells: list[Cell]
+    losses: list[Losses]
     routes: dict[int, Route]
     turns: dict[tuple[int, bool], list[Turn]]
     """By route, and by whether their TTL was ours to choose."""
@@ -47,7 +62,10 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
     values = {"offset": offset, "since": since, "until": _LAST_DATE, "workspace": params.workspace}
     with db.reader() as reader:
         reader.execute("BEGIN")
-        cells = reader.execute(_CELLS.format(selected=_SELECTED), values).fetchall()
+        cells = reader.execute(
+            _CELLS.format(selected=_SELECTED, deliberate=_IS_DELIBERATE), values
+        ).fetchall()
+        losses = reader.execute(_LOSSES.format(selected=_SELECTED), values).fetchall()
         routes = reader.execute("SELECT id, record FROM attempt_routes").fetchall()
         rows = reader.execute(
             f"SELECT route_id, can_choose_ttl, {TURN_COLUMNS} FROM attempts NOT INDEXED WHERE {IS_TURN} "
@@ -59,7 +77,12 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
     for row in rows:
         if row[0] in readable:
             turns[row[:2]].append(row[2:])
-    return Recorded(list(map(Cell._make, cells)), readable, turns)
+    return Recorded(list(map(Cell._make, cells)), records.readable(_losses, losses), readable, turns)
+
+
+def _losses(row: tuple[Any, ...]) -> Losses:
+    *sums, kind, record = row
+    return Losses._make([*sums, records.load(record, Attempt).explanation.cause or Cause(kind=kind)])
 
 
 def describe_tasks(db: Database, task_ids: list[str]) -> tuple[dict[str, str], bool]:

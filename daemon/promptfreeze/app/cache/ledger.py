@@ -69,7 +69,10 @@ class Ledger:
         """What decides the remedies for a request from that source."""
         if source not in ("generate", "host") or route is None:
             return Situation()
-        return Situation(True, route, was_probed=self._probes.find(route.endpoint) is not None)
+        evidence = self._probes.find(route.endpoint)
+        return Situation(
+            True, route, None if evidence is None else "failed" if evidence.refusal else "passed"
+        )
 
     def recorded(self, request: Identity) -> Attempt | None:
         """The earlier record of this request that would stand, if it were recorded again."""
@@ -207,7 +210,8 @@ class Ledger:
 
     def _previous_turn(self, request: SentRequest, ordered_at: float) -> StoredTurn | None:
         shape = request.shape
-        if shape and shape.previous_attempt_id and (turn := self.store.turn(shape.previous_attempt_id)):
+        named = shape.previous_attempt_id if shape else request.follows
+        if named and (turn := self.store.turn(named)):
             return turn
         if request.purpose == "ping" or (shape.previous_attempt_id if shape else request.purpose != "side"):
             return self.store.last_turn(request.task_id, request.thread_id, ordered_at)

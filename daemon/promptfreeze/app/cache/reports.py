@@ -11,9 +11,10 @@ from promptfreeze.adapters.unrecorded import count_unrecorded
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.core.cache import advice, keep_warm
 from promptfreeze.core.cache.causes import REASONS
+from promptfreeze.core.cache.fixes import fixes
 from promptfreeze.core.cache.report import grouped, ping_sums, row, sums
 from promptfreeze.core.wording import plural
-from promptfreeze_protocol.models.reports import Report, ReportParams, Sums
+from promptfreeze_protocol.models.reports import Fix, Report, ReportParams, Sums
 
 from .ledger import Ledger
 
@@ -33,7 +34,12 @@ async def build_report(
 ) -> Report:
     if params.workspace is not None:
         params = params.model_copy(update={"workspace": workspace_root(params.workspace)})
-    report = await asyncio.to_thread(lambda: _build(read_recorded(db, params, now), ledger, now))
+    recorded = await asyncio.to_thread(read_recorded, db, params, now)
+    found = fixes(
+        (each, ledger.situation(each.source, recorded.routes.get(each.route_id or 0)))
+        for each in recorded.losses
+    )
+    report = await asyncio.to_thread(_build, recorded, found, ledger, now)
     task_ids = [task.key for task in report.by_task]
     details, has_subscription = describe_tasks(db, task_ids)
     if params.titles:
@@ -48,7 +54,7 @@ async def build_report(
     )
 
 
-def _build(recorded: Recorded, ledger: Ledger, now: float) -> Report:
+def _build(recorded: Recorded, found: list[Fix], ledger: Ledger, now: float) -> Report:
     cells, total = recorded.cells, sums(recorded.cells)
     labels = {route_id: route.label for route_id, route in recorded.routes.items()}
     days = sorted(grouped(cells, lambda cell: cell.day).items())
@@ -56,12 +62,13 @@ def _build(recorded: Recorded, ledger: Ledger, now: float) -> Report:
     routes = grouped(cells, lambda cell: labels.get(cell.route_id or 0, "no route"))
     tasks = grouped(cells, lambda cell: cell.task_id)
     replays = advice.replay_consents(_replayable(recorded, ledger, now), ledger.config().keep_warm)
-    best = advice.best_advice(cells, recorded.routes, replays) if total.avoidable else None
+    best = advice.best_advice(found, replays) if total.avoidable else None
     return Report(
         **dict(total),
         made_at=now,
         headline=advice.headline(total, best),
         advice=best,
+        fixes=found,
         notes=_notes(total),
         by_day=[row((_DAY_ZERO + timedelta(days=day)).isoformat(), group) for day, group in days],
         by_cause=[row(cause, group, _CAUSES.get(cause)) for cause, group in causes.items()],

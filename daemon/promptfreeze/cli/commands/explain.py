@@ -9,11 +9,24 @@ from promptfreeze.cli.choose import by_prefix, choose_task, task_option, workspa
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
 from promptfreeze.cli.render.task_lines import heading
+from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.wording import dollars, duration
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.usage import Attempt
 
-_HEADINGS = ("#", "TIME", "IDLE", "PROMPT", "READ", "WRITTEN", "FIRST TOKEN", "COST", "EXTRA", "REASON")
+_HEADINGS = (
+    "#",
+    "TIME",
+    "MODEL",
+    "IDLE",
+    "PROMPT",
+    "READ",
+    "WRITTEN",
+    "FIRST TOKEN",
+    "COST",
+    "EXTRA",
+    "REASON",
+)
 
 
 @click.command("explain")
@@ -29,40 +42,52 @@ _HEADINGS = ("#", "TIME", "IDLE", "PROMPT", "READ", "WRITTEN", "FIRST TOKEN", "C
     metavar="N",
     help="How many of the latest requests.",
 )
+@click.option("--misses", is_flag=True, help="Only the requests that lost something.")
 @json_option
 @with_client
 async def command(
-    client: Client, workspace: Path | None, task_id: str | None, thread: str | None, last: int, as_json: bool
+    client: Client,
+    workspace: Path | None,
+    task_id: str | None,
+    thread: str | None,
+    last: int,
+    misses: bool,
+    as_json: bool,
 ) -> None:
     """Say why each of a task's requests hit or missed the cache, and what each miss cost."""
     task = await choose_task(client, workspace, task_id)
     if thread is not None:
         threads = (await client.list_threads(task_id=task.task_id)).threads
         thread = by_prefix(((found.thread_id, found.thread_id) for found in threads), thread, "thread")
-    attempts = (await client.list_attempts(task_id=task.task_id, thread_id=thread, limit=last)).attempts
+    found = await client.list_attempts(task_id=task.task_id, thread_id=thread, limit=last, misses_only=misses)
+    attempts = found.attempts
     if as_json:
         print_json({"taskId": task.task_id, "cost": task.cost, "attempts": attempts})
         return
     say(safe_line(heading(task)), bold=True)
     if not attempts:
-        say("No requests are recorded yet.")
+        say("No request lost anything." if misses and task.cost.attempts else "No requests are recorded yet.")
         return
-    print_table([_HEADINGS, *(_cells(number, attempt) for number, attempt in enumerate(attempts, 1))])
+    print_table([_HEADINGS, *map(_cells, attempts)])
     say()
     _print_causes(attempts)
-    if len(attempts) == last < task.cost.attempts:
+    if len(attempts) == last and attempts[0].number != 1:
         say(f"These are the latest {last:,}. --last shows more.", dim=True)
     if task.view.cost:
         say(f"The task: {task.view.cost}", bold=True)
 
 
-def _cells(number: int, attempt: Attempt) -> tuple[str, ...]:
+def _cells(attempt: Attempt) -> tuple[str, ...]:
     usage, why = attempt.usage, attempt.explanation
     counts = (usage.prompt_tokens, usage.read_tokens, usage.written_tokens) if usage else (None,) * 3
-    remarks = [word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")]
+    remarks: list[str] = [
+        word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")
+    ]
+    remarks += ["by choice"] * bool(why.deliberate)
     return (
-        str(number),
+        str(attempt.number),
         datetime.fromtimestamp(attempt.started_at).strftime("%b %d %H:%M:%S"),
+        attempt.model or "-",
         "-" if why.idle_seconds is None else duration(why.idle_seconds),
         *("unknown" if count is None else f"{count:,}" for count in counts),
         "-" if attempt.first_token_ms is None else f"{attempt.first_token_ms:,.0f} ms",
@@ -73,11 +98,15 @@ def _cells(number: int, attempt: Attempt) -> tuple[str, ...]:
 
 
 def _print_causes(attempts: list[Attempt]) -> None:
-    """One sentence for each request that was no hit, unless it repeats the one before."""
-    said = None
-    for number, attempt in enumerate(attempts, 1):
+    """One sentence for each request that was no hit, unless it repeats the one before. Each remedy once."""
+    said, remedies = None, set()
+    for attempt in attempts:
         why = attempt.explanation
         if why.reason != "hit" and why.summary != said:
             evidence = f" The provider says: {why.evidence.code}." if why.evidence else ""
-            say(safe_line(f"#{number} {why.summary}{evidence}"), fg="yellow" if why.lost_tokens else None)
+            is_waste = why.lost_tokens and not why.deliberate
+            say(safe_line(f"#{attempt.number} {why.summary}{evidence}"), fg="yellow" if is_waste else None)
+        if why.remedy and why.remedy not in remedies:
+            say(f"    {safe_line(remedy_line(why.remedy))}", fg="green")
+            remedies.add(why.remedy)
         said = why.summary

@@ -10,6 +10,7 @@ from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
 from promptfreeze.cli.render import report_tables as tables
 from promptfreeze.cli.render.report_page import render_page
+from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.reports import Report, ReportRow
@@ -70,6 +71,9 @@ async def command(
 
 def _print_tables(report: Report) -> None:
     tasks = report.by_task[:_MOST_TASKS]
+    for fix in tables.further_fixes(report):
+        say(f"\n{safe_line(fix.summary)}")
+        say(f"    {safe_line(remedy_line(fix.remedy))}", dim=True)
     _print_rows("Cause", report.by_cause, with_detail=False)
     if report.policies:
         say(f"\n{tables.POLICY_TITLE}", dim=True)

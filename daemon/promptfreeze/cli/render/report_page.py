@@ -7,6 +7,7 @@ from html import escape
 from importlib.resources import files
 
 from promptfreeze.cli.output import safe_line
+from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.models.reports import Report, ReportRow
 
@@ -34,6 +35,7 @@ def render_page(report: Report) -> str:
     if report.attempts:
         parts += [
             _figures(report),
+            _fixes(report),
             _section("Cost by day", _COST_LEGEND, _day_chart(report.by_day), _folded_days(report.by_day)),
             _section("By cause", _COST_LEGEND, _sum_table("Cause", report.by_cause)),
             _policies(report),
@@ -66,6 +68,14 @@ def _header(report: Report) -> _Markup:
 def _figures(report: Report) -> _Markup:
     pairs = zip(tables.SUM_HEADINGS, tables.sum_cells(report), strict=True)
     return _tag("dl", *(_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in pairs))
+
+
+def _fixes(report: Report) -> _Markup:
+    items = [
+        _tag("p", fix.summary, " ", _tag("span", remedy_line(fix.remedy), class_="quiet"))
+        for fix in tables.further_fixes(report)
+    ]
+    return _section("Causes and remedies", (), *items) if items else _Markup()
 
 
 def _section(title: str, legend: Iterable[tuple[str, str]], *content: _Markup) -> _Markup:

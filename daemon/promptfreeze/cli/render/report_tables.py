@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from promptfreeze.core.wording import dollars, plural
-from promptfreeze_protocol.models.reports import PolicyReplay, Report, ReportRow, Sums
+from promptfreeze_protocol.models.reports import Fix, PolicyReplay, Report, ReportRow, Sums
 
 SUM_HEADINGS = ("Requests", "Hit rate", "Lost tokens", "Cost", "Avoidable")
 POLICY_HEADINGS = ("Expiries", "Pings", "Longer writes", "Saving")
 POLICY_TITLE = "Your pauses replayed under each policy (estimates)"
+_MOST_FIXES = 5
 
 
 def percent(rate: float | None) -> str:
@@ -21,8 +22,14 @@ def sum_cells(sums: Sums) -> tuple[str, ...]:
         "-" if sums.hit_rate is None else percent(sums.hit_rate),
         f"{sums.lost_tokens:,}",
         dollars(sums.cost) + ("+" if is_partial else ""),
-        dollars(sums.avoidable),
+        dollars(sums.avoidable) + (f" (and {dollars(sums.switches)} by choice)" if sums.switches else ""),
     )
+
+
+def further_fixes(report: Report) -> list[Fix]:
+    """The costliest, without the one that the advice has given."""
+    advised = report.advice.summary if report.advice else ""
+    return [fix for fix in report.fixes[:_MOST_FIXES] if not advised.startswith(fix.summary)]
 
 
 def policy_name(replay: PolicyReplay) -> str:

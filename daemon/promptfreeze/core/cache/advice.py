@@ -1,17 +1,16 @@
 """What each consent would have saved, and the one command that would remove the most cost."""
 
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from promptfreeze.core.config import KeepWarmConfig
-from promptfreeze.core.routes import Facts, Route
+from promptfreeze.core.routes import Facts
 from promptfreeze.core.wording import dollars, plural, tokens
-from promptfreeze_protocol.models.reports import Advice, PolicyReplay, Sums
+from promptfreeze_protocol.models.reports import Advice, Fix, PolicyReplay, Sums
 
 from . import keep_warm
+from .fixes import advice_from
 from .pricing import Tariff
-from .report import Cell, avoidable_cost, grouped
 
 # By (pings, long TTL): a label, and the options of `keep-warm` that give this consent.
 _CONSENTS = {
@@ -22,7 +21,6 @@ _CONSENTS = {
 }
 # A second consent is asked for only if it adds more than this share to the saving.
 _WORTH_ASKING = 0.05
-_ROUTE_CAUSES = ("no_markers", "route_drift", "provider_miss")
 
 
 class Replayable(NamedTuple):
@@ -58,14 +56,17 @@ def replay_consents(records: Sequence[Replayable], config: KeepWarmConfig) -> li
     ]
 
 
-def best_advice(
-    cells: Sequence[Cell], routes: Mapping[int, Route], replays: Sequence[PolicyReplay]
-) -> Advice | None:
-    options = [*_more_consent(replays), *_remedies(cells, routes)]
+def best_advice(fixes: Sequence[Fix], replays: Sequence[PolicyReplay]) -> Advice | None:
+    options = [*_more_consent(replays), *advice_from(fixes)]
     return max((advice for advice in options if advice.saving > 0), key=lambda a: a.saving, default=None)
 
 
 def headline(total: Sums, advice: Advice | None) -> str:
+    switches = f" Switching the model or the effort cost {dollars(total.switches)}." if total.switches else ""
+    return _on_waste(total, advice) + switches
+
+
+def _on_waste(total: Sums, advice: Advice | None) -> str:
     if not total.attempts:
         return "No requests are recorded yet."
     if not total.avoidable:
@@ -73,7 +74,8 @@ def headline(total: Sums, advice: Advice | None) -> str:
             return f"The cache lost {tokens(total.lost_tokens)}, at an unknown price."
         if total.hit_rate is None:
             return "No request reported cache counts, so the avoidable cost is unknown."
-        return f"There is nothing to gain: no miss was found in {plural(total.attempts, 'request')}."
+        miss = "avoidable miss" if total.switches else "miss"
+        return f"There is nothing to gain: no {miss} was found in {plural(total.attempts, 'request')}."
     share = f" ({total.avoidable / total.cost:.0%})" if total.cost else ""
     lead = f"{dollars(total.avoidable)} of {dollars(total.cost)}{share} went on cache misses."
     return lead if advice else f"{lead} There is nothing to gain from another setting."
@@ -105,39 +107,3 @@ def _more_consent(replays: Sequence[PolicyReplay]) -> Iterator[Advice]:
                 saving=gain,
             )
             return
-
-
-def _remedies(cells: Sequence[Cell], routes: Mapping[int, Route]) -> Iterator[Advice]:
-    lossy = [cell for cell in cells if cell.avoidable and cell.cause not in ("expired", "ping")]
-    if rebuilt := avoidable_cost(cell for cell in lossy if cell.cause == "rebuilt"):
-        yield Advice(
-            summary=f"Rebuilds cost {dollars(rebuilt)}. Appending a rule change instead costs no miss.",
-            command="promptfreeze refresh --append",
-            saving=rebuilt,
-        )
-    unexplained = []
-    for route_id, group in grouped(lossy, lambda cell: cell.route_id).items():
-        route = routes.get(route_id)
-        can_probe = route is not None and route.name and not (route.verified and route.rollout == "enabled")
-        on_route = _ROUTE_CAUSES if can_probe else ()
-        unexplained += [cell for cell in group if cell.cause not in ("rebuilt", *on_route)]
-        if route and (lost := avoidable_cost(cell for cell in group if cell.cause in on_route)):
-            yield Advice(
-                summary=f"Misses on the route {route.label} cost {dollars(lost)}. A probe tests its cache.",
-                command=f"promptfreeze probe {shlex.quote(route.label)}",
-                saving=lost,
-            )
-    if unmarked := avoidable_cost(cell for cell in unexplained if cell.cause == "no_markers"):
-        worst = next(cell.task_id for cell in unexplained if cell.cause == "no_markers")
-        yield Advice(
-            summary=f"Missing cache markers cost {dollars(unmarked)}. Switch on the agent's prompt caching.",
-            command=f"promptfreeze explain --task {shlex.quote(worst)}",
-            saving=unmarked,
-        )
-    if unexplained := [cell for cell in unexplained if cell.cause != "no_markers"]:
-        lost, worst = avoidable_cost(unexplained), next(iter(grouped(unexplained, lambda cell: cell.task_id)))
-        yield Advice(
-            summary=f"Changed or lost prefixes cost {dollars(lost)}. See where, in the task that lost most.",
-            command=f"promptfreeze explain --task {shlex.quote(worst)}",
-            saving=lost,
-        )

@@ -39,6 +39,8 @@ class CacheEntry:
     """The size of a warm, unchanged prefix that this request failed to read."""
     estimated_tokens: int = 0
     """The size that its bytes suggested, or 0."""
+    first_token_seconds: float = 0.0
+    """From `started_at` until the entry could be read, where that is known."""
     settings: Mapping[str, str] | None = None
     switches: int = 0
     """How many requests in a row, up to this one, switched the model or the effort."""
@@ -48,6 +50,10 @@ class CacheEntry:
     @property
     def model(self) -> str | None:
         return self.endpoint.split(" ", 2)[-1] if self.endpoint else None
+
+    def is_unwritten(self, now: float) -> bool:
+        """Its own request had not been answered yet."""
+        return self.first_token_seconds > 0 and abs(now - self.started_at) < self.first_token_seconds
 
     def has_shrunk_to(self, prompt_tokens: int) -> bool:
         return prompt_tokens < self.prompt_tokens - SLACK_TOKENS
@@ -103,6 +109,7 @@ def left_by(request: SentRequest, previous: CacheEntry | None, carried: int) -> 
         has_images=bool(shape and shape.has_images),
         in_fork=bool((shape and shape.forked) or (previous and previous.in_fork)),
         estimated_tokens=shape.estimated_tokens if shape else 0,
+        first_token_seconds=(request.first_token_ms or 0.0) / 1000,
         settings=request.settings,
     )
 

@@ -78,6 +78,13 @@ KINDS: dict[CauseKind, Kind] = {
     "marker_stuck": Kind("markers_misplaced", "no cache marker covered the history that was repeated"),
     "look_back": Kind("markers_misplaced", "the turn outran the provider's look-back"),
     "system_unmarked": Kind("markers_misplaced", "the shared system prompt has no cache marker of its own"),
+    "message_unmarked": Kind(
+        "markers_misplaced", "the part of the messages that stays the same has no marker"
+    ),
+    "billing_line": Kind(
+        "system_changed", "the billing line that opens the system prompt changed, and this server keeps it"
+    ),
+    "too_soon": Kind("cold_start", "it was sent before the answer that writes the entry had begun"),
     "separate_caches": Kind("route_drift", "the endpoint spreads requests over separate caches"),
     "provider_miss": Kind("provider_miss", REASONS["provider_miss"]),
     "unknown": Kind("unknown", "of an unknown cause: the request changed, or the provider lost the entry"),
@@ -167,6 +174,8 @@ def _history(cause: Cause) -> str | None:
     match cause.kind:
         case "moving_note":
             return f"a note that ended the previous request, in {place}, was moved or left out"
+        case "message_unmarked":
+            return f"the text up to a change in {place} was the same, but had no cache marker at its end"
         case "block_removed":
             return f"{block} was removed from {place}"
         case "block_changed":
@@ -184,6 +193,8 @@ def _markers(cause: Cause) -> str | None:
     if not cause.markers:
         return None
     places = " and ".join(cause.markers)
+    if cause.kind == "markers_ignored":
+        return f"the endpoint ignored the cache markers in the history (markers on {places})"
     if cause.kind == "look_back":
         return (
             f"the turn outran the provider's look-back: the next marker was {cause.count} positions past "

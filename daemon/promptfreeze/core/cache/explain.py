@@ -81,12 +81,14 @@ def explain(
 
 def _is_within_reach(request: SentRequest, entry: CacheEntry) -> bool:
     """A request is not blamed for missing another's entry that it could not have read in any case."""
-    shape = request.shape
-    if not (shape and (shape.against or shape.has_own_prompt)):
+    shape, now = request.shape, request.started_at
+    if shape is None:
+        return not any(hint.kind == "own_prompt" for hint in request.hints)
+    if not (shape.against or shape.has_own_prompt):
         return True
     is_same_cache = request.route is not None and entry.endpoint == request.route.endpoint
     return (
-        is_same_cache and entry.started_at <= request.started_at and not entry.has_expired(request.started_at)
+        is_same_cache and entry.started_at <= now and not (entry.is_unwritten(now) or entry.has_expired(now))
     )
 
 

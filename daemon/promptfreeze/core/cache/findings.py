@@ -15,6 +15,9 @@ from .sent_request import RequestShape, SentRequest
 _INTERVAL_SLACK_TOKENS = 2_176
 # How far a size that was estimated from bytes may be off.
 _ESTIMATE_ERROR = 0.25
+_MOST_TOKENS_PER_ESTIMATE = 1.6
+# More than a server that stores whole blocks of tokens leaves over.
+_LEAST_TELLING_TOKENS = 1_024
 # Whoever switches on a third request in a row is not a person making up their mind.
 _MOST_DELIBERATE_SWITCHES = 2
 
@@ -132,13 +135,15 @@ class _Case:
     def _after_reading_all(self, previous: CacheEntry) -> Finding:
         """It read the previous request's entry, which may itself have been shorter than it need be."""
         shape, read = self.request.shape, self.read
+        if unwritten := self._history_is_not_written(previous):
+            return self._lost_to(unwritten, previous.prompt_tokens)
         if shape is None:
             return Finding("hit", read, 0)
         if stuck := self._obstacle("marker_stuck"):
             reusable = self._unchanged(previous)
             if self._falls_short(reusable, previous.prompt_tokens - reusable):
                 return self._lost_to(stuck, reusable)
-        if replay := self._obstacle("replay_differs"):
+        if (replay := self._obstacle("replay_differs")) and self._keeps_answers(previous):
             answer = self._scaled(shape.extra_tokens)
             reusable = min(previous.prompt_tokens + answer, self.usage.prompt_tokens)
             if self._falls_short(reusable, answer):
@@ -149,11 +154,50 @@ class _Case:
             return Finding("partly_warm", reusable, 0, words=words)
         return Finding("hit", reusable, 0)
 
+    def _history_is_not_written(self, previous: CacheEntry) -> Cause | None:
+        """The same start is read again and again, while a history that only grows is paid in full."""
+        request, usage, shape = self.request, self.usage, self.request.shape
+        if usage.written_tokens != 0 or previous.prompt_tokens - self.read < _LEAST_TELLING_TOKENS:
+            return None
+        if (
+            self.changes
+            or facts_of(request.route).caching != "markers"
+            or usage.prompt_tokens < previous.prompt_tokens
+        ):
+            return None
+        if shape is None:
+            return Cause(kind="marker_stuck") if request.source == "transcript" else None
+        # Counts that are far above the estimate are those of a proxy that adds the reads twice.
+        is_sound = usage.prompt_tokens < _MOST_TOKENS_PER_ESTIMATE * shape.estimated_tokens
+        is_marked = shape.marked_tokens is not None and not self._obstacle("marker_stuck")
+        words = ["the last message"]
+        return (
+            Cause(kind="markers_ignored", markers=words)
+            if is_sound and is_marked and self._read_only_start()
+            else None
+        )
+
+    def _keeps_answers(self, previous: CacheEntry) -> bool:
+        """A server that promises no TTL keeps all that it has computed. A read past the prompt proves it."""
+        facts = facts_of(self.request.route)
+        promises_nothing = facts.caching == "implicit" and not (facts.ttl_seconds or facts.min_cached_tokens)
+        return promises_nothing or self.read > previous.prompt_tokens
+
+    def _read_only_start(self) -> bool:
+        kernel = self._scaled(self.request.shape.kernel_tokens) if self.request.shape else self.read
+        return self.read <= kernel * (1 + _ESTIMATE_ERROR) + self.slack
+
     def _after_rewrite(self, change: Cause, previous: CacheEntry, resumed: CacheEntry | None) -> Finding:
         """Only what comes before the change could have been read."""
         shape, read, prompt = self.request.shape, self.read, self.usage.prompt_tokens
         if shape is None:
             return Finding("history_changed", read or None, 0 if read else None, change)
+        if (unmarked := self._obstacle("message_unmarked")) and not previous.has_expired(
+            self.request.started_at
+        ):
+            reusable = self._unchanged(previous)
+            if self._falls_short(reusable, reusable):
+                return evolve(self._lost_to(unmarked, reusable), estimated=True)
         if resumed:
             reusable = min(resumed.tokens, prompt)
         else:
@@ -162,13 +206,14 @@ class _Case:
         if reusable - read <= self.slack:
             return Finding("history_changed", max(read, reusable), 0, change)
         cause = (None if resumed else self._obstacle("system_unmarked")) or change
+        if previous.is_unwritten(self.request.started_at):
+            cause = Cause(kind="too_soon")
         found = self._expiry(resumed or previous, reusable) or self._lost_to(cause, reusable)
         return evolve(found, estimated=resumed is None)
 
     def _likeliest_change(self) -> Cause | None:
         """A read that reaches into the history shows that a change before it was harmless."""
-        shape = self.request.shape
-        if shape and self.read > self._scaled(shape.kernel_tokens) * (1 + _ESTIMATE_ERROR) + self.slack:
+        if not self._read_only_start():
             in_history = [each for each in self.changes if KINDS[each.kind].reason == "history_changed"]
             return next(iter(in_history or self.changes), None)
         return next(iter(self.changes), None)
@@ -204,6 +249,14 @@ class _Case:
             return self._lost_to(cause, reusable, words)
         if shape and shape.has_images != previous.has_images and facts_of(request.route).caching == "markers":
             return self._lost_to(Cause(kind="first_image"), reusable)
+        if previous.is_unwritten(request.started_at):
+            return self._lost_to(Cause(kind="too_soon"), reusable)
+        if self.usage.long_written_tokens and not previous.long_ttl and shape and shape.long_ttl:
+            return self._lost_to(
+                Cause(kind="setting_changed", setting="ttl", before="short", after="long"), reusable
+            )
+        if (billing_line := self._obstacle("billing_line")) and self._read_only_start():
+            return self._lost_to(billing_line, reusable)
         # Neither of these loses an entry that a marker at the start of the prompt finds.
         if (look_back := self._obstacle("look_back")) and (read or not self._has_marked_start(look_back)):
             return self._lost_to(look_back, reusable)

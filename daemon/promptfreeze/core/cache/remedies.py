@@ -1,6 +1,7 @@
 """What to do about each cause of a miss. The banner, `explain`, `report` and `run` all say this."""
 
 import shlex
+from typing import Literal
 
 from attrs import frozen
 
@@ -52,6 +53,9 @@ _REMEDIES: dict[CauseKind, str] = {
     "marker_stuck": "Have the agent also put a cache marker on the last message of each request.",
     "look_back": "Have the agent also mark the place where its previous request ended.",
     "system_unmarked": "Have the agent put a cache marker at the end of the system prompt.",
+    "message_unmarked": "Send what stays the same in blocks of its own, and put a cache marker on the last.",
+    "billing_line": "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0, which removes that line.",
+    "too_soon": "Send one request first, and the others once its answer has begun.",
     "separate_caches": "Pin the reseller to one upstream, or use the model's maker directly.",
     "provider_miss": _PROVIDERS_OWN,
     "unknown": "Start the agent with `promptfreeze run`, which sees each request and can name the cause.",
@@ -68,7 +72,8 @@ class Situation:
     is_managed: bool = False
     """We compile the requests."""
     route: Route | None = None
-    was_probed: bool = False
+    probe: Literal["passed", "failed"] | None = None
+    """The latest of that route, which may be later than the request."""
 
 
 def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
@@ -77,18 +82,25 @@ def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
         return Remedy(summary=_REMEDIES[kind], command="promptfreeze refresh --append")
     if not (situation.is_managed and route and kind in _TESTED_BY_A_PROBE):
         return Remedy(summary=_REMEDIES[kind])
+    if is_mended(kind, situation):
+        return Remedy(summary=f"A probe has since switched on the cache of the route {route.label}.")
     if route.verified and route.rollout != "enabled":
         return Remedy(summary=f'Set rollout = "enabled" for the route {route.label}, to send cache fields.')
-    if route.name and not (route.verified or situation.was_probed):
+    if route.name and not (route.verified or situation.probe):
         summary = f"A probe tests the cache of the route {route.name}, and switches it on if it works."
         return Remedy(summary=summary, command=f"promptfreeze probe {shlex.quote(route.name)}")
     if kind != "no_markers":
         return Remedy(summary=_REMEDIES[kind])
-    if situation.was_probed:
+    if situation.probe:
         return Remedy(
             summary=f"A probe found no working cache on the route {route.label}. Use another route."
         )
     return Remedy(summary="Name the route in config.toml, and test it with `promptfreeze probe NAME`.")
+
+
+def is_mended(kind: CauseKind, situation: Situation) -> bool:
+    route = situation.route
+    return kind == "no_markers" and situation.probe == "passed" and route is not None and not route.verified
 
 
 def remedy_line(remedy: Remedy) -> str:

@@ -21,6 +21,7 @@ class Cell(NamedTuple):
     lost_tokens: float
     cost: float
     avoidable: float
+    switches: float
     saved_by_pings: float
 
 
@@ -37,6 +38,7 @@ def sums(cells: Sequence[Cell]) -> Sums:
         lost_tokens=int(sum(cell.lost_tokens for cell in cells)),
         cost=cost if is_priced else None,
         avoidable=avoidable_cost(cells) if is_priced else None,
+        switches=sum(cell.switches for cell in cells) or None,
     )
 
 

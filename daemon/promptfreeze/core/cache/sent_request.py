@@ -93,5 +93,8 @@ class SentRequest:
     """The task's snapshot at that time. It names a rebuild where only the usage was reported."""
     settings: Mapping[str, str] | None = None
     """Those that cost a miss, such as `effort`, where the shape does not name them. None is unknown."""
+    follows: str | None = None
+    """Where there is no shape: the attempt that it continues, which for a fork is another task's."""
     hints: tuple[Cause, ...] = ()
-    """What the source knows to have changed since the previous request. They only ever explain a miss."""
+    """What the source knows to have changed since the previous request. They only ever explain a miss.
+    `own_prompt` says that it never meant to read the conversation's cache."""

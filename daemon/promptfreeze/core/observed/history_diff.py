@@ -1,13 +1,15 @@
 """What became of a request's messages in a later one."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.observed import Piece
 
-from .outlines import Block, read_message, role_of
+from .outlines import Block, read_message, role_of, shared_start_tokens
 
+WORTH_A_MARKER_TOKENS = 1_024
 # When these change, nothing else tells which of them did.
 _TELLING_KINDS = ("image", "file", "reasoning")
 
@@ -44,7 +46,16 @@ def history_change(old: Sequence[Piece], new: Sequence[Piece], at: int, *, compa
     # A change that leaves the later history standing has it paid for again.
     if len(new) > 1 and (hashes(old) & hashes(new) or _is_reworded(old, new)):
         return HistoryChange(_in_place(old, new, at), _kept(old, new))
-    return HistoryChange(Cause(kind="edited" if len(old) == 1 else "rewound", message=at), 0)
+    same = shared_start_tokens(old[0], new[0]) if new else 0
+    return HistoryChange(Cause(kind="edited" if len(old) == 1 else "rewound", message=at), same, same)
+
+
+def unanswered_start(old: Sequence[Piece], new: Sequence[Piece], at: int) -> int:
+    """The tokens that both have in common after the last answer, such as a document before a question."""
+    if at >= min(len(old), len(new)):
+        return 0
+    unanswered = takewhile(lambda piece: role_of(piece) == "user", reversed(old[:at]))
+    return tokens(unanswered) + shared_start_tokens(old[at], new[at])
 
 
 def note_left_behind(old: Sequence[Piece], new: Sequence[Piece]) -> int | None:

@@ -11,7 +11,14 @@ from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequest
 from promptfreeze_protocol.models.usage import Purpose
 
 from .followed import Followed, text_hash
-from .history_diff import hashes, note_left_behind, shared_length, tokens
+from .history_diff import (
+    WORTH_A_MARKER_TOKENS,
+    hashes,
+    note_left_behind,
+    shared_length,
+    tokens,
+    unanswered_start,
+)
 from .kernel_diff import kernel_changes
 from .outlines import read_message
 
@@ -127,6 +134,8 @@ def _kinship(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
     shared, known = shared_length(last.messages, prompt.messages), len(last.messages)
     if shared == known > 0:
         return shared + 1
+    if _asks_about_the_same(last, prompt, shared):
+        return shared + 1
     if known == len(prompt.messages) == 1 and not prompt.tool_count:
         # A script that puts one question after another to the same system prompt.
         return int((prompt.tools.hash, prompt.system.hash) == (last.tools.hash, last.system.hash))
@@ -137,11 +146,21 @@ def _kinship(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
     return kept if shared >= _TELLING_MESSAGES or (kept > 1 and 2 * kept >= len(hashes(last.messages))) else 0
 
 
+def _asks_about_the_same(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> bool:
+    """A script that puts another question to a long text, or adds each step to its one message."""
+    if shared != len(last.messages) - 1 or len(prompt.messages) != len(last.messages):
+        return False
+    is_long = unanswered_start(last.messages, prompt.messages, shared) >= WORTH_A_MARKER_TOKENS
+    return is_long and _starts_alike(last, prompt)
+
+
 def _answers_with_a_note_gone(last: ObservedPrompt, prompt: ObservedPrompt, shared: int) -> bool:
     old, new = last.messages[shared:], prompt.messages[shared:]
     if not (old and new) or len(prompt.messages) <= len(last.messages) or not _starts_alike(last, prompt):
         return False
-    starts = [[(b.kind, b.inner) for b in read_message(each[0].outline).blocks[:1]] for each in (old, new)]
+    starts = [
+        [(b.kind, b.inner[:2]) for b in read_message(each[0].outline).blocks[:1]] for each in (old, new)
+    ]
     return note_left_behind(old, new) is not None and (shared > 0 or starts[0] == starts[1])
 
 

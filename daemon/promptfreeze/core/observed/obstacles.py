@@ -7,7 +7,7 @@ from promptfreeze.core.routes import Facts
 from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, Piece, PromptDetail
 
-from .history_diff import tokens
+from .history_diff import WORTH_A_MARKER_TOKENS, tokens, unanswered_start
 from .kernel_diff import detail_of
 from .outlines import Block, read_message, role_of
 
@@ -57,7 +57,23 @@ def marker_obstacle(old: ObservedPrompt, new: ObservedPrompt, unchanged: int, fa
     return Cause(kind="look_back", count=distance, markers=places, message=len(old.messages) - 1)
 
 
-def replay_obstacle(calls: str, answer: Sequence[Piece], at: int) -> tuple[Cause, int] | None:
+def unmarked_message(old: ObservedPrompt, new: ObservedPrompt, at: int, facts: Facts) -> Cause | None:
+    if (
+        facts.caching == "implicit"
+        or unanswered_start(old.messages, new.messages, at) < WORTH_A_MARKER_TOKENS
+    ):
+        return None
+    return Cause(kind="message_unmarked", message=at)
+
+
+def billing_obstacle(old: ObservedPrompt, new: ObservedPrompt, base_url: str) -> Cause | None:
+    """Only Anthropic's own API is known to take the line out."""
+    before, after = detail_of(old), detail_of(new)
+    has_changed = before and after and before.billing_line != after.billing_line
+    return Cause(kind="billing_line") if has_changed and "//api.anthropic.com" not in base_url else None
+
+
+def replay_obstacle(calls: str | None, answer: Sequence[Piece], at: int) -> tuple[Cause | None, int]:
     """For a server that keeps what it generated. Gives the cause, and the size of the replayed answer."""
     turn = next(groupby(answer, key=role_of), (None, ()))
     replayed = list(turn[1]) if turn[0] == "assistant" else []
@@ -68,7 +84,7 @@ def replay_obstacle(calls: str, answer: Sequence[Piece], at: int) -> tuple[Cause
     for made, (number, block) in zip(generated, sent, strict=False):
         if made.inner != block.inner and made.inner[2:] == block.inner[2:]:
             return Cause(kind="replay_differs", message=at + number, block="call"), tokens(replayed)
-    return None
+    return None, 0
 
 
 def reasoning_obstacle(old: Sequence[Piece], added: Sequence[Piece]) -> Cause | None:

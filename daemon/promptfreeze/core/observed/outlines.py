@@ -6,15 +6,19 @@ confirm a guess at the text.
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 from zlib import crc32
 
+from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze_protocol.models.causes import BlockKind, ValueKind
 from promptfreeze_protocol.models.observed import Piece
 
 OUTLINE_VERSION = 1
 """Raise this when the same request would get another outline or detail."""
 
+# In characters.
+_HEAD, _CHUNK = 48, 2_048
 _CALENDAR_WORD = (
     r"(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun|January|February|March|April"
     r"|May|June|July|August|September|October|November|December|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec"
@@ -53,7 +57,8 @@ class Block(NamedTuple):
     tokens: int
     tag: str
     inner: str = ""
-    """For text, the tag of its start. For a call, those of its arguments as written and with sorted keys."""
+    """For text, the tags of its start and of each whole chunk. For a call, those of its arguments as written
+    and with sorted keys."""
     nested: bool = False
     """An image in the tool result before it."""
 
@@ -65,6 +70,23 @@ class Outline(NamedTuple):
 
 def tag(data: str | bytes) -> str:
     return f"{crc32(data.encode() if isinstance(data, str) else data) & 0xFF:02x}"
+
+
+def text_tags(text: str) -> str:
+    chunks = (text[start : start + _CHUNK] for start in range(0, len(text) - _CHUNK + 1, _CHUNK))
+    return tag(text[:_HEAD]) + "".join(map(tag, chunks))
+
+
+def shared_start_tokens(old: Piece, new: Piece) -> int:
+    """Of two messages that differ: the blocks, and the whole chunks of text, that they both start with."""
+    shared = 0
+    for was, now in zip(read_message(old.outline).blocks, read_message(new.outline).blocks, strict=False):
+        if was != now:
+            same = takewhile(lambda pair: pair[0] == pair[1], zip(was.inner, now.inner, strict=False))
+            tags = len(list(same)) // 2 if was.kind == now.kind == "text" else 0
+            return shared + min(max(0, tags - 1) * estimate_tokens(bytes(_CHUNK)), was.tokens)
+        shared += was.tokens
+    return shared
 
 
 def outline_lines(text: str) -> str:

@@ -68,20 +68,18 @@ def within(
     found = [
         obstacles.marker_obstacle(last, prompt, start + unchanged, facts),
         obstacles.reasoning_obstacle(last.messages, prompt.messages[len(last.messages) :]),
+        obstacles.billing_obstacle(last, prompt, conversation.base_url),
         _unmarked_start(last, facts) if linked.breaks else None,
+        obstacles.unmarked_message(last, prompt, shared, facts) if linked.breaks else None,
     ]
-    # A server that promises no TTL keeps all that it has computed, its own answer included.
-    keeps_answers = facts.caching == "implicit" and not (facts.ttl_seconds or facts.min_cached_tokens)
-    if keeps_answers and conversation.calls and not changes:
-        replay = obstacles.replay_obstacle(conversation.calls, prompt.messages[shared:], shared)
-        found, linked = (
-            ([*found, replay[0]], evolve(linked, extra_tokens=replay[1])) if replay else (found, linked)
-        )
+    answer = prompt.messages[shared:] if conversation.calls and not changes else []
+    replay, answer_tokens = obstacles.replay_obstacle(conversation.calls, answer, shared)
     return evolve(
         linked,
         sources=tuple(files or ()),
         changes=tuple(changes),
-        obstacles=tuple(filter(None, found)),
+        obstacles=tuple(filter(None, [*found, replay])),
+        extra_tokens=answer_tokens,
         kept_share=(start + kept) / whole,
         unchanged_share=(start + unchanged) / whole,
     )

@@ -6,3 +6,4 @@ UPDATE attempts SET cause = CASE reason
     WHEN 'partly_warm' THEN 'unknown'
     ELSE reason END
 WHERE lost_tokens;
+CREATE INDEX attempts_that_lost ON attempts (started_at) WHERE lost_tokens > 0;

@@ -1,0 +1,70 @@
+"""A record's misses, summed by their cause and its remedy."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from promptfreeze.core.wording import dollars, plural
+from promptfreeze_protocol.models.causes import Cause, Remedy
+from promptfreeze_protocol.models.reports import Advice, Fix
+
+from .causes import DELIBERATE, describe
+from .remedies import Situation, is_mended, remedy_for
+
+
+class Losses(NamedTuple):
+    """The misses that share a kind of cause, a source and a route."""
+
+    source: str
+    route_id: int | None
+    attempts: int
+    tokens: int
+    cost: float | None
+    highest_cost: float
+    task_id: str
+    """Of the costliest miss, as is `cause`."""
+    cause: Cause
+
+
+def fixes(losses: Iterable[tuple[Losses, Situation]]) -> list[Fix]:
+    """Costliest first."""
+    groups: dict[tuple[str, Remedy, bool], list[Losses]] = defaultdict(list)
+    for each, situation in losses:
+        kind = each.cause.kind
+        groups[kind, remedy_for(kind, situation), is_mended(kind, situation)].append(each)
+    found = [_fix(group, remedy, mended) for (_, remedy, mended), group in groups.items()]
+    return sorted(found, key=lambda fix: (fix.cost or 0, fix.lost_tokens), reverse=True)
+
+
+def advice_from(found: Iterable[Fix]) -> Iterator[Advice]:
+    """Whether anything bridges an expiry at a gain is for the replay of the pauses to say."""
+    for fix in found:
+        if fix.cost and not (fix.deliberate or fix.mended or fix.cause.kind == "expired"):
+            yield Advice(
+                summary=f"{fix.summary} {fix.remedy.summary}",
+                command=fix.remedy.command or f"promptfreeze explain --task {shlex.quote(fix.task_id)}",
+                saving=fix.cost,
+            )
+
+
+def _fix(group: list[Losses], remedy: Remedy, mended: bool) -> Fix:
+    worst = max(group, key=lambda each: each.highest_cost)
+    attempts, tokens = sum(each.attempts for each in group), sum(each.tokens for each in group)
+    costs = [each.cost for each in group if each.cost is not None]
+    cost = sum(costs) if costs else None
+    loss = f"cost {dollars(cost)} extra" if cost else f"lost {plural(tokens, 'cached token')}"
+    details = describe(worst.cause)
+    general = describe(Cause(kind=worst.cause.kind))
+    because = details if attempts == 1 or details == general else f"{general}. In the costliest, {details}"
+    return Fix(
+        cause=worst.cause,
+        summary=f"{plural(attempts, 'request')} {loss} because {because}.",
+        remedy=remedy,
+        attempts=attempts,
+        lost_tokens=tokens,
+        cost=cost,
+        deliberate=worst.cause.kind in DELIBERATE,
+        mended=mended,
+        task_id=worst.task_id,
+    )
