@@ -18,6 +18,10 @@ def test_stored_fields_keep_their_names_types_and_defaults():
     assert not unsafe_changes(listed(), current()), "Write a migration, then edit stored_fields.txt."
 
 
+def test_every_stored_field_is_listed():
+    assert not current().keys() - listed().keys(), "Run `python -m tests.store.stored_fields`."
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

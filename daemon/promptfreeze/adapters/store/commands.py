@@ -23,7 +23,7 @@ class CommandStore:
         if not rows:
             return None
         [(fingerprint, result)] = rows
-        if fingerprint != _fingerprint(method, command):
+        if fingerprint and fingerprint != _fingerprint(method, command):
             message = f"commandId {command.command_id!r} was used for a different call. Use a new id."
             raise Refusal(Reason.COMMAND_CONFLICT, message)
         loaded: JsonObject = orjson.loads(result)
@@ -64,4 +64,5 @@ def _storable(result: JsonObject) -> bytes:
 
 
 def _fingerprint(method: str, command: Command) -> str:
-    return digest_json([method, command.model_dump(exclude=_FREE_TO_DIFFER)])
+    """Without defaults, so that a call which is repeated after an upgrade is still the same call."""
+    return digest_json([method, command.model_dump(exclude=_FREE_TO_DIFFER, exclude_defaults=True)])

@@ -121,8 +121,8 @@ class Database:
             # An older store is copied once, so that it can shrink. Without room, the next start tries.
             with suppress(sqlite3.Error):
                 self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM;")
-        if 0 < version < STORE_VERSION:
-            # What a migration erased is in the file until the log is copied over it.
+        # What a migration or a killed daemon erased is in the file until the log is copied over it.
+        with suppress(sqlite3.Error):
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager

@@ -142,3 +142,5 @@ def migrate(connection: sqlite3.Connection) -> None:
     for table, fill in _RECORDS.items():
         edit_records(connection, table, fill)
     edit_records(connection, "attempts", _CACHE_ENTRY, column="footprint")
+    # These covered the defaults of a call's parameters, and so differ once a call has gained one.
+    connection.execute("UPDATE commands SET fingerprint = ''")
