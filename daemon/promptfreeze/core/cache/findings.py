@@ -54,7 +54,13 @@ def find(
     case = _Case(request, usage, usage.read_tokens, slack, changes)
     if not case.read and not usage.written_tokens and (uncached := case.why_uncached(previous)):
         return uncached
-    if previous is None or not previous.stored or (not case.read and previous.tokens <= slack):
+    # A server that speaks Anthropic's API may cache by itself, and count no writes.
+    is_automatic = case.read > slack and request.shape and request.shape.eligibility == "no-markers"
+    if (
+        previous is None
+        or not (previous.stored or is_automatic)
+        or (not case.read and previous.tokens <= slack)
+    ):
         return case.fresh()
     if request.shape and request.shape.against == "earlier_chat":
         return case.after_earlier_chat(request.shape)
