@@ -201,7 +201,7 @@ def _cost(cost: Cost) -> str | None:
         return f"{requests}, cost unknown"
     text = f"{dollars(cost.total)}{' API-equivalent' if cost.api_equivalent else ''} for {requests}"
     if cost.unpriced_attempts:
-        text += f" ({cost.unpriced_attempts:,} of them at an unknown cost)"
+        text += f" ({cost.unpriced_attempts:,} of them not fully priced)"
     if cost.avoidable:
         text += f", {dollars(cost.avoidable)} avoidable"
     return f"{text}, {dollars(cost.switches)} for switches of model or effort" if cost.switches else text

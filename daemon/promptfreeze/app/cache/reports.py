@@ -107,6 +107,6 @@ def _notes(total: Sums) -> list[str]:
     if not total.unpriced_attempts:
         return []
     return [
-        f"The dollar sums leave out {plural(total.unpriced_attempts, 'request')} with an unknown price or "
-        "a missing count. A route's prices can be set in config.toml."
+        f"Of {plural(total.unpriced_attempts, 'request')} with an unknown price or a missing count, the sums "
+        "have only the known part. A route's prices can be set in config.toml."
     ]
