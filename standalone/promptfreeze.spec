@@ -8,7 +8,7 @@ from PyInstaller.utils.hooks import copy_metadata
 ROOT = Path(SPECPATH).parent
 SOURCES = {"promptfreeze": ROOT / "daemon", "promptfreeze_protocol": ROOT / "protocol"}
 # These hooks import their modules at every start, for features that we do not use.
-NEEDLESS_HOOKS = ("pyi_rth_inspect", "pyi_rth_multiprocessing", "pyi_rth_pkgutil")
+NEEDLESS_HOOKS = ("pyi_rth_inspect", "pyi_rth_multiprocessing")
 
 
 def dependencies(name, extras=()):
@@ -36,7 +36,7 @@ analysis = Analysis(
     hiddenimports=[
         ".".join(name.with_suffix("").parts).removesuffix(".__init__") for name in files if name.suffix == ".py"
     ],
-    # The store finds its migrations by listing their folder, so our own sources go in as files too.
+    # Our own sources go in as files too, for code that lists a package's folder.
     datas=[(str(path), str(name.parent)) for name, path in files.items() if name in ours or name.suffix not in CODE]
     + [entry for name in needed for entry in copy_metadata(name)],
     # Whatever else is installed here, such as test tools, would be taken as an optional import.
