@@ -27,14 +27,14 @@ _TOOLS: LRUCache[str, list[ToolPrint]] = LRUCache(32)
 
 
 @frozen
-class Prompt:
+class Fingerprint:
     outline: ObservedPrompt
     """All that leaves the gateway."""
     contents: list[tuple[str, object]]
     """Each piece's hash and plain form: tools, system prompt, then messages."""
 
 
-def read_prompt(request: RawRequest) -> Prompt:
+def read_prompt(request: RawRequest) -> Fingerprint:
     plain = _Plainer()
     tools = plain.start("tools", request.tools)
     pieces = [plain.piece(tools, _no_outline)]
@@ -70,7 +70,9 @@ def read_prompt(request: RawRequest) -> Prompt:
             explicit_only=request.explicit_only,
         ),
     )
-    return Prompt(outline, [(piece.hash, content) for piece, content in zip(pieces, contents, strict=True)])
+    return Fingerprint(
+        outline, [(piece.hash, content) for piece, content in zip(pieces, contents, strict=True)]
+    )
 
 
 def _no_outline(tools: object) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attrs import evolve
 from cachetools import LRUCache
 
-from .fingerprint import Prompt, strings
+from .fingerprint import Fingerprint, strings
 
 _SAMPLED_MESSAGES = 8
 _HISTORIES_KEPT = 16
@@ -31,7 +31,7 @@ class FlatCopyFinder:
     def __init__(self) -> None:
         self._histories: LRUCache[str, list[_Sample]] = LRUCache(_HISTORIES_KEPT)
 
-    def noted(self, prompt: Prompt) -> Prompt:
+    def noted(self, prompt: Fingerprint) -> Fingerprint:
         """With the history that it copies, if any, in its detail."""
         messages, found = prompt.outline.messages, None
         if len(messages) <= _MOST_MESSAGES and sum(each.tokens for each in messages) >= _LEAST_TOKENS:
@@ -43,7 +43,7 @@ class FlatCopyFinder:
         detail = prompt.outline.detail.model_copy(update={"flattens": found})
         return evolve(prompt, outline=prompt.outline.model_copy(update={"detail": detail}))
 
-    def _copied(self, prompt: Prompt) -> str | None:
+    def _copied(self, prompt: Fingerprint) -> str | None:
         """The hash of that history's largest message."""
         own = {message.hash for message in prompt.outline.messages}
         others = [each for each in self._histories.values() if each and each[0].message not in own]
@@ -56,7 +56,7 @@ class FlatCopyFinder:
         return best
 
 
-def _samples(prompt: Prompt) -> list[_Sample]:
+def _samples(prompt: Fingerprint) -> list[_Sample]:
     """Largest first."""
     pairs = zip(prompt.outline.messages, prompt.contents[2:], strict=True)
     samples = []

@@ -8,7 +8,7 @@ from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.observed import Speaker
 from promptfreeze_protocol.models.usage import Purpose
 
-from .fingerprint import Prompt, strings
+from .fingerprint import Fingerprint, strings
 
 # By a word in the user agent.
 _AGENTS = {
@@ -48,7 +48,7 @@ def read_speaker(headers: Mapping[str, str]) -> Speaker:
     )
 
 
-def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Prompt) -> Purpose | None:
+def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Fingerprint) -> Purpose | None:
     if is_detached(headers):
         return "side"
     metadata = _codex_metadata(headers)
@@ -73,7 +73,7 @@ def _codex_metadata(headers: Mapping[str, str]) -> JsonObject:
     return json_object(headers.get("x-codex-turn-metadata", "")) or {}
 
 
-def _last_words(prompt: Prompt) -> list[str]:
+def _last_words(prompt: Fingerprint) -> list[str]:
     """The text of the last user message, without its tool results."""
     for _, message in reversed(prompt.contents[-2:]):
         if isinstance(message, dict) and message.get("role") == "user":

@@ -17,7 +17,7 @@ from promptfreeze.core.observed.followed import SHORTEST_TEXT, line_hashes, text
 from promptfreeze.core.observed.matching import sendable_text
 from promptfreeze_protocol.models.observed import SentFile
 
-from .fingerprint import Prompt, strings
+from .fingerprint import Fingerprint, strings
 
 _VERSIONS_KEPT = 8
 _NO_PIECE = "0" * 16
@@ -107,7 +107,7 @@ class SentFileFinder:
             self._bodies.update([(source, source.body) for source in scan.sources if _has_fixed_body(source)])
             self._searched.clear()
 
-    def find(self, prompt: Prompt) -> dict[str, list[SentFile]]:
+    def find(self, prompt: Fingerprint) -> dict[str, list[SentFile]]:
         """The `files` and `bodies` of the prompt's outline."""
         self.look_at_disk()
         if not self._listings.known:

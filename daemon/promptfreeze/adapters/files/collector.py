@@ -17,7 +17,7 @@ from promptfreeze.core.inputs.duplicates import Found
 from promptfreeze.core.inputs.imports import Mention
 from promptfreeze.core.inputs.sources import Skipped, Source
 
-from .disk_view import DiskView, Entry, describe_error, is_inside
+from .disk_view import DiskEntry, DiskView, describe_error, is_inside
 from .git_ignore import GitIgnore
 from .link_policy import LinkPolicy
 from .watch_plan import Interest
@@ -44,7 +44,7 @@ class _Place:
     shown: str
     parent: str
     """The real folder that holds its name."""
-    entry: Entry
+    entry: DiskEntry
     policy: LinkPolicy
     mode: str | None = None
     workspace: str = ""

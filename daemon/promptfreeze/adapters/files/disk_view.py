@@ -33,7 +33,7 @@ Status = os.stat_result | int
 Memo = Mapping[Hashable, tuple[Hashable, object]]
 
 
-class Entry(NamedTuple):
+class DiskEntry(NamedTuple):
     """Where a path leads."""
 
     path: str
@@ -77,18 +77,18 @@ class DiskView:
         self._spellings: dict[str, _Spellings] = {}
         self._settled = True
 
-    def find(self, folder: str, path: str) -> Entry:
+    def find(self, folder: str, path: str) -> DiskEntry:
         """Follows `path` from the real `folder` one name at a time, so that each link is on record."""
         return self._follow(folder, path, [])
 
-    def pin(self, path: str) -> Entry:
+    def pin(self, path: str) -> DiskEntry:
         """Finds an absolute path, and has it watched wherever it lies."""
         trail: list[str] = []
         entry = self._follow(os.sep, path, trail)
         self._pinned.update(trail[-1:], (step for step in trail if _is_link(self._seen[step])))
         return entry
 
-    def depend_on(self, path: str | PurePath) -> Entry:
+    def depend_on(self, path: str | PurePath) -> DiskEntry:
         """Pins a file that something else reads."""
         entry = self.pin(str(path))
         if entry.is_file:
@@ -99,7 +99,7 @@ class DiskView:
         """The pass met a failure whose cause may end without any file changing."""
         self._settled = False
 
-    def spellings(self, folder: Entry, name: str) -> list[str]:
+    def spellings(self, folder: DiskEntry, name: str) -> list[str]:
         """The folder's entries that are `name` in any letter case, with the exact one first."""
         if folder.path not in self._spellings:
             signature = _signature(folder.status, listed=True) if self._is_old(folder.status) else None
@@ -108,7 +108,7 @@ class DiskView:
         known.asked.add(name.casefold())
         return sorted(known.names.get(name.casefold(), ()), key=lambda found: (found != name, found))
 
-    def names(self, folder: Entry, interest: Interest) -> list[str]:
+    def names(self, folder: DiskEntry, interest: Interest) -> list[str]:
         """The folder's visible entries that `interest` covers, sorted."""
         self._listed[folder.path] = self._listed.get(folder.path, interest) | interest
         self._trust(folder.status)
@@ -118,7 +118,7 @@ class DiskView:
             raise self._failure(error) from None
         return sorted(name for name in names if interest.covers(folder.path, name))
 
-    def read(self, file: Entry, parse: Callable[..., T], *how: Hashable) -> T:
+    def read(self, file: DiskEntry, parse: Callable[..., T], *how: Hashable) -> T:
         """`parse(text, *how)`, from memory while the file is unchanged. Raises DocumentError."""
         if isinstance(file.status, int):
             raise DocumentError(describe_error(file.status))
@@ -164,7 +164,7 @@ class DiskView:
         looked_up = {folder: Interest(frozenset(found)) for folder, found in names.items()}
         return WatchPlan(looked_up) | WatchPlan(self._listed)
 
-    def _follow(self, folder: str, path: str, trail: list[str]) -> Entry:
+    def _follow(self, folder: str, path: str, trail: list[str]) -> DiskEntry:
         pending = _steps(path)
         here, links = folder, 0
         status: Status | None = None
@@ -177,22 +177,22 @@ class DiskView:
             status = self._status(step)
             trail.append(step)
             if isinstance(status, int):
-                return Entry(step, status, links > 0)
+                return DiskEntry(step, status, links > 0)
             if _is_link(status):
                 links += 1
                 if links > MAX_LINKS:
-                    return Entry(step, errno.ELOOP, True)
+                    return DiskEntry(step, errno.ELOOP, True)
                 try:
                     pending += _steps(os.readlink(step).removeprefix("\\\\?\\"))
                 except OSError as error:
                     self._settled = False
-                    return Entry(step, error.errno or errno.EIO, True)
+                    return DiskEntry(step, error.errno or errno.EIO, True)
                 status = None
             elif pending and not stat.S_ISDIR(status.st_mode):
-                return Entry(step, errno.ENOTDIR, links > 0)
+                return DiskEntry(step, errno.ENOTDIR, links > 0)
             else:
                 here = step
-        return Entry(here, self._status(here) if status is None else status, links > 0)
+        return DiskEntry(here, self._status(here) if status is None else status, links > 0)
 
     def _status(self, path: str) -> Status:
         if path not in self._seen:

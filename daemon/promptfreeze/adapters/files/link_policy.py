@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from promptfreeze.core.inputs.documents import DocumentError
 
-from .disk_view import Entry, is_inside
+from .disk_view import DiskEntry, is_inside
 from .git_ignore import GitIgnore
 
 _MARKDOWN = (".md", ".mdc", ".mdx", ".markdown")
@@ -16,7 +16,7 @@ class LinkPolicy:
         self._git = git
         self.folders = folders
 
-    def check(self, target: Entry) -> None:
+    def check(self, target: DiskEntry) -> None:
         """Raises DocumentError unless a link or import may lead to `target`."""
         folder = next((folder for folder in self.folders if is_inside(target.path, folder)), None)
         if folder is None:

@@ -23,7 +23,7 @@ from .bodies import Unreadable, decompressed
 
 
 @frozen(eq=False)
-class Call:
+class ModelCall:
     head: RequestHead
     model: str
     speaker: Speaker
@@ -47,14 +47,14 @@ class Call:
             can_ping=self.pingable_body is not None,
         )
 
-    def follows(self, earlier: "Call") -> bool:
+    def follows(self, earlier: "ModelCall") -> bool:
         """Whether this is probably the next request of the same conversation."""
         if self.speaker != earlier.speaker or self.purpose == "side":
             return False
         return bool(self.speaker.conversation) or self.prompt.messages[:1] == earlier.prompt.messages[:1]
 
 
-def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: FlatCopyFinder) -> Call:
+def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: FlatCopyFinder) -> ModelCall:
     headers = {name.lower(): value for name, value in head["headers"]}
     [plain] = decompressed([raw], headers.get("content-encoding", ""))
     api, body = api_named(head["api"]), json_object(plain) or {}
@@ -66,7 +66,7 @@ def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: 
     compacts = is_compaction(head["url"])
     # A subscription's quota is not money, so no cap would hold its pings.
     can_ping = not (speaker.subscription or compacts) and api.ping(body) is not None
-    return Call(
+    return ModelCall(
         head=head,
         model=request.model,
         speaker=speaker,

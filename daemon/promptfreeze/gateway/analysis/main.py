@@ -13,7 +13,7 @@ from promptfreeze.observe.sent_files import SentFileFinder
 from promptfreeze_protocol.models.observed import Speaker
 
 from .bodies import Unreadable, read_answer
-from .call import Call, read_call
+from .call import ModelCall, read_call
 from .pinger import Pinger
 from .progress import Progress
 from .reporter import Reporter
@@ -24,7 +24,7 @@ class Analyst:
         self._workspace = workspace.as_uri()
         self._sightings = SentFileFinder(workspace)
         self._copies = FlatCopyFinder()
-        self._under_way: dict[int, Call] = {}
+        self._under_way: dict[int, ModelCall] = {}
         self._unread: dict[int, str] = {}
         """Why a request could not be read, which only matters if the upstream takes it."""
         self._latest_speakers: dict[str | None, Speaker] = {}

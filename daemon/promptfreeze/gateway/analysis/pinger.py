@@ -12,7 +12,7 @@ from promptfreeze.providers.apis import api_named
 from promptfreeze_protocol.models.observed import Observed, ObservedAnswer
 
 from .bodies import read_answer
-from .call import Call
+from .call import ModelCall
 
 if TYPE_CHECKING:
     from promptfreeze.gateway.proxy.upstream import Headers
@@ -23,12 +23,12 @@ _OF_THE_FIRST_SENDING = ("content-length", "content-encoding", "idempotency-key"
 
 
 class Pinger:
-    def __init__(self, under_way: Collection[Call]) -> None:
+    def __init__(self, under_way: Collection[ModelCall]) -> None:
         self._under_way = under_way
-        self._held: dict[str, tuple[str, Call]] = {}
+        self._held: dict[str, tuple[str, ModelCall]] = {}
         """Each task's last turn, with its attempt's id."""
 
-    def hold(self, call: Call, observed: Observed) -> None:
+    def hold(self, call: ModelCall, observed: Observed) -> None:
         if observed.attempt.purpose != "side":
             self._held.pop(observed.task_id, None)
         if observed.may_ping:
@@ -53,7 +53,7 @@ class Pinger:
         return sum(len(call.pingable_body or b"") for _, call in self._held.values())
 
 
-async def _send(call: Call, headers: "Headers", body: bytes) -> tuple[AnswerHead, bytes] | None:
+async def _send(call: ModelCall, headers: "Headers", body: bytes) -> tuple[AnswerHead, bytes] | None:
     import aiohttp
 
     from promptfreeze.gateway.proxy.upstream import Upstream

@@ -12,7 +12,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.methods import Methods
 from promptfreeze_protocol.models.observed import ObserveRequestParams, PingRequested
 
-from .call import Call
+from .call import ModelCall
 from .pinger import Pinger
 from .progress import Progress
 
@@ -27,7 +27,7 @@ class Reporter:
     def __init__(self, pinger: Pinger, progress: Progress) -> None:
         self._pinger = pinger
         self._progress = progress
-        self._waiting: deque[tuple[ObserveRequestParams, Call]] = deque()
+        self._waiting: deque[tuple[ObserveRequestParams, ModelCall]] = deque()
         self._task_ids: set[str] = set()
         self._news = asyncio.Event()
         self._ending = asyncio.Event()
@@ -35,7 +35,7 @@ class Reporter:
         self._serving: set[asyncio.Task[None]] = set()
         self._sending = asyncio.create_task(self._send_all())
 
-    def add(self, report: ObserveRequestParams, call: Call) -> None:
+    def add(self, report: ObserveRequestParams, call: ModelCall) -> None:
         # Only the latest turn of a conversation is pinged, so a backlog need not hold the others' bodies.
         for index, (earlier, its_call) in enumerate(list(self._waiting)):
             if earlier.can_ping and (call.follows(its_call) or len(self._waiting) - index > 4):
@@ -73,7 +73,7 @@ class Reporter:
                     await asyncio.wait_for(self._ending.wait(), wait)
                 wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
 
-    async def _send(self, entry: tuple[ObserveRequestParams, Call]) -> bool:
+    async def _send(self, entry: tuple[ObserveRequestParams, ModelCall]) -> bool:
         """Whether the report is done with."""
         report, call = entry
         try:
