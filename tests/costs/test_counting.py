@@ -134,8 +134,21 @@ async def test_a_generated_request_that_passed_a_gateway_counts_once(rig):
     seen = await observe(
         rig, 0, response=short_hash(rig.sim.requests[-1].response["id"]), usage=attempt.usage
     )
-    assert seen.attempt == attempt and (await rig.client.get_report()).attempts == 1
+    # Only a listing numbers its attempts.
+    assert seen.attempt == attempt.model_copy(update={"number": None})
+    assert (await rig.client.get_report()).attempts == 1
     assert len((await rig.client.list_tasks()).tasks) == 1
+
+
+async def test_reported_usage_has_its_own_time_and_counts_once(rig):
+    task = await rig.open()
+    await observe(rig, 0, response=short_hash("msg_1"))
+    await rig.jump(90)
+    usage = {"input_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 50_000}
+    health = await rig.client.report_usage(
+        task_id=task.task_id, usage=usage, started_at=NOON, response_id="msg_1"
+    )
+    assert health.warm_until == NOON + 300 and (await rig.client.get_report()).attempts == 1
 
 
 async def test_a_server_that_repeats_an_id_loses_no_request(rig):

@@ -9,6 +9,7 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.cache.sent_request import SentRequest
+from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.providers.decode.usage import read_usage
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.reports import Report, ReportParams
@@ -57,7 +58,7 @@ class SpendingHandlers:
             sent_request = SentRequest(
                 attempt_id=new_id("att"),
                 task_id=task.id,
-                started_at=self._clock(),
+                started_at=params.started_at or self._clock(),
                 route=self._routes.resolve(params.route) if params.route else self._freshness.route(task),
                 source="reported",
                 can_ping=False,
@@ -67,6 +68,7 @@ class SpendingHandlers:
                 thread_id=thread.id,
                 usage=usage,
                 raw_usage=params.usage,
+                response_hash=short_hash(params.response_id) if params.response_id else None,
                 compact_at_tokens=self._freshness.inputs(task).compact_at_tokens,
                 snapshot_hash=task.snapshot.hash,
             )

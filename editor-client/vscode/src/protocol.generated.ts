@@ -1127,6 +1127,10 @@ export interface ReportUsageParams {
   threadId?: string | null;
   route?: string | RouteSpec | null;
   purpose?: "turn" | "compaction" | "side";
+  /** When it was sent, in Unix seconds. A cache's lifetime counts from then. Default: now. */
+  startedAt?: number | null;
+  /** The provider's id for the response, so that it counts once if a gateway saw it too. */
+  responseId?: string | null;
 }
 
 export interface RequestCommand {

@@ -217,6 +217,10 @@ class ReportUsageParams(TaskCommand):
     thread_id: Id | None = None
     route: str | RouteSpec | None = None
     purpose: Purpose = "turn"
+    started_at: float | None = Field(default=None, gt=0, lt=1e11)
+    """When it was sent, in Unix seconds. A cache's lifetime counts from then. Default: now."""
+    response_id: Id | None = None
+    """The provider's id for the response, so that it counts once if a gateway saw it too."""
 
 
 class ListAttemptsParams(TaskParams):
