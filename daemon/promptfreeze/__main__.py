@@ -14,6 +14,10 @@ def main() -> None:
         from . import relay
 
         relay.main()
+    elif arguments == ["statusline"]:
+        from promptfreeze.cli import status_line
+
+        status_line.main()
     elif arguments[:1] == [DAEMON_ENTRY]:
         from promptfreeze.server import process
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from . import PREFIX as PREFIX
-from .models import daemon, observed, probes, reports, requests, tasks, threads
+from .models import daemon, history, observed, probes, reports, requests, tasks, threads
 from .models.base import Empty, Model, Params
 from .models.usage import Health
 
@@ -133,6 +133,14 @@ class Methods:
         "For a gateway: say that the agent of these tasks has left. A later request undoes it.")
     settle_ping = Method("settlePing", observed.SettlePingParams, Empty,
         "For a gateway: say what came of a `pingRequested`.")
+    import_history = Method("importHistory", history.ImportHistoryParams, history.History,
+        "Read the agents' transcripts, and follow them from now on. The call is the user's consent.")
+    stop_import = Method("stopImport", Params, history.History,
+        "Withdraw that consent. What was imported stays.")
+    get_history = Method("getHistory", Params, history.History,
+        "Say whether transcripts are followed, and what has been read of them.")
+    get_session_cache = Method("getSessionCache", history.SessionCacheParams, history.SessionCache,
+        "For a status line: where one agent session's cache stands.")
 
     daemon_status = Method("daemonStatus", daemon.DaemonStatusParams, daemon.DaemonStatus,
         "Describe the daemon.")

@@ -33,7 +33,7 @@ async def work(rig: Rig, pause: float, route: Any = "claude") -> Task:
 
 
 async def test_nothing_to_gain(rig: Rig) -> None:
-    assert await cli("report") == "No requests are recorded yet.\n"
+    assert (await cli("report")).startswith("No requests are recorded yet. `promptfreeze import` reads")
     await work(rig, 20)
     report = await rig.client.get_report()
     assert report.headline.startswith("There is nothing to gain") and report.advice is None

@@ -9,6 +9,7 @@ from promptfreeze.adapters.http import Sender
 from promptfreeze.adapters.store.commands import CommandStore
 from promptfreeze.adapters.store.context_file import ContextFiles
 from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.history import HistoryStore
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.task_folders import TaskFolders
 from promptfreeze.adapters.store.tasks import TaskStore
@@ -26,10 +27,15 @@ from .calls import Commands
 from .clients import Client
 from .config import UserConfig
 from .daemon_handlers import DaemonHandlers
+from .history.following import Following
+from .history.handlers import HistoryHandlers
+from .history.recorder import Recorder
+from .history.session_cache import SessionCacheHandler
 from .history_cache import HistoryCache
 from .needs import Needs
 from .observed.handlers import ObservedHandlers
 from .observed.status import ObservedStatus
+from .observed.tasks import ObservedTasks
 from .probes.handlers import ProbeHandlers
 from .request_states import RequestStates
 from .requests.generate import Generation
@@ -142,11 +148,11 @@ class App:
         spending = SpendingHandlers(
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
         )
+        observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher)
         observed = ObservedHandlers(
             clock,
             db,
             tasks,
-            threads,
             conversations,
             config,
             ledger,
@@ -155,6 +161,16 @@ class App:
             keep_warm,
             publisher,
             observed_status,
+            observed_tasks,
+        )
+        transcripts = HistoryStore(db)
+        recorder = Recorder(
+            transcripts, tasks, conversations, config, ledger, routes, publisher, observed_tasks
+        )
+        self._following = following = Following(db, transcripts, ledger, recorder)
+        history = HistoryHandlers(db, transcripts, following)
+        session_cache = SessionCacheHandler(
+            clock, transcripts, tasks, conversations, ledger, freshness, observed_status
         )
         self._probes = probe = ProbeHandlers(clock, db, sender, config, ledger, routes, publisher)
         daemon = DaemonHandlers(
@@ -168,7 +184,7 @@ class App:
             Methods.get_task: Row(task.get),
             Methods.close_task: Row(task.close),
             Methods.delete_task: Row(task.delete),
-            Methods.list_tasks: Row(task.list),
+            Methods.list_tasks: Row(task.list, following.wait_after_start),
             Methods.purge_tasks: Row(task.purge),
             Methods.get_prompt: Row(prompt.get),
             Methods.inspect_prompt: Row(prompt.inspect),
@@ -198,11 +214,15 @@ class App:
             Methods.submit_draft: Row(fork.submit_draft, way_for("edit")),
             Methods.report_usage: Row(spending.report_usage, needs.prices),
             Methods.list_attempts: Row(spending.list_attempts),
-            Methods.get_report: Row(spending.report, needs.prices, needs.config),
+            Methods.get_report: Row(spending.report, following.wait_after_start, needs.prices, needs.config),
             Methods.pause_keep_warm: Row(spending.pause_keep_warm),
             Methods.observe_request: Row(observed.observe, needs.prices, needs.config),
             Methods.end_sessions: Row(observed.end_sessions),
             Methods.settle_ping: Row(observed.settle_ping),
+            Methods.import_history: Row(history.start, needs.config),
+            Methods.stop_import: Row(history.stop),
+            Methods.get_history: Row(history.get, following.wait_after_start),
+            Methods.get_session_cache: Row(session_cache.get, needs.prices),
             Methods.plan_probe: Row(probe.plan, needs.prices, needs.config),
             Methods.probe_route: Row(probe.probe, needs.prices, needs.config),
             Methods.list_routes: Row(daemon.list_routes, needs.config),
@@ -211,6 +231,7 @@ class App:
         }
         outcomes.fail_interrupted()
         imports.take_back_interrupted()
+        following.resume()
 
     @property
     def config(self) -> Config:
@@ -218,7 +239,7 @@ class App:
 
     @property
     def busy(self) -> bool:
-        return bool(self._states.awaits_answer or self._probes.running)
+        return bool(self._states.awaits_answer or self._probes.running or self._following.is_behind)
 
     def on_config_change(self, listener: Callable[[], None]) -> None:
         self._config.changed.connect(listener)
@@ -228,6 +249,7 @@ class App:
         return Session(client, self._table, self._commands, self._publisher, self.keep_warm)
 
     async def close(self) -> None:
+        await self._following.stop()
         await self._states.stop_all()
         await self.keep_warm.close()
         await self._background.close()

@@ -35,6 +35,8 @@ COMMANDS = {
         "probe": "Test whether a route really caches.",
     },
     "Existing agents": {
+        "import": "Read your agents' past sessions, and follow new ones.",
+        "statusline": "Print a status line for Claude Code.",
         "run": "Run an agent through the gateway.",
         "gateway": "Serve the gateway on loopback.",
     },
@@ -53,7 +55,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = importlib.import_module(f"{__package__}.commands.{cmd_name.replace('-', '_')}")
+        name = "import_history" if cmd_name == "import" else cmd_name.replace("-", "_")
+        module = importlib.import_module(f"{__package__}.commands.{name}")
         command: click.Command = module.command
         return command
 

@@ -90,6 +90,14 @@ export interface Methods {
   "promptfreeze/endSessions": { params: EndSessionsParams; result: Empty };
   /** For a gateway: say what came of a `pingRequested`. */
   "promptfreeze/settlePing": { params: SettlePingParams; result: Empty };
+  /** Read the agents' transcripts, and follow them from now on. The call is the user's consent. */
+  "promptfreeze/importHistory": { params: ImportHistoryParams; result: History };
+  /** Withdraw that consent. What was imported stays. */
+  "promptfreeze/stopImport": { params: Params; result: History };
+  /** Say whether transcripts are followed, and what has been read of them. */
+  "promptfreeze/getHistory": { params: Params; result: History };
+  /** For a status line: where one agent session's cache stands. */
+  "promptfreeze/getSessionCache": { params: SessionCacheParams; result: SessionCache };
   /** Describe the daemon. */
   "promptfreeze/daemonStatus": { params: DaemonStatusParams; result: DaemonStatus };
   /** End the daemon, for all of its clients. */
@@ -214,6 +222,19 @@ export interface Advice {
   command: string;
   /** An estimate, over the reported period. */
   saving: number;
+}
+
+export interface AgentHistory {
+  agent: string;
+  /** Where its transcripts are looked for. */
+  folders: string[];
+  files: number;
+  /** Without subagents. */
+  sessions: number;
+  /** Without those that a gateway recorded. */
+  requests: number;
+  /** How many records were passed over, by cause. */
+  skipped: Record<string, number>;
 }
 
 export interface Amendment {
@@ -542,12 +563,31 @@ export interface Health {
   warmUntil?: number;
 }
 
+export interface History {
+  /** The user has consented, so new sessions are read as they are written. */
+  following: boolean;
+  agents: AgentHistory[];
+  /** Of `importHistory`: how many were recorded during the call. */
+  newRequests: number;
+  /** The files that could not be read, and why. */
+  problems: string[];
+}
+
 /** Base64 `data` with its `mediaType`, or a `url`. */
 export interface ImagePart {
   type: "image";
   mediaType?: string | null;
   data?: string | null;
   url?: string | null;
+}
+
+export interface ImportHistoryParams {
+  /** The user's home folder, as an absolute path. */
+  home: string;
+  /** The client's values of those that move an agent's files: `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `OPENCODE_DB`, `CLINE_DIR`, `CLINE_DATA_DIR`, `CLINE_SESSION_DATA_DIR`, `XDG_CONFIG_HOME` and `XDG_DATA_HOME`. Any other is dropped. */
+  variables?: Record<string, string>;
+  /** `ImportProgress` is then sent by `$/progress`. */
+  partialResultToken?: string | number | null;
 }
 
 export interface ImportMessagesParams {
@@ -1238,6 +1278,22 @@ export interface SentFile {
   lines?: string;
   /** The text was only like the file's, so a later finding in the same piece replaces this one. */
   guessed?: boolean;
+}
+
+export interface SessionCache {
+  following: boolean;
+  /** Absent where no request of that session is recorded. */
+  taskId?: string;
+  warmUntil?: number;
+  /** What the next request costs extra once the cache has expired. */
+  coldCost?: number;
+  lastMiss?: LastMiss;
+  staleFiles: string[];
+}
+
+export interface SessionCacheParams {
+  /** The agent's own id for the session. */
+  sessionId: string;
 }
 
 export interface SetText {

@@ -113,6 +113,12 @@ class AttemptStore:
         self.save_account(attempt.task_id, self.account(attempt.task_id).counting(attempt, saved, times=-1))
         self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
 
+    def replace_cost(self, earlier: Attempt, attempt: Attempt) -> None:
+        totals = self.account(attempt.task_id).counting(earlier, 0.0, times=-1).counting(attempt, 0.0)
+        self.save_account(attempt.task_id, totals)
+        sql = "UPDATE attempts SET cost = coalesce(?, cost), record = ? WHERE id = ?"
+        self._db.write(sql, attempt.cost, records.dump(attempt), attempt.id)
+
     def latest(self, task_id: str, thread_id: str | None, limit: int, misses_only: bool) -> list[Attempt]:
         rows = self._db.query(
             "SELECT number, record FROM attempts JOIN (SELECT * FROM (SELECT seq, thread_id, lost_tokens, "

@@ -22,12 +22,17 @@ class ConversationStore:
             self._loaded[task_id] = records.load(record, Conversation)
         return self._loaded[task_id]
 
-    def with_key(self, workspace: str, key: str | None) -> list[Conversation]:
-        """Latest first. Those of agents that send no ids share the key None."""
+    def find(self, key: str) -> Conversation | None:
+        """A session is one task, whichever source tells of it, and from whichever folder."""
+        rows = self._db.query("SELECT task_id FROM conversations WHERE key = ? ORDER BY rowid DESC", key)
+        return next(iter(records.readable(self.get, (task_id for (task_id,) in rows))), None)
+
+    def without_key(self, workspace: str) -> list[Conversation]:
+        """Those of agents that send no ids, latest first."""
         rows = self._db.query(
-            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE key IS ? AND workspace = ? "
-            "ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
-            *(key, workspace, _MOST_CANDIDATES),
+            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE key IS NULL "
+            "AND workspace = ? ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
+            *(workspace, _MOST_CANDIDATES),
         )
         return records.readable(self.get, (task_id for (task_id,) in rows))
 
@@ -40,12 +45,12 @@ class ConversationStore:
         )
         return records.readable(self.get, (task_id for (task_id,) in rows))
 
-    def idle_since(self, workspace: str, time: float) -> list[tuple[str, float]]:
+    def idle_since(self, time: float) -> list[tuple[str, float]]:
         """The open tasks that have not been used since then, with their last use."""
         return self._db.query(
-            "SELECT id, updated_at FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
-            "AND updated_at < ? AND NOT closed",
-            *(workspace, time),
+            "SELECT id, updated_at FROM tasks JOIN conversations ON id = task_id "
+            "WHERE updated_at < ? AND NOT closed",
+            time,
         )
 
     def replace(self, conversation: Conversation) -> None:

@@ -91,6 +91,12 @@ class Ledger:
                     request = evolve(request, response_hash=None)
         return self._add(request)
 
+    def complete(self, earlier: Attempt, usage: Usage, route: Route) -> None:
+        """For an answer that was recorded while it was still being written. Only its output can grow."""
+        cost = price(usage, self.tariff(route, earlier.started_at, usage), long_ttl=False)
+        cost = None if earlier.cost is None else cost or earlier.cost
+        self.store.replace_cost(earlier, earlier.model_copy(update={"usage": usage, "cost": cost}))
+
     def _add(self, request: SentRequest) -> Attempt:
         before = self.store.account(request.task_id)
         ordered_at = before.place_in_time(request)

@@ -3,20 +3,17 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from secrets import token_hex
 
 from attrs import define, evolve, field
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.clients import Client
 from promptfreeze.app.config import UserConfig
-from promptfreeze.app.ids import new_id
 from promptfreeze.app.routes import RouteBook
 from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.app.uris import workspace_root
@@ -27,14 +24,12 @@ from promptfreeze.core.hashing import digest
 from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
 from promptfreeze.core.observed import matching, shapes
 from promptfreeze.core.observed.matching import Conversation
-from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
-from promptfreeze.core.request import CONTRACT_VERSION
+from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Route
-from promptfreeze.core.threads.records import ThreadRecord
+from promptfreeze.core.transcripts import OVER_AFTER_SECONDS
 from promptfreeze.providers.compile.compiler import eligibility_of
 from promptfreeze_protocol.methods import PING_REQUESTED
 from promptfreeze_protocol.models.base import Empty
-from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
 from promptfreeze_protocol.models.observed import (
     EndSessionsParams,
     Observed,
@@ -46,7 +41,8 @@ from promptfreeze_protocol.models.observed import (
 from promptfreeze_protocol.models.usage import Attempt, Purpose
 
 from .routes import observed_route
-from .status import OVER_AFTER_SECONDS, ObservedStatus
+from .status import ObservedStatus
+from .tasks import ObservedTasks
 
 # A gateway gives up on a ping sooner than this.
 _PING_SECONDS = 180
@@ -57,7 +53,6 @@ class ObservedHandlers:
     _clock: Callable[[], float]
     _db: Database
     _tasks: TaskStore
-    _threads: ThreadStore
     _conversations: ConversationStore
     _config: UserConfig
     _ledger: Ledger
@@ -66,6 +61,7 @@ class ObservedHandlers:
     _keep_warm: KeepWarm
     _publisher: Publisher
     _status: ObservedStatus
+    _observed: ObservedTasks
     _pings: dict[str, asyncio.Future[ObservedAnswer | None]] = field(init=False, factory=dict)
 
     async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
@@ -99,56 +95,32 @@ class ObservedHandlers:
     def _place(self, root: str, seen: ObserveRequestParams) -> tuple[Conversation, Purpose]:
         """The conversation that the request belongs to, which may be new, and its part in it."""
         identity = seen.speaker
-        known = self._conversations.with_key(root, identity.conversation)
         parent: Conversation | None = None
         if identity.conversation:
-            found = next(iter(known), None)
+            found = self._conversations.find(identity.conversation)
             if identity.parent and not found:
-                parent = self._parent(root, seen)
-        elif not (found := matching.continued(known, seen.prompt)):
+                parent = self._parent(root, seen, identity.parent)
+        elif not (found := matching.continued(known := self._conversations.without_key(root), seen.prompt)):
             parent = matching.served(known, seen)
             if parent and not seen.prompt.tool_count:
                 return parent, seen.purpose or "side"
         found = found or self._start(root, seen, parent)
         return found, matching.purpose_of(found, seen)
 
-    def _parent(self, root: str, seen: ObserveRequestParams) -> Conversation:
+    def _parent(self, root: str, seen: ObserveRequestParams, key: str) -> Conversation:
         """A subagent may have its answer while the one that started it is still streaming."""
-        key = seen.speaker.parent
-        if known := self._conversations.with_key(root, key):
-            return known[0]
+        if known := self._conversations.find(key):
+            return known
         parent = self._start(root, seen, None)
         self._conversations.put(parent, key)
         self._publisher.announce(parent.task_id)
         return parent
 
     def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
-        now = self._clock()
-        self._close_finished(root)
-        is_subagent = parent is not None
-        task_id, agent = token_hex(6), seen.speaker.agent or "Agent"
-        task = TaskRecord(
-            id=task_id,
-            workspace=root,
-            root_thread_id=new_id("thr"),
-            created_at=now,
-            snapshot=Snapshot(
-                _kernel_hash(seen), "task_start", now, CONTRACT_VERSION, {}, {}, Runtime(), RequestParams()
-            ),
-            inputs=Inputs(conventions=sorted(DEFAULT_CONVENTIONS)),
-            kind="observed",
-            title=f"{agent} {'subagent' if is_subagent else 'session'} {task_id[:4]}",
-            parent_id=parent.task_id if parent else None,
-        )
-        self._tasks.put(task, now)
-        self._threads.put(ThreadRecord(task.root_thread_id, task.id, now))
-        return Conversation(task.id, seen.api, seen.base_url, seen.model, seen.answer.started_at, is_subagent)
-
-    def _close_finished(self, root: str) -> None:
-        """So that sessions that are long over leave the list. A request reopens one."""
-        for task_id, used_at in self._conversations.idle_since(root, self._clock() - OVER_AFTER_SECONDS):
-            if (task := self._tasks.readable(task_id)) and self._publisher.try_describe(task):
-                self._publisher.published(self._tasks.put(evolve(task, closed=True), used_at))
+        self._observed.close_finished()
+        parent_id, answer = parent.task_id if parent else None, seen.answer
+        task = self._observed.start(root, seen.speaker.agent, parent_id, _kernel_hash(seen), self._clock())
+        return Conversation(task.id, seen.api, seen.base_url, seen.model, answer.started_at, bool(parent))
 
     def _record(
         self, conversation: Conversation, seen: ObserveRequestParams, purpose: Purpose, route: Route
@@ -159,6 +131,8 @@ class ObservedHandlers:
         shape = shapes.first_shape(prompt, eligibility, route.facts)
         if conversation.last:
             shape = shapes.within(conversation, shape, prompt, purpose, route.facts)
+        elif purpose == "turn" and (logged := self._turn_in_transcript(task, seen)):
+            shape = evolve(shape, previous_attempt_id=logged, history_is_known=False)
         elif purpose == "turn":
             others = self._conversations.used_since(task.workspace, self._clock() - OVER_AFTER_SECONDS)
             shape = shapes.among(others, shape, seen, route.facts)
@@ -198,6 +172,11 @@ class ObservedHandlers:
         self._conversations.put(conversation, seen.speaker.conversation)
         self._publisher.announce(task.id)
         return sent_request, attempt
+
+    def _turn_in_transcript(self, task: TaskRecord, seen: ObserveRequestParams) -> str | None:
+        """A session may have run without a gateway so far. Its transcript may also have this very request."""
+        turn = self._ledger.store.last_turn(task.id, task.root_thread_id)
+        return turn.attempt_id if turn and turn.attempt_id != seen.answer.response else None
 
     def _arm_pings(self, client: Client, sent_request: SentRequest) -> bool:
         keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id

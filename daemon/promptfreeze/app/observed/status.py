@@ -18,13 +18,12 @@ from promptfreeze.core.observed.freshness import Difference, differences, freshn
 from promptfreeze.core.observed.matching import sendable_text
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.task_view import change_line
+from promptfreeze.core.transcripts import OVER_AFTER_SECONDS
 from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams
 from promptfreeze_protocol.models.tasks import Freshness, RefreshPreview
 
-from .routes import observed_route
+from .logged_routes import route_of
 
-# Few agents say that a session is over. No cache lasts longer than this.
-OVER_AFTER_SECONDS = 12 * 3600
 _ENDED = Freshness(status="fresh", ended=True)
 _CHARACTERS_KEPT = 4_000_000
 
@@ -44,9 +43,7 @@ class ObservedStatus:
 
     def of(self, task: TaskRecord) -> TaskStatus:
         conversation = self._conversations.get(task.id)
-        route = observed_route(
-            self._routes, self._config.current, conversation.api, conversation.base_url, conversation.model
-        )
+        route = route_of(self._routes, self._config.current, conversation)
         if self._has_ended(task):
             return route, _ENDED, None, []
         uri_of = self._workspaces.get(task.workspace).uri_of
@@ -67,7 +64,7 @@ class ObservedStatus:
         self._keep_texts(prompt, scan)
 
         def noted(followed: Followed) -> Followed:
-            return evolve(after_running(followed, prompt.bodies, scan), ended=False)
+            return evolve(after_running(followed, prompt.bodies, scan), ended=False, files=None)
 
         for each in filter(None, (task.id, task.parent_id)):
             self._change(each, noted)

@@ -68,7 +68,7 @@ def headline(total: Sums, advice: Advice | None) -> str:
 
 def _on_waste(total: Sums, advice: Advice | None) -> str:
     if not total.attempts:
-        return "No requests are recorded yet."
+        return "No requests are recorded yet. `promptfreeze import` reads your agents' past sessions."
     if not total.avoidable:
         if total.lost_tokens:
             return f"The cache lost {tokens(total.lost_tokens)}, at an unknown price."

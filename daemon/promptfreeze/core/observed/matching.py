@@ -49,6 +49,8 @@ class Conversation:
     calls: str | None = None
     """The outline of the last answer's tool calls."""
     followed: Followed = field(factory=Followed)
+    provider: str = ""
+    """As a transcript names it. It counts where `base_url` is empty, since no gateway has seen one."""
 
 
 def short_hash(data: str | bytes) -> str:

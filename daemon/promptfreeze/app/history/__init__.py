@@ -1,0 +1,1 @@
+"""Sessions from the transcripts that agents keep."""
