@@ -1,6 +1,7 @@
 """Causes that need a conversation of their own, and things that must not be taken for a fault."""
 
 import json
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -292,3 +293,32 @@ async def test_fingerprints_of_other_versions_mix_with_no_false_miss(bench: Benc
         attempts.append(await bench.observe(report if number % 2 else ObserveRequestParams(**other(report))))
     assert kinds(attempts) == [None, None, None, None, "tools_changed"]
     assert len({attempt.task_id for attempt in attempts}) == 1
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+async def test_examples_before_each_question(bench: Bench, is_marked: bool) -> None:
+    examples = [each(prose(Random(seed), 3_000)) for seed in range(3) for each in (user, assistant)]
+    drafts = [
+        Draft(
+            CLAUDE.model, {}, ["Classify."], [*examples, user(question)], also_marked=5 if is_marked else None
+        )
+        for question in ("One?", "Two?")
+    ]
+    assert kinds(await bench.play(ANTHROPIC, drafts)) == [None, None if is_marked else "message_unmarked"]
+
+
+async def test_a_beta_is_named_and_is_no_switch_of_effort(bench: Bench) -> None:
+    drafts = conversation(length=2)
+    for draft, betas in zip(drafts, ("files-1", "files-1,interleaved-thinking-2"), strict=True):
+        draft.headers = {"anthropic-beta": betas}
+    why = (await bench.play(ANTHROPIC, drafts))[1].explanation
+    assert "anthropic-beta.interleaved-thinking-2 went from unset to on" in why.summary and not why.deliberate
+
+
+async def test_two_branches_in_turn_lose_nothing(bench: Bench) -> None:
+    start = conversation()[2]
+    branches, drafts = [list(start.messages), list(start.messages)], [start]
+    for number in (0, 0, 0, 1, 1, 0, 1, 1, 1, 0):
+        branches[number] += [assistant("OK."), user(prose(Random(len(drafts)), 2_000))]
+        drafts.append(replace(start, messages=list(branches[number])))
+    assert kinds(await bench.play(ANTHROPIC, drafts)) == [None] * 11

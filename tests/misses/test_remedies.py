@@ -53,7 +53,12 @@ async def test_one_remedy_in_the_banner_explain_the_report_and_the_summary(bench
     task = await bench.client.get_task(task_id=attempts[0].task_id)
     explained = await cli("explain", "--task", task.task_id, "--misses", "-n", "2")
     for text in (task.view.banner.remedy or "", explained, await cli("report"), " ".join(summary.lines())):
-        assert text.count("Move that line out of the system prompt, into a message after the history.") == 1
+        assert (
+            text.count(
+                "Move that line from the system prompt to a new message after the history, and keep it."
+            )
+            == 1
+        )
     assert "#4 This request" in explained and "#3" not in explained and CLAUDE.model in explained
     listed = json.loads(await cli("explain", "--task", task.task_id, "--misses", "--json"))["attempts"]
     assert [attempt["number"] for attempt in listed] == [2, 3, 4, 5]

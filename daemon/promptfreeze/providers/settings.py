@@ -8,10 +8,11 @@ from promptfreeze.core.hashing import digest
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams
 
-from .raw_request import cache_settings
+from .raw_request import BETAS, cache_settings
 
-_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)
 _SHOWN_VALUE = re.compile(r"[\w.:,/-]{1,200}", re.ASCII)
+_BETA_LISTS = (BETAS, "betas")
 _PRIVATE_SETTINGS = ("prompt_cache_key", "cache_salt")
 # Neither the default spelled out, nor how reasoning is shown, changes the prompt.
 _DEFAULTS = {
@@ -28,6 +29,8 @@ _HARMLESS = ("reasoning.summary", "thinking.display", "thinking.block_binding")
 def shown_settings(settings: JsonObject) -> dict[str, str]:
     flat: JsonObject = {}
     for name, value in settings.items():
+        if name in _BETA_LISTS:
+            value = dict.fromkeys(value, "on")
         is_group = isinstance(value, dict) and all(map(_NAME.fullmatch, value))
         flat |= {f"{name}.{key}": each for key, each in value.items()} if is_group else {name: value}
     return {
@@ -43,7 +46,7 @@ def shown_params(params: RequestParams) -> dict[str, str]:
     return shown_settings(
         cache_settings(params.extra_body or {})
         | {name: value for name, value in own.items() if value is not None}
-        | {"betas": sorted(params.betas or ()) or None}
+        | {"betas": params.betas or ()}
     )
 
 

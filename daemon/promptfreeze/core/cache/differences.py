@@ -56,7 +56,7 @@ def setting_change(old: Mapping[str, str] | None, new: Mapping[str, str] | None)
     if old is None or new is None or old == new:
         return None
     names = [name for name in sorted({*old, *new}) if old.get(name) != new.get(name)]
-    efforts = [name for word in _EFFORT_WORDS for name in names if word in name]
+    efforts = [name for word in _EFFORT_WORDS for name in names if word in name and "beta" not in name]
     name = (efforts or names)[0]
     before, after = old.get(name), new.get(name)
     return Cause(
@@ -89,7 +89,10 @@ def _by_hashes(
     params = shape.params_hash != earlier.params_hash
     if "rebuild" in shape.breaks and (tools or system):
         # Only a change to the files' text can be appended in place of a rebuild.
-        yield Cause(kind="rules_rebuilt" if files and not (tools or params) else "rebuilt", files=files)
+        yield Cause(
+            kind="rules_rebuilt" if shape.was_refreshed and files and not (tools or params) else "rebuilt",
+            files=files,
+        )
     else:
         if tools:
             yield _sharpened(Cause(kind="tools_changed", files=files), hints)

@@ -128,6 +128,8 @@ class _Case:
             cause = Cause(kind="history_changed")
             return Finding("history_changed", cause=cause, words="the prompt is shorter than the one before")
         kept = round(previous.prompt_tokens * shape.kept_share) if shape else previous.prompt_tokens
+        if shape and shape.changes is None and any(each.kind == "compacted" for each in self.changes):
+            kept = min(kept, self._scaled(shape.kernel_tokens))
         dropped = previous.prompt_tokens - kept
         # An implicit entry ends at its last whole interval. Any other ends where the request chose.
         is_implicit = facts_of(self.request.route).caching == "implicit"
@@ -135,7 +137,11 @@ class _Case:
         if change and not self._falls_short(reusable, min(dropped, kept)):
             return evolve(self._lost_to(change, read), reusable=read)
         found = self._expiry(previous, reusable) or self._blame(change, previous, reusable)
-        is_mendable = found.reason != "expired" and dropped > 0
+        is_mendable = (
+            found.reason != "expired"
+            and dropped > 0
+            and all(each.kind not in REWRITES for each in self.changes)
+        )
         return evolve(found, unsent=previous.tokens - reusable) if is_mendable else found
 
     def _after_reading_all(self, previous: CacheEntry) -> Finding:

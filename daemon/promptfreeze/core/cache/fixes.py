@@ -54,12 +54,11 @@ def _fix(group: list[Losses], remedy: Remedy, mended: bool) -> Fix:
     costs = [each.cost for each in group if each.cost is not None]
     cost = sum(costs) if costs else None
     loss = f"cost {dollars(cost)} extra" if cost else f"lost {plural(tokens, 'cached token')}"
-    details = describe(worst.cause)
-    general = describe(Cause(kind=worst.cause.kind))
-    because = details if attempts == 1 or details == general else f"{general}. In the costliest, {details}"
+    is_alike = attempts == 1 or describe(worst.cause) == describe(Cause(kind=worst.cause.kind))
+    link = " because" if is_alike else ". The costliest missed because"
     return Fix(
         cause=worst.cause,
-        summary=f"{plural(attempts, 'request')} {loss} because {because}.",
+        summary=f"{plural(attempts, 'request')} {loss}{link} {describe(worst.cause)}.",
         remedy=remedy,
         attempts=attempts,
         lost_tokens=tokens,

@@ -32,7 +32,7 @@ _REMEDIES: dict[CauseKind, str] = {
     "tools_reworded": "Keep what changes out of tool definitions, and send it in a message.",
     "tools_left_out": "Have the agent keep the tools in the request, and forbid calls in its instruction.",
     "tools_changed": "Settle on MCP servers and the mode before a session starts.",
-    "system_value": "Move that line out of the system prompt, into a message after the history.",
+    "system_value": "Move that line from the system prompt to a new message after the history, and keep it.",
     "system_edited": "Edit rules and skills between sessions, or tell the agent of the change in a message.",
     "system_changed": "Keep the system prompt fixed, and send what changes in a message after the history.",
     "setting_changed": "Keep that setting the same from one request to the next.",

@@ -40,6 +40,8 @@ class RequestShape:
     """The planned reasons for a difference."""
     sources: tuple[str, ...] = ()
     """The files or servers behind it."""
+    was_refreshed: bool = False
+    """Its prompt was last rebuilt by a refresh, and not for a switch or after a compaction."""
     changes: tuple[Cause, ...] | None = None
     """Every way in which it differs from the previous request, in the prompt's order. None where only the
     hashes can tell."""

@@ -10,6 +10,7 @@ from promptfreeze_protocol.models.observed import Piece
 from .outlines import Block, read_message, role_of, shared_start_tokens
 
 WORTH_A_MARKER_TOKENS = 1_024
+_CHANCE_TOKENS = 64
 # When these change, nothing else tells which of them did.
 _TELLING_KINDS = ("image", "file", "reasoning")
 
@@ -44,7 +45,7 @@ def history_change(old: Sequence[Piece], new: Sequence[Piece], at: int, *, compa
     if (kept := note_left_behind(old, new)) is not None:
         return HistoryChange(Cause(kind="moving_note", message=at), kept, kept)
     # A change that leaves the later history standing has it paid for again.
-    if len(new) > 1 and (hashes(old) & hashes(new) or _is_reworded(old, new)):
+    if len(new) > 1 and (_is_standing(old, new) or _is_reworded(old, new)):
         return HistoryChange(_in_place(old, new, at), _kept(old, new))
     same = shared_start_tokens(old[0], new[0]) if new else 0
     return HistoryChange(Cause(kind="edited" if len(old) == 1 else "rewound", message=at), same, same)
@@ -79,6 +80,15 @@ def _grew_a_note(block: Block, replayed: list[Block]) -> bool:
     """Some agents append their note to the last tool result, which is then replayed a little shorter."""
     others = (each for each in replayed if each.kind == block.kind == "result")
     return any(block.tokens <= 2 * each.tokens < 2 * block.tokens for each in others)
+
+
+def _is_standing(old: Sequence[Piece], new: Sequence[Piece]) -> bool:
+    """A few short messages, such as "OK.", recur in any two branches."""
+    sent = hashes(new)
+    return (
+        old[-1].hash in sent
+        or tokens({piece.hash: piece for piece in old if piece.hash in sent}.values()) > _CHANCE_TOKENS
+    )
 
 
 def _is_reworded(old: Sequence[Piece], new: Sequence[Piece]) -> bool:

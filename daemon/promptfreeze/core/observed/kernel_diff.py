@@ -18,6 +18,14 @@ def detail_of(prompt: ObservedPrompt) -> PromptDetail | None:
     return prompt.detail if prompt.detail and prompt.detail.version == OUTLINE_VERSION else None
 
 
+def comparable(prompt: ObservedPrompt) -> ObservedPrompt:
+    """Without the outlines that were made by other rules than today's."""
+    if detail_of(prompt) or not any(piece.outline for piece in prompt.messages):
+        return prompt
+    messages = [piece.model_copy(update={"outline": None}) for piece in prompt.messages]
+    return prompt.model_copy(update={"messages": messages, "detail": None})
+
+
 def kernel_changes(old: ObservedPrompt, new: ObservedPrompt, files: list[str] | None = None) -> list[Cause]:
     """In the prompt's order. `files` are those that changed in the first part that differs."""
     before, after, found = detail_of(old), detail_of(new), []

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.routes import Facts
 from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, Piece, PromptDetail
@@ -53,17 +54,22 @@ def marker_obstacle(old: ObservedPrompt, new: ObservedPrompt, unchanged: int, fa
         )
     if distance < facts.look_back:
         return None
-    places = _places(after) if needs_markers(new, facts) else ["the system prompt", "the last message"]
+    places = _places(after) + ["the last message"] * (not needs_markers(new, facts))
     return Cause(kind="look_back", count=distance, markers=places, message=len(old.messages) - 1)
 
 
-def unmarked_message(old: ObservedPrompt, new: ObservedPrompt, at: int, facts: Facts) -> Cause | None:
-    if (
-        facts.caching == "implicit"
-        or unanswered_start(old.messages, new.messages, at) < WORTH_A_MARKER_TOKENS
-    ):
+def unmarked_message(
+    old: ObservedPrompt, new: ObservedPrompt, shape: RequestShape, facts: Facts
+) -> Cause | None:
+    """For a rewrite whose unchanged start has a long part at which no earlier request ended."""
+    at = shape.history_differs_at
+    if at is None or not shape.breaks or facts.caching == "implicit":
         return None
-    return Cause(kind="message_unmarked", message=at)
+    same = unanswered_start(old.messages, new.messages, at)
+    if "edit" in shape.breaks and shape.resumes_attempt_id is None:
+        # These answers are examples, since no request was ever made for them.
+        same = max(same, tokens(old.messages[:at]))
+    return Cause(kind="message_unmarked", message=at) if same >= WORTH_A_MARKER_TOKENS else None
 
 
 def billing_obstacle(old: ObservedPrompt, new: ObservedPrompt, base_url: str) -> Cause | None:

@@ -25,7 +25,7 @@ _CALENDAR_WORD = (
     r"|[AP]M)\b"
 )
 _VALUE_WORD = rf"\b(?:[^\W\d]*+\d\w*+|{_CALENDAR_WORD}|[a-f]{{4}}(?=-[0-9a-f]{{4}}))"
-_VALUE = re.compile(rf"{_VALUE_WORD}(?:[-:/., ]{{1,2}}{_VALUE_WORD})*+")
+_VALUE = re.compile(rf"{_VALUE_WORD}(?:[-:/., ]{{1,2}}{_VALUE_WORD})*")
 _DATE = re.compile(
     rf"\b{_CALENDAR_WORD}|\b\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}(?![\da-f])|\d:\d\d|^1\d{{9}}\b|^1\d{{12}}$"
 )

@@ -14,7 +14,7 @@ from promptfreeze_protocol.models.usage import Eligibility, Purpose
 
 from . import obstacles
 from .history_diff import hashes, history_change, shared_length, tokens
-from .kernel_diff import detail_of, kernel_changes
+from .kernel_diff import comparable, detail_of, kernel_changes
 from .matching import Conversation, changed_files, estimated_tokens, flattens
 
 _BREAKS: dict[CauseKind, PrefixBreak] = {"compacted": "compaction", "edited": "edit", "rewound": "rewind"}
@@ -42,9 +42,9 @@ def within(
     conversation: Conversation, shape: RequestShape, prompt: ObservedPrompt, purpose: Purpose, facts: Facts
 ) -> RequestShape:
     """Compared with the conversation's last turn."""
-    last = conversation.last
-    if last is None or not conversation.turns:
+    if conversation.last is None or not conversation.turns:
         return shape
+    last, prompt = comparable(conversation.last), comparable(prompt)
     shared = shared_length(last.messages, prompt.messages)
     linked = evolve(shape, previous_attempt_id=conversation.turns[-1][1])
     has_own_start = (prompt.tools.hash, prompt.system.hash) != (last.tools.hash, last.system.hash)
@@ -70,7 +70,7 @@ def within(
         obstacles.reasoning_obstacle(last.messages, prompt.messages[len(last.messages) :]),
         obstacles.billing_obstacle(last, prompt, conversation.base_url),
         _unmarked_start(last, facts) if linked.breaks else None,
-        obstacles.unmarked_message(last, prompt, shared, facts) if linked.breaks else None,
+        obstacles.unmarked_message(last, prompt, linked, facts),
     ]
     answer = prompt.messages[shared:] if conversation.calls and not changes else []
     replay, answer_tokens = obstacles.replay_obstacle(conversation.calls, answer, shared)

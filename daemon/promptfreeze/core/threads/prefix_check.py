@@ -49,6 +49,7 @@ def trace(
         resumes_attempt_id=resumes,
         forked=last is not None and last.thread_id != thread.id,
         breaks=tuple(breaks),
+        was_refreshed=snapshot.reason == "manual",
         sources=snapshot.changed if last and last.epoch != sent.epoch else (),
     )
 
