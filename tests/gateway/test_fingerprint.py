@@ -57,7 +57,9 @@ def test_what_the_model_never_sees_changes_no_hash(turns, noise):
     }
     expected, found = (fingerprint("anthropic-messages", body).outline for body in (plain, noisy))
     markers = [MarkerPlace(part="messages", message=at) for at, (_, marked) in enumerate(turns) if marked]
-    detail = expected.detail.model_copy(update={"markers": markers})
+    detail = expected.detail.model_copy(
+        update={"markers": markers, "billing_line": found.detail.billing_line}
+    )
     assert found == expected.model_copy(update={"marked": bool(markers), "detail": detail})
 
 

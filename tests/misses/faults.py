@@ -46,13 +46,12 @@ def healthy(random: Random, target: Target) -> list[Draft]:
     tools = {name: prose(random, 60) for name in ("read", "mcp__git__log", "mcp__db__query", "write")}
     headers = random.choice([{}, {"x-session-id": f"s{random.random()}"}])
     messages = [Message("user", [Block("image", "QUJD"), Block("text", prose(random, 9_000))])]
-    # Where the intervals fall moves each later bill by up to 2,048 tokens, which a loss must stand out from.
-    drafts, scale = [], 3 if target.stores_intervals else 1
+    drafts = []
     for _ in range(random.randint(5, 7)):
         drafts.append(
             Draft(target.model, dict(tools), list(system), deepcopy(messages), headers=dict(headers))
         )
-        messages += _round(random, random.randint(0, 2), scale * random.randint(4_000, 9_000))
+        messages += _round(random, random.randint(0, 2), random.randint(4_000, 9_000))
     return drafts
 
 
