@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 import pytest
 
+from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from tests.simulator import Record, Simulator, ToolCall, Unknown
 from tests.support import COMMAND, write_config
@@ -99,6 +100,15 @@ def end_to_end(headers: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in headers.items() if name not in HOP_HEADERS}
 
 
+async def assert_an_edit_is_stale(client: Client, sim: Simulator, workspace: Path) -> None:
+    """While the gateway runs, since a session that has ended raises no warning."""
+    (task, _), *_ = await recorded(client, len(sim.requests))
+    assert (task.freshness.status, task.freshness.ended) == ("fresh", None)
+    (workspace / "AGENTS.md").write_text(RULES.replace("tabs", "dots"))
+    [change] = (await client.get_task(task_id=task.task_id)).freshness.changes
+    assert [item.name for item in change.items] == ["AGENTS.md"]
+
+
 def assert_no_text_on_disk(home: Home) -> None:
     stored = b"".join(path.read_bytes() for path in home.state_dir.rglob("*") if path.is_file())
     assert b"AGENTS.md" in stored and b"zebra" not in stored and KEY.encode() not in stored
@@ -141,8 +151,7 @@ async def test_opencode(sim, client, home, workspace):
     assert task.cost.total == pytest.approx(sim.bill.total_cost)
 
     (workspace / "AGENTS.md").write_text(RULES.replace("tabs", "spaces"))
-    [change] = (await client.get_task(task_id=task.task_id)).freshness.changes
-    assert [item.name for item in change.items] == ["AGENTS.md"]
+    assert (await client.get_task(task_id=task.task_id)).freshness.ended
     set_ttl(home, sim, "anthropic", model, 1)
     await ask("--continue", "Again.")
     (task, attempts), _ = await recorded(client, len(sim.requests))
@@ -153,6 +162,7 @@ async def test_opencode(sim, client, home, workspace):
     async with comparing_bytes(sim, workspace) as url:
         configure(url)
         await ask("--continue", "After a break.", front=())
+        await assert_an_edit_is_stale(client, sim, workspace)
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and attempts[-1].explanation.lost_cost
     assert not sim.rejections
@@ -197,7 +207,7 @@ async def test_codex(sim, client, home, workspace):
     assert task.cost.total == pytest.approx(sim.bill.total_cost)
 
     (workspace / "AGENTS.md").write_text(RULES.replace("tabs", "spaces"))
-    assert (await client.get_task(task_id=task.task_id)).freshness.status == "stale"
+    assert (await client.get_task(task_id=task.task_id)).freshness.ended
     set_ttl(home, sim, "openai", model, 1)
     await ask("resume", "--last", "Again.")
     (task, attempts), _ = await recorded(client, len(sim.requests))
@@ -207,6 +217,7 @@ async def test_codex(sim, client, home, workspace):
     async with comparing_bytes(sim, workspace) as url:
         configure(url)
         await ask("resume", "--last", "After a break.", front=())
+        await assert_an_edit_is_stale(client, sim, workspace)
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and not sim.rejections
     assert task.cost.total == pytest.approx(sim.bill.total_cost)
@@ -232,7 +243,7 @@ async def test_claude_code(sim, client, home, workspace):
     assert (task.health.status, task.freshness.status) == ("healthy", "fresh")
 
     (workspace / "AGENTS.md").write_text(RULES.replace("tabs", "spaces"))
-    assert (await client.get_task(task_id=task.task_id)).freshness.status == "stale"
+    assert (await client.get_task(task_id=task.task_id)).freshness.ended
     set_ttl(home, sim, "anthropic", model, 1)
     await ask("--continue", "Again.")
     (task, attempts), _ = await recorded(client, len(sim.requests))
@@ -241,6 +252,7 @@ async def test_claude_code(sim, client, home, workspace):
     await stay_idle(sim, task.health.warm_until)
     async with comparing_bytes(sim, workspace) as url:
         await ask("--continue", "After a break.", url=url, front=())
+        await assert_an_edit_is_stale(client, sim, workspace)
     (task, attempts), _ = await recorded(client, len(sim.requests))
     assert reasons(attempts)[-1] == "expired" and not sim.rejections
     assert task.cost.total == pytest.approx(sim.bill.total_cost)
