@@ -1125,11 +1125,18 @@ export interface Report {
   byDay: ReportRow[];
   byCause: ReportRow[];
   byRoute: ReportRow[];
+  byAgent: ReportRow[];
+  byProject: ReportRow[];
+  byModel: ReportRow[];
+  /** Oldest first. */
+  byMonth: ReportRow[];
   /** At most 100. */
   byTask: ReportRow[];
   tasks: number;
   policies: PolicyReplay[];
   keepWarm?: PingSums;
+  unlogged?: Unlogged;
+  text?: TextLine[];
 }
 
 export interface ReportParams {
@@ -1140,6 +1147,8 @@ export interface ReportParams {
   utcOffsetMinutes?: number;
   /** Name tasks by their titles. Off by default, because a title often repeats a user's first message. */
   titles?: boolean;
+  /** Also give the report as lines of text: an overview, or one of its tables in full. */
+  text?: "all" | "cause" | "agent" | "project" | "model" | "month" | "day" | "route" | "task" | null;
 }
 
 export interface ReportRow {
@@ -1153,7 +1162,7 @@ export interface ReportRow {
   avoidable?: number;
   /** What deliberate switches of model or effort added. It is no part of `avoidable` or `lostTokens`. */
   switches?: number;
-  /** A date, a task id, a route's name, or an explanation's reason (`ping` for keep-warm's requests). */
+  /** A date, a month, a task id, the name of an agent, a project, a model or a route, or an explanation's reason (`ping` for keep-warm's requests). */
   key: string;
   detail?: string;
 }
@@ -1432,6 +1441,11 @@ export interface TasksChanged {
   workspace: string;
 }
 
+export interface TextLine {
+  text: string;
+  style?: "headline" | "command" | "quiet" | (string & {});
+}
+
 export interface TextPart {
   type: "text";
   text: string;
@@ -1544,6 +1558,15 @@ export interface ToolResultPart {
 
 export interface ToolVerdict {
   verdict: "allowed" | "revoked" | "unknown" | (string & {});
+}
+
+/** What agents say that their sessions cost, above the requests that their transcripts hold. */
+export interface Unlogged {
+  /** Those that state a total. */
+  sessions: number;
+  cost: number;
+  /** Of those totals, from 0 to 1. */
+  share: number;
 }
 
 export interface UpdateDraftParams {

@@ -1,8 +1,10 @@
 """Where the money went."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from .base import Model, Params
+from .base import Model, Open, Params
 from .causes import Cause, Remedy
 
 
@@ -14,6 +16,8 @@ class ReportParams(Params):
     """Says where a day begins."""
     titles: bool = False
     """Name tasks by their titles. Off by default, because a title often repeats a user's first message."""
+    text: Literal["all", "cause", "agent", "project", "model", "month", "day", "route", "task"] | None = None
+    """Also give the report as lines of text: an overview, or one of its tables in full."""
 
 
 class Sums(Model):
@@ -33,7 +37,8 @@ class Sums(Model):
 
 class ReportRow(Sums):
     key: str
-    """A date, a task id, a route's name, or an explanation's reason (`ping` for keep-warm's requests)."""
+    """A date, a month, a task id, the name of an agent, a project, a model or a route, or an explanation's
+    reason (`ping` for keep-warm's requests)."""
     detail: str | None = None
 
 
@@ -83,6 +88,21 @@ class PingSums(Model):
     """An estimate, net of the pings."""
 
 
+class Unlogged(Model):
+    """What agents say that their sessions cost, above the requests that their transcripts hold."""
+
+    sessions: int
+    """Those that state a total."""
+    cost: float
+    share: float
+    """Of those totals, from 0 to 1."""
+
+
+class TextLine(Model):
+    text: str
+    style: Open[Literal["headline", "command", "quiet"]] | None = None
+
+
 class Report(Sums):
     made_at: float
     headline: str
@@ -95,8 +115,15 @@ class Report(Sums):
     """Oldest first. The other lists put the highest avoidable cost first."""
     by_cause: list[ReportRow]
     by_route: list[ReportRow]
+    by_agent: list[ReportRow] = Field(default_factory=list)
+    by_project: list[ReportRow] = Field(default_factory=list)
+    by_model: list[ReportRow] = Field(default_factory=list)
+    by_month: list[ReportRow] = Field(default_factory=list)
+    """Oldest first."""
     by_task: list[ReportRow]
     """At most 100."""
     tasks: int = 0
     policies: list[PolicyReplay]
     keep_warm: PingSums | None = None
+    unlogged: Unlogged | None = None
+    text: list[TextLine] | None = None

@@ -13,7 +13,7 @@ from promptfreeze.core.cache.report import Cell
 from promptfreeze.core.cache.totals import Totals
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.causes import Cause
-from promptfreeze_protocol.models.reports import ReportParams
+from promptfreeze_protocol.models.reports import ReportParams, Unlogged
 from promptfreeze_protocol.models.usage import Attempt
 
 from . import records
@@ -23,13 +23,21 @@ from .database import Database
 # Only damage gives a later time, and no calendar has a name for its day.
 _LAST_DATE = 2e11
 _CELLS = """
-    SELECT CAST((started_at + :offset) / 86400 AS INTEGER) AS day, task_id, route_id,
-        iif(purpose = 'ping', 'ping', reason) AS why, count(*), sum(unpriced),
-        total(prompt_tokens) FILTER (WHERE read_tokens IS NOT NULL), total(read_tokens),
+    SELECT (quarter * 900 + :offset) / 86400 AS day, task_id, route_id, reason, agent, sum(attempts),
+        sum(unpriced), total(prompt_tokens), total(read_tokens),
         total(lost_tokens) FILTER (WHERE NOT {deliberate}), total(cost),
         total(lost_cost) FILTER (WHERE NOT {deliberate}), total(lost_cost) FILTER (WHERE {deliberate}),
         total(saved)
-    FROM attempts NOT INDEXED WHERE {selected} GROUP BY day, task_id, route_id, why
+    FROM sums WHERE {selected} GROUP BY task_id, day, route_id, reason, agent
+"""
+# Old versions start their total again when a session is resumed, so one below ours says nothing.
+_UNLOGGED = """
+    SELECT count(*), total(max(0, stated - logged)), total(stated) FROM (
+        SELECT stated_costs.cost AS stated, total(sums.cost) AS logged FROM stated_costs
+        JOIN tasks ON stated_costs.task_id IN (tasks.id, tasks.parent_id) JOIN sums ON sums.task_id = tasks.id
+        WHERE reason != 'ping' AND (:workspace IS NULL OR workspace = :workspace)
+        GROUP BY stated_costs.task_id HAVING NOT sum(unpriced) AND min(quarter) * 900 >= :since
+    ) WHERE stated >= 0.999 * logged
 """
 # With one max(), SQLite takes the plain columns from the row that has it.
 _LOSSES = """
@@ -53,6 +61,7 @@ class Recorded:
     routes: dict[int, Route]
     turns: dict[tuple[int, bool], list[Turn]]
     """By route, and by whether their TTL was ours to choose."""
+    unlogged: Unlogged | None
 
 
 def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
@@ -63,12 +72,17 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
     with db.reader() as reader:
         reader.execute("BEGIN")
         cells = reader.execute(
-            _CELLS.format(selected=_SELECTED, deliberate=_IS_DELIBERATE), values
+            _CELLS.format(
+                selected=_SELECTED.replace("started_at", "quarter * 900"), deliberate=_IS_DELIBERATE
+            ),
+            values,
         ).fetchall()
+        folders = dict(reader.execute("SELECT id, CAST(workspace AS BLOB) FROM tasks"))
+        sessions, unlogged, stated = reader.execute(_UNLOGGED, values).fetchone()
         losses = reader.execute(_LOSSES.format(selected=_SELECTED), values).fetchall()
         routes = reader.execute("SELECT id, record FROM attempt_routes").fetchall()
         rows = reader.execute(
-            f"SELECT route_id, can_choose_ttl, {TURN_COLUMNS} FROM attempts NOT INDEXED WHERE {IS_TURN} "
+            f"SELECT route_id, can_choose_ttl, {TURN_COLUMNS} FROM attempts WHERE {IS_TURN} "
             f"AND route_id IS NOT NULL AND {_HAD_A_CHOICE} AND {_SELECTED} ORDER BY ordered_at, seq",
             values,
         ).fetchall()
@@ -77,7 +91,16 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
     for row in rows:
         if row[0] in readable:
             turns[row[:2]].append(row[2:])
-    return Recorded(list(map(Cell._make, cells)), records.readable(_losses, losses), readable, turns)
+    return Recorded(
+        [
+            Cell._make((*row[:5], folders.get(row[1], b"unknown").decode(errors="replace"), *row[5:]))
+            for row in cells
+        ],
+        records.readable(_losses, losses),
+        readable,
+        turns,
+        Unlogged(sessions=sessions, cost=unlogged, share=unlogged / stated) if stated else None,
+    )
 
 
 def _losses(row: tuple[Any, ...]) -> Losses:

@@ -1,22 +1,22 @@
 """`promptfreeze report`."""
 
 import time
-from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import click
 
-from promptfreeze.cli.connect import with_client
-from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
-from promptfreeze.cli.render import report_tables as tables
-from promptfreeze.cli.render.report_page import render_page
-from promptfreeze.core.cache.remedies import remedy_line
-from promptfreeze_protocol.client import Client
+from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze_protocol.blocking import BlockingClient
 from promptfreeze_protocol.errors import Refusal
-from promptfreeze_protocol.models.reports import Report, ReportRow
 
-_MOST_DAYS = 14
-_MOST_TASKS = 10
+_TABLES = ("agent", "project", "model", "month", "day", "cause", "route", "task")
+_STYLES: dict[str, dict[str, Any]] = {
+    "headline": {"bold": True},
+    "command": {"fg": "green"},
+    "quiet": {"dim": True},
+}
 
 
 @click.command("report")
@@ -28,6 +28,7 @@ _MOST_TASKS = 10
     help="Only this workspace. Default: all.",
 )
 @click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Only the last N days.")
+@click.option("--by", "table", type=click.Choice(_TABLES), help="Print only this table, in full.")
 @click.option("--titles", is_flag=True, help="Name tasks by their titles, which may repeat what you typed.")
 @click.option(
     "--html",
@@ -37,59 +38,41 @@ _MOST_TASKS = 10
     help="Write a self-contained page with charts.",
 )
 @json_option
-@with_client
-async def command(
-    client: Client, workspace: Path | None, days: int | None, titles: bool, page: Path | None, as_json: bool
+def command(
+    workspace: Path | None,
+    days: int | None,
+    table: str | None,
+    titles: bool,
+    page: Path | None,
+    as_json: bool,
 ) -> None:
-    """Sum up cost and avoidable cost by cause, day, route and task, and say what would remove most of it."""
-    report = await client.get_report(
-        workspace=workspace.as_uri() if workspace else None,
-        days=days,
-        utc_offset_minutes=time.localtime().tm_gmtoff // 60,
-        titles=titles,
-    )
+    """Sum up cost and avoidable cost, and say what would remove most of it."""
+    params = {
+        "workspace": workspace.as_uri() if workspace else None,
+        "days": days,
+        "utcOffsetMinutes": time.localtime().tm_gmtoff // 60,
+        "titles": titles,
+        "text": None if as_json else table or "all",
+    }
+    with BlockingClient.connect() as client:
+        report = client.request("getReport", params)
     if page:
-        try:
-            page.write_text(render_page(report), encoding="utf-8")
-        except OSError as error:
-            raise Refusal("write_failed", f"Cannot write {page}: {error.strerror}.") from None
+        _write_page(page, report)
     if as_json:
         print_json(report)
         return
-    say(report.headline, bold=True)
-    if report.advice:
-        say(safe_line(report.advice.summary))
-        say(f"    {safe_line(report.advice.command)}", fg="green")
+    for line in takewhile(lambda line: line["text"] or not page, report["text"]):
+        say(safe_line(line["text"]), **_STYLES.get(line.get("style"), {}))
     if page:
         say(safe_line(f"Wrote {page}."))
-    elif report.attempts:
-        _print_tables(report)
-    else:
-        for note in report.notes:
-            say(note)
 
 
-def _print_tables(report: Report) -> None:
-    tasks = report.by_task[:_MOST_TASKS]
-    for fix in tables.further_fixes(report):
-        say(f"\n{safe_line(fix.summary)}")
-        say(f"    {safe_line(remedy_line(fix.remedy))}", dim=True)
-    _print_rows("Cause", report.by_cause, with_detail=False)
-    if report.policies:
-        say(f"\n{tables.POLICY_TITLE}", dim=True)
-        rows = [(tables.policy_name(replay), *tables.policy_cells(replay)) for replay in report.policies]
-        print_table([[heading.upper() for heading in ("Policy", *tables.POLICY_HEADINGS)], *rows])
-    _print_rows("Day", report.by_day[-_MOST_DAYS:])
-    _print_rows("Route", report.by_route)
-    _print_rows("Task", tasks)
-    remarks = tables.remarks(report, tasks)
-    if len(report.by_day) > _MOST_DAYS:
-        remarks.append(f"Of {len(report.by_day)} days, the last {_MOST_DAYS} are listed. --html shows all.")
-    if remarks:
-        say("\n" + "\n".join(remarks), dim=True)
+def _write_page(page: Path, report: Any) -> None:
+    # The models take longer to load than all the rest of the command does to run.
+    from promptfreeze.cli.render.report_page import render_page
+    from promptfreeze_protocol.models.reports import Report
 
-
-def _print_rows(heading: str, rows: Sequence[ReportRow], with_detail: bool = True) -> None:
-    say()
-    cells = [(row.key, *tables.sum_cells(row), (with_detail and row.detail) or "") for row in rows]
-    print_table([[name.upper() for name in (heading, *tables.SUM_HEADINGS, "")], *cells])
+    try:
+        page.write_text(render_page(Report.model_validate(report)), encoding="utf-8")
+    except OSError as error:
+        raise Refusal("write_failed", f"Cannot write {page}: {error.strerror}.") from None

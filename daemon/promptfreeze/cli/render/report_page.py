@@ -7,11 +7,10 @@ from html import escape
 from importlib.resources import files
 
 from promptfreeze.cli.output import safe_line
+from promptfreeze.core.cache import report_text as tables
 from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.models.reports import Report, ReportRow
-
-from . import report_tables as tables
 
 _CHARTED_DAYS = 92
 _DAY_LABELS = 7
@@ -39,6 +38,10 @@ def render_page(report: Report) -> str:
             _section("Cost by day", _COST_LEGEND, _day_chart(report.by_day), _folded_days(report.by_day)),
             _section("By cause", _COST_LEGEND, _sum_table("Cause", report.by_cause)),
             _policies(report),
+            *(
+                _section(f"By {name.lower()}", (), _sum_table(name, rows))
+                for name, rows in tables.breakdowns(report).items()
+            ),
             _section("By route", (), _sum_table("Route", report.by_route)),
             _section("By task", (), _sum_table("Task", report.by_task)),
             _tag("footer", *(_tag("p", remark) for remark in tables.remarks(report, report.by_task))),

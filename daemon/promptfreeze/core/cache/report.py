@@ -1,7 +1,9 @@
 """Sums of attempts by day, task, route and cause."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from promptfreeze_protocol.models.reports import PingSums, ReportRow, Sums
@@ -14,6 +16,8 @@ class Cell(NamedTuple):
     task_id: str
     route_id: int | None
     cause: str
+    agent: str
+    workspace: str
     attempts: int
     unpriced: int
     prompt_tokens: float
@@ -25,25 +29,22 @@ class Cell(NamedTuple):
     saved_by_pings: float
 
 
+_FIRST_SUM = Cell._fields.index("attempts")
+
+
 def sums(cells: Sequence[Cell]) -> Sums:
-    attempts, unpriced = sum(cell.attempts for cell in cells), sum(cell.unpriced for cell in cells)
-    asked = [cell for cell in cells if cell.cause != "ping"]
-    prompt_tokens = sum(cell.prompt_tokens for cell in asked)
-    cost = sum(cell.cost for cell in cells)
+    attempts, unpriced, _, _, lost_tokens, cost, avoidable, switches, _ = _added(cells)
+    _, _, prompt_tokens, read_tokens, *_ = _added([cell for cell in cells if cell.cause != "ping"])
     is_priced = cost > 0 or (attempts > 0 and not unpriced)
     return Sums(
-        attempts=attempts,
-        unpriced_attempts=unpriced,
-        hit_rate=sum(cell.read_tokens for cell in asked) / prompt_tokens if prompt_tokens else None,
-        lost_tokens=int(sum(cell.lost_tokens for cell in cells)),
+        attempts=int(attempts),
+        unpriced_attempts=int(unpriced),
+        hit_rate=read_tokens / prompt_tokens if prompt_tokens else None,
+        lost_tokens=int(lost_tokens),
         cost=cost if is_priced else None,
-        avoidable=avoidable_cost(cells) if is_priced else None,
-        switches=sum(cell.switches for cell in cells) or None,
+        avoidable=avoidable if is_priced else None,
+        switches=switches or None,
     )
-
-
-def avoidable_cost(cells: Iterable[Cell]) -> float:
-    return sum(cell.avoidable for cell in cells)
 
 
 def grouped(cells: Iterable[Cell], key: Callable[[Cell], Any]) -> dict[Any, list[Cell]]:
@@ -55,7 +56,7 @@ def grouped(cells: Iterable[Cell], key: Callable[[Cell], Any]) -> dict[Any, list
 
 
 def row(key: str, cells: Sequence[Cell], detail: str | None = None) -> ReportRow:
-    return ReportRow(key=key, detail=detail, **dict(sums(cells)))
+    return ReportRow(key=key, detail=detail, **vars(sums(cells)))
 
 
 def ping_sums(cells: Sequence[Cell]) -> PingSums | None:
@@ -67,5 +68,25 @@ def ping_sums(cells: Sequence[Cell]) -> PingSums | None:
     return PingSums(pings=sum(cell.attempts for cell in pings), spent=spent, saved=saved)
 
 
+def project_names(folders: Iterable[str]) -> dict[str, str]:
+    """Each folder's name, with as many of its parents' as tell it from the others."""
+    parts, names = {folder: PurePath(folder).parts for folder in folders}, {}
+    for depth in count(1):
+        endings = Counter(each[-depth:] for each in parts.values())
+        for folder, each in list(parts.items()):
+            if endings[each[-depth:]] == 1 or depth >= len(each):
+                names[folder] = PurePath(*parts.pop(folder)[-depth:]).as_posix()
+        if not parts:
+            break
+    return names
+
+
+def _added(cells: Sequence[Cell]) -> list[float]:
+    """From `attempts` on."""
+    columns = list(zip(*cells, strict=True)) or [()] * len(Cell._fields)
+    return list(map(sum, columns[_FIRST_SUM:]))
+
+
 def _weight(cells: Sequence[Cell]) -> tuple[float, float, float]:
-    return avoidable_cost(cells), sum(cell.lost_tokens for cell in cells), sum(cell.cost for cell in cells)
+    _, _, _, _, lost_tokens, cost, avoidable, *_ = _added(cells)
+    return avoidable, lost_tokens, cost
