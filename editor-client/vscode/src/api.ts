@@ -1,9 +1,8 @@
 /** What `activate` hands to other extensions. */
 
 import type * as vscode from "vscode";
-import { ProgressType } from "vscode-languageclient/node";
 import type { Daemon } from "./daemon";
-import type { GenerateEvent, OpenTaskParams, Task } from "./protocol.generated";
+import type { GenerateEvent, OpenTaskParams, Task } from "promptfreeze-client/protocol";
 import type { Tasks } from "./tasks";
 
 export interface Api {
@@ -23,9 +22,8 @@ export function createApi(daemon: Daemon, tasks: Tasks): Api {
   return {
     version: 1,
     openTask: (params) => daemon.request("promptfreeze/openTask", params),
-    request: (method, params) => daemon.request(method, params),
-    onProgress: async (token, listener) =>
-      (await daemon.connected()).onProgress(new ProgressType<GenerateEvent>(), token, listener),
+    request: (method, params, options) => daemon.request(method, params, options),
+    onProgress: (token, listener) => Promise.resolve(daemon.onProgress(token, listener)),
     get tasks() {
       return structuredClone(tasks.all);
     },

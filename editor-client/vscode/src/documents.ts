@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
-import type { Task } from "./protocol.generated";
+import type { Task } from "promptfreeze-client/protocol";
 import type { Tasks } from "./tasks";
 import { inert } from "./text";
 

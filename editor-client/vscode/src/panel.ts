@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import type { Task } from "./protocol.generated";
+import type { Task } from "promptfreeze-client/protocol";
 import { type FromPanel, SETUP_ACTIONS, TASK_ACTIONS, type ToPanel } from "./state";
 import type { Tasks } from "./tasks";
 

@@ -1,6 +1,6 @@
 /** The daemon's wording, fitted to VS Code's own widgets. */
 
-import type { RefreshPreview, Task } from "./protocol.generated";
+import type { RefreshPreview, Task } from "promptfreeze-client/protocol";
 import type { Link, State } from "./state";
 import { inert, plain } from "./text";
 

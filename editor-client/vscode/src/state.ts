@@ -1,11 +1,9 @@
 /** What the extension knows, and the messages between it and its webview. */
 
-import type { Task } from "./protocol.generated";
+import type { Link } from "promptfreeze-client/connection";
+import type { Task } from "promptfreeze-client/protocol";
 
-export type Link =
-  | { status: "connecting" | "ready" }
-  | { status: "missing"; executable: string }
-  | { status: "failed"; cause: string };
+export type { Link };
 
 export interface State {
   link: Link;

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
 import type { Documents } from "./documents";
 import { refreshDialog } from "./present";
-import type { RefreshParams, Task } from "./protocol.generated";
+import type { RefreshParams, Task } from "promptfreeze-client/protocol";
 import type { TaskAction } from "./state";
 import { messageOf, plain } from "./text";
 

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import { iconOf, tooltip } from "./present";
-import type { Task } from "./protocol.generated";
+import type { Task } from "promptfreeze-client/protocol";
 import type { Tasks } from "./tasks";
 import { plain } from "./text";
 

@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import { coalesce } from "./coalesce";
 import type { Daemon } from "./daemon";
-import type { Task, TaskUpdated } from "./protocol.generated";
+import type { Task, TaskUpdated } from "promptfreeze-client/protocol";
 import type { Link, State } from "./state";
 import { messageOf } from "./text";
 

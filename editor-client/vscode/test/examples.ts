@@ -1,4 +1,4 @@
-import type { Row, Task, TaskView } from "../src/protocol.generated";
+import type { Row, Task, TaskView } from "promptfreeze-client/protocol";
 
 export const HOSTILE = "<img src=x onerror=alert(1)> **b** [x](command:evil) $(bug) \x1b[31m\u202ered\nline";
 

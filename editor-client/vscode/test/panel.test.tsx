@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { render } from "preact-render-to-string";
-import type { Banner, ChangedItem, Task } from "../src/protocol.generated";
+import type { Banner, ChangedItem, Task } from "promptfreeze-client/protocol";
 import type { Link } from "../src/state";
 import { Panel } from "../src/webview/Panel";
 import { HOSTILE, row, staleButton, task } from "./examples";

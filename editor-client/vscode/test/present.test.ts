@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { refreshDialog, statusItem } from "../src/present";
-import type { RefreshPreview, Task } from "../src/protocol.generated";
+import type { RefreshPreview, Task } from "promptfreeze-client/protocol";
 import type { Link } from "../src/state";
 import { HOSTILE, row, staleButton, task } from "./examples";
 

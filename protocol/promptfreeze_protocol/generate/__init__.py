@@ -15,7 +15,7 @@ def generated_files() -> dict[str, str]:
     return {
         "protocol/schema.json": orjson.dumps(schema, option=orjson.OPT_INDENT_2).decode() + "\n",
         "docs/protocol-reference.md": render_reference(schema),
-        "editor-client/vscode/src/protocol.generated.ts": render_typescript(schema),
+        "protocol/typescript/src/protocol.generated.ts": render_typescript(schema),
     }
 
 

@@ -1,15 +1,30 @@
-"""The schema as TypeScript types."""
+"""The schema as TypeScript: its types, and a method for each call."""
 
 from collections.abc import Callable
 
 import orjson
 
+from .. import PREFIX, VERSION
 from ..models.base import JsonObject
 from .schema import ANY_STRING, NOTICE, type_name
 
+_CALLS_HEAD = """export interface CallOptions {
+  /** Aborting it cancels the call, which then rejects with the reason `cancelled`. */
+  signal?: AbortSignal;
+}
+
+export abstract class Calls {
+  abstract request<M extends keyof Methods>(
+    method: M,
+    params: Methods[M]["params"],
+    options?: CallOptions,
+  ): Promise<Methods[M]["result"]>;
+"""
+
 
 def render_typescript(schema: JsonObject) -> str:
-    lines = [f"// {NOTICE}", "", f"export const PROTOCOL_VERSION = {schema['protocolVersion']};", ""]
+    lines = [f"// {NOTICE}", "", f'export const VERSION = "{VERSION}";']
+    lines += [f"export const PROTOCOL_VERSION = {schema['protocolVersion']};", ""]
     lines += ["/** Each request's params and result, by method name. */", "export interface Methods {"]
     for name, method in schema["methods"].items():
         shape = f"{{ params: {type_name(method['params'])}; result: {type_name(method['result'])} }}"
@@ -34,7 +49,44 @@ def render_typescript(schema: JsonObject) -> str:
             mark = "" if key in definition["required"] else "?"
             lines += [*_comment(field, "  "), f"  {key}{mark}: {type_expression(field)};"]
         lines += ["}", ""]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_names(schema), *_calls(schema)])
+
+
+def _names(schema: JsonObject) -> list[str]:
+    commands = [name for name in schema["methods"] if "commandId" in _params(schema, name)["properties"]]
+    return [
+        "/** The methods that take a `commandId`. */",
+        "export const COMMANDS: ReadonlySet<string> = new Set([",
+        *(f'  "{name}",' for name in commands),
+        "]);",
+        "",
+        "export const NOTIFICATIONS: readonly (keyof Notifications)[] = [",
+        *(f'  "{name}",' for name in schema["notifications"]),
+        "];",
+        "",
+    ]
+
+
+def _calls(schema: JsonObject) -> list[str]:
+    lines = [_CALLS_HEAD]
+    for name, method in schema["methods"].items():
+        default = "" if _params(schema, name)["required"] else " = {}"
+        arguments = f"params: {type_name(method['params'])}{default}, options?: CallOptions"
+        lines += [
+            *_comment(method, "  "),
+            f"  {name.removeprefix(PREFIX)}({arguments}): Promise<{type_name(method['result'])}> {{",
+            f'    return this.request("{name}", params, options);',
+            "  }",
+        ]
+    return [*lines, "}", ""]
+
+
+def _params(schema: JsonObject, method: str) -> JsonObject:
+    return {
+        "properties": {},
+        "required": [],
+        **schema["$defs"][type_name(schema["methods"][method]["params"])],
+    }
 
 
 def type_expression(schema: JsonObject, name_of: Callable[[JsonObject], str] = type_name) -> str:

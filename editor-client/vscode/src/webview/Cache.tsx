@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import { iconOf } from "../present";
-import type { Banner, Row, Task } from "../protocol.generated";
+import type { Banner, Row, Task } from "promptfreeze-client/protocol";
 import { plain } from "../text";
 import { Button, Icon, Sentence } from "./controls";
 

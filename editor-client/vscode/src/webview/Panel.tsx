@@ -1,4 +1,4 @@
-import type { Problem, Task } from "../protocol.generated";
+import type { Problem, Task } from "promptfreeze-client/protocol";
 import type { State } from "../state";
 import { plain } from "../text";
 import { Cache } from "./Cache";

@@ -1,6 +1,6 @@
 /** The refresh button, and what has changed. */
 
-import type { ChangedItem, Task } from "../protocol.generated";
+import type { ChangedItem, Task } from "promptfreeze-client/protocol";
 import { plain } from "../text";
 import { Button, FileLink, Icon } from "./controls";
 
