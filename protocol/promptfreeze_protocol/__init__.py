@@ -3,6 +3,6 @@
 This module imports nothing, because the relay loads it at every editor start.
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 PROTOCOL_VERSION = 1
 PREFIX = "promptfreeze/"
