@@ -247,7 +247,12 @@ async def test_stale_exactly_when_a_new_task_would_get_another_prompt(home, work
 
         async def told(task):
             prompt = await client.get_prompt(task_id=task.task_id)
-            return prompt.system, prompt.tools, prompt.runtime
+            # Which name a tool is offered under depends on the names that its task has used.
+            tools = [
+                (tool.server, tool.server_name or tool.name, tool.description, tool.input_schema)
+                for tool in prompt.tools
+            ]
+            return prompt.system, tools, prompt.runtime
 
         task = await open_task(client, workspace)
         frozen, mode = await told(task), None

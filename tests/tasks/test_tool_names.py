@@ -1,4 +1,4 @@
-"""Within a task, a tool's name never passes to another server."""
+"""Within a task, a tool's name never passes to another owner."""
 
 import random
 
@@ -43,16 +43,29 @@ async def test_a_name_and_its_toggle_stay_with_their_server(rig: Rig):
     assert await names_after(rig, task, toggles=None) == staging | prod
 
 
+async def test_a_new_host_tool_does_not_take_a_name_that_a_server_had(rig: Rig):
+    task = await rig.open(mcpServers={"staging": DELETE})
+    staging, host = {"delete_row": ("staging", "delete_row")}, {"host__delete_row": (None, "delete_row")}
+    assert await names_after(rig, task, tools=DELETE) == host | staging
+    assert await names_after(rig, task, mcpServers={}) == host
+    await rig.configure()
+    for name, verdict in (("delete_row", "unknown"), ("host__delete_row", "allowed")):
+        assert (await rig.client.check_tool_call(task_id=task.task_id, name=name)).verdict == verdict
+    assert await names_after(rig, task, mcpServers={"staging": DELETE}) == host | staging
+    with pytest.raises(Refusal, match="'delete_row' cannot be renamed"):
+        await names_after(rig, task, tools=[{"name": "delete_row", "type": "bash_20250124"}])
+
+
 async def test_servers_that_come_and_go_never_swap_names(rig: Rig):
-    seeded, task, meanings = random.Random(3), await rig.open(tools=[{"name": "get"}]), {"get": (None, None)}
+    seeded, task, meanings = random.Random(3), await rig.open(tools=[{"name": "get"}]), {"get": (None, "get")}
     for _ in range(12):
         servers = {
             server: [{"name": name} for name in seeded.sample(["get", "a.b", "a_b", "x__get"], 2)]
             for server in seeded.sample(["w", "x", "y", "z"], seeded.randrange(4))
         }
-        tools = seeded.choice([[], [{"name": "get"}]])
-        for name, tool in (await names_after(rig, task, mcpServers=servers, tools=tools)).items():
-            assert meanings.setdefault(name, tool) == tool
+        tools = [{"name": name} for name in seeded.sample(["get", "a_b", "x__get"], seeded.randrange(3))]
+        for name, (server, there) in (await names_after(rig, task, mcpServers=servers, tools=tools)).items():
+            assert meanings.setdefault(name, (server, there or name)) == (server, there or name)
         assert (await rig.current(task)).freshness.status == "fresh"
     assert len(set(meanings.values())) == len(meanings) > 8
 

@@ -21,7 +21,10 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST_NAME = 64
 
 ToolOwners = tuple[tuple[str, str | None, str | None], ...]
-"""Each name that a task's model has been offered, with its server and its name there. The host has none."""
+"""Each name that a task's model has been offered, with its server and the name that it has there.
+
+The host is no server, and its tool has a second name only where a server had the first.
+"""
 
 
 def host_tool_items(inputs: Inputs) -> list[Item]:
@@ -44,19 +47,34 @@ def tool_profile(sections: Sections, owners: ToolOwners) -> tuple[PromptTool, ..
 
     A name stays with its tool even while that is gone, since the model may still call it.
     """
-    own = (definition for item in sections.get("tools", Section()).items for definition in _read(item))
-    tools = {tool.name: tool for tool in own}
-    earlier = {(server, there): name for name, server, there in owners if name not in tools}
-    taken = {*tools, *(name for name, _, _ in owners)}
-    for item in sections.get("mcp_tools", Section()).items:
-        for tool in _read(item):
-            free = (name for name in _names_for(item.name, tool.name) if name not in taken)
-            name = earlier.get((item.name, tool.name)) or next(free)
-            taken.add(name)
-            tools[name] = tool.model_copy(
-                update={"name": name, "server": item.name, "server_name": tool.name}
-            )
-    return tuple(tools.values())
+    own = [tool for item in sections.get("tools", Section()).items for tool in _read(item)]
+    served = [
+        (item.name, tool) for item in sections.get("mcp_tools", Section()).items for tool in _read(item)
+    ]
+    names = {(server, there or name): name for name, server, there in owners}
+    taken = set(names.values())
+    for tool in own:
+        if tool.name not in taken:
+            taken.add(names.setdefault((None, tool.name), tool.name))
+    tools = []
+    for server, tool in [*((None, tool) for tool in own), *served]:
+        free = (name for name in _names_for(server or "host", tool.name) if name not in taken)
+        name = names.get((server, tool.name)) or next(free)
+        taken.add(name)
+        tools.append(_named(tool, name, server))
+    return tuple(tools)
+
+
+def _named(tool: PromptTool, name: str, server: str | None) -> PromptTool:
+    if server is None and name == tool.name:
+        return tool
+    if server is None and tool.type:
+        raise Refusal(
+            Reason.INVALID_PARAMS,
+            f"Tool {tool.name!r} cannot be renamed, and an MCP server has had that name in this task. "
+            "Remove the tool, or open a new task.",
+        )
+    return tool.model_copy(update={"name": name, "server": server, "server_name": tool.name})
 
 
 def with_owners_of(profile: Iterable[PromptTool], owners: ToolOwners) -> ToolOwners:
