@@ -46,12 +46,26 @@ async def test_a_branch_gets_the_same_bytes_whenever_its_question_comes(chat):
     ]
 
 
+async def test_every_comment_on_one_passage_reaches_the_model_once(chat):
+    client, source = chat.client, await chat.turn(chat.root, ANSWER)
+    comments = (None, "Why?", "And how?", "Why?")
+    for comment in comments:
+        edits = [{"op": "addQuote", "quote": quote(source, "queue", comment)}]
+        await client.update_draft(thread_id=chat.root, edits=edits)
+    drafted = await client.submit_draft(thread_id=chat.root)
+    await chat.answer(chat.root)
+    assert quotes_sent(chat.sim.requests[-1]) == [{"text": "queue", "comment": "Why?\n\nAnd how?"}]
+    quotes = [quote(source, "queue", comment) for comment in comments]
+    direct = await client.add_message(thread_id=chat.root, content="", quotes=quotes)
+    assert [part.comment for part in direct.parts] == [part.comment for part in drafted.parts]
+
+
 async def test_a_draft_is_edited_and_then_makes_one_message(chat):
     client, source = chat.client, await chat.turn(chat.root, ANSWER)
     passages = [("queue", "first"), ("queue", "repeat"), ("Retry", None), ("twice", None)]
     adds = [{"op": "addQuote", "quote": quote(source, *passage)} for passage in passages]
     queue, retry, twice = (await client.update_draft(thread_id=chat.root, edits=adds)).quotes
-    assert queue.comment == "first"
+    assert queue.comment == "first\n\nrepeat"
     edits = [
         {"op": "moveQuote", "quoteId": twice.id, "index": 0},
         {"op": "commentQuote", "quoteId": twice.id, "comment": "Why not three?"},
@@ -62,7 +76,7 @@ async def test_a_draft_is_edited_and_then_makes_one_message(chat):
     assert [(part.type, part.format) for part in message.parts] == [("quote", "thread-quote-v1")] * 2
 
     await chat.answer(chat.root)
-    sent = [{"text": "twice", "comment": "Why not three?"}, {"text": "queue", "comment": "first"}]
+    sent = [{"text": "twice", "comment": "Why not three?"}, {"text": "queue", "comment": "first\n\nrepeat"}]
     assert quotes_sent(chat.sim.requests[-1]) == sent
     assert chat.sim.requests[-1].extends(chat.sim.requests[0])
     edited = await client.edit_latest_turn(thread_id=chat.root, content="And be brief.")

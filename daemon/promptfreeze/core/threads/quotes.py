@@ -22,13 +22,13 @@ def quotes_block(quotes: Iterable[QuotePart]) -> str:
 
 
 def admit(quotes: Iterable[QuotePart], facts: Facts) -> list[QuotePart]:
-    """The quotes without repeats, or a refusal. Nothing is ever cut short."""
-    unique: dict[object, QuotePart] = {}
+    """One quote for each passage, with all of its comments; or a refusal. Nothing is ever cut short."""
+    by_passage: dict[object, list[QuotePart]] = {}
     for index, quote in enumerate(quotes):
         anchor = quote.anchor
         place = anchor and (anchor.exact, anchor.prefix or "", anchor.suffix or "")
-        unique.setdefault((quote.source_message_id, quote.artifact_id, place or index), quote)
-    admitted = list(unique.values())
+        by_passage.setdefault((quote.source_message_id, quote.artifact_id, place or index), []).append(quote)
+    admitted = [_merged(same) for same in by_passage.values()]
     if len(admitted) > MOST_QUOTES:
         raise Refusal(
             Reason.TOO_MANY_QUOTES,
@@ -37,6 +37,17 @@ def admit(quotes: Iterable[QuotePart], facts: Facts) -> list[QuotePart]:
         )
     _check_budgets(admitted, facts)
     return admitted
+
+
+def _merged(same: list[QuotePart]) -> QuotePart:
+    if len(same) == 1:
+        return same[0]
+    comments = ""
+    for comment in dict.fromkeys(quote.comment for quote in same):
+        # A draft's quote may hold several comments already.
+        if comment and f"\n\n{comment}\n\n" not in f"{comments}\n\n":
+            comments += f"\n\n{comment}"
+    return same[0].model_copy(update={"comment": comments[2:] or None})
 
 
 def quote_tokens(quote: QuotePart) -> int:
