@@ -105,11 +105,14 @@ class Snapshots:
             assessment.freshness,
         )
         snapshot = evolve(snapshot, tool_owners=self._tool_owners(task.snapshot))
+        compacted = None
+        if reason == assessment.due and self._tells_nothing_new(assessment):
+            snapshot, compacted = snapshots.relabelled(task.snapshot, snapshot), task.compacted_thread_id
         if snapshot.epoch != task.snapshot.epoch or _splits_cache(assessment):
             self._keep_warm.disarm_task(task.id)
         if snapshot.built.get("profile") != task.snapshot.built.get("profile"):
             self.leave_profile(task.id)
-        return self.save(evolve(task, snapshot=snapshot, compacted_thread_id=None), assessment.sections)
+        return self.save(evolve(task, snapshot=snapshot, compacted_thread_id=compacted), assessment.sections)
 
     def leave_profile(self, task_id: str) -> None:
         """Its evidence, and the requests prepared under it, say nothing of the next profile."""
@@ -131,7 +134,9 @@ class Snapshots:
         with self._db.transaction():
             if assessment.due == "post_compaction" and self._would_cost_another_thread(assessment):
                 return self.save(evolve(task, compacted_thread_id=None), {})
-            return self.rebuild(assessment, assessment.due)
+            task = self.rebuild(assessment, assessment.due)
+        # A switch that kept the amendments leaves a compaction's rebuild due.
+        return self.rebuild_if_due(task) if task.compacted_thread_id else task
 
     def changes_bytes(self, assessment: Assessment) -> bool:
         return snapshots.changes_bytes(assessment.task.snapshot, self.rendered_anew(assessment).hash)
@@ -146,7 +151,7 @@ class Snapshots:
             return False
         # The rebuild after a compaction gives way to a thread that is warm.
         is_due = assessment.due not in (None, "post_compaction")
-        return not (is_due and self.rebuild_misses(assessment))
+        return not (is_due and self.rebuild_misses(assessment)) or self._tells_nothing_new(assessment)
 
     def save(self, task: TaskRecord, sections: Sections) -> TaskRecord:
         self._tasks.put(task, self._clock())
@@ -159,6 +164,17 @@ class Snapshots:
 
     def restore_file(self, task: TaskRecord) -> None:
         self._context_files.restore(task, self.rendered(task.snapshot))
+
+    def _tells_nothing_new(self, assessment: Assessment) -> bool:
+        """A switch of mode or profile is due, and the amendments have brought the prompt up to date."""
+        task = assessment.task
+        if not task.snapshot.amendments or assessment.due in (None, "post_compaction"):
+            return False
+        if assessment.freshness.status == "unknown" or _splits_cache(assessment):
+            return False
+        told = self._render(assessment.told, task.snapshot.runtime, task.snapshot.tool_owners)
+        same_calls = task.snapshot.runtime.native_tools == assessment.current.runtime.native_tools
+        return same_calls and told.hash == self.rendered_anew(assessment).hash
 
     def _would_cost_another_thread(self, assessment: Assessment) -> bool:
         task = assessment.task

@@ -112,6 +112,26 @@ def amended(snapshot: Snapshot, sections: Sections, text: str) -> Snapshot:
     return evolve(snapshot, told=told, amendments=snapshot.amendments + added)
 
 
+def relabelled(snapshot: Snapshot, rebuilt: Snapshot) -> Snapshot:
+    """In place of a rebuild that would tell the model nothing new. The amendments stay where they are."""
+    kept = {row.kind for row in INPUTS if row.place != "setting"}
+    built = {
+        row.kind: source[row.kind]
+        for row in INPUTS
+        if row.kind in (source := snapshot.built if row.kind in kept else rebuilt.built)
+    }
+    return evolve(
+        snapshot,
+        reason=rebuilt.reason,
+        built_at=rebuilt.built_at,
+        built=built,
+        told=rebuilt.told,
+        runtime=rebuilt.runtime,
+        params=rebuilt.params,
+        route_name=rebuilt.route_name,
+    )
+
+
 def due_rebuild(task: TaskRecord, current: Mapping[str, str]) -> BuildReason | None:
     """Derived from stored values only, so that a pending rebuild survives a restart."""
     built = task.snapshot.built
