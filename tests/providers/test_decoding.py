@@ -197,7 +197,7 @@ def test_broken_arguments_are_kept_unless_the_limit_cut_them(api, stop):
     events, reply = decode(api, stream)
     assert (reply.stop_reason, reply.failure) == (stop, None)
     assert [(part.input, part.arguments) for part in reply.parts] == ([] if cut else [({}, broken)])
-    assert len(events) == len(reply.parts)
+    assert [event.call for event in events if event.type != "toolCallDelta"] == [*reply.parts]
 
 
 def test_anthropic_citations_totals_and_withdrawn_blocks():
@@ -241,10 +241,12 @@ def test_every_stop_reason_of_anthropics_sdk():
 def test_calls_that_broke_their_schema_or_were_refused_are_not_announced():
     use = {"type": "tool_use", "id": "c", "name": "read", "input": {}}
     events, reply = decode(ANTHROPIC, messages_stream(use, stop="schema_enforcement_failed"))
-    assert (events, reply.failure.kind) == ([], "permanent") and "schema" in reply.failure.detail
+    assert [event.type for event in events] == ["toolCallDelta"]
+    assert reply.failure.kind == "permanent" and "schema" in reply.failure.detail
     call = {"index": 0, "id": "c", "function": {"name": "read", "arguments": "{}"}}
     events, reply = decode(CHAT, chat_stream({"tool_calls": [call]}, finish="content_filter"))
-    assert (events, reply.parts, reply.stop_reason) == ([], (), "refusal")
+    assert [event.type for event in events] == ["toolCallDelta"]
+    assert (reply.parts, reply.stop_reason) == ((), "refusal")
 
 
 def test_chat_calls_without_ids_or_indexes_are_told_apart():

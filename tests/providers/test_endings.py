@@ -50,7 +50,7 @@ def test_an_unknown_status_is_no_answer():
 def test_no_call_is_announced_from_an_aborted_stream():
     call = {"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]}
     events, reply = decode(CHAT, chat_stream(call, finish="aborted"))
-    assert reply.failure and not events
+    assert reply.failure and [event.type for event in events] == ["toolCallDelta"]
 
 
 def test_content_as_a_list_is_read_and_its_thinking_goes_back_in_place():

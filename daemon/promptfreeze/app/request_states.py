@@ -25,6 +25,7 @@ class _Sender:
     task_id: str
     scope: asyncio.Timeout
     ended: asyncio.Event
+    text: list[str]
 
 
 @frozen
@@ -59,6 +60,11 @@ class RequestStates:
             raise busy(thread)
         return thread
 
+    def text_so_far(self, thread_id: str) -> str:
+        """Of the answer that `generate` is receiving."""
+        holder = self._holders.get(thread_id)
+        return "".join(holder.text) if isinstance(holder, _Sender) else ""
+
     @property
     def awaits_answer(self) -> bool:
         now = self._clock()
@@ -78,10 +84,13 @@ class RequestStates:
             del self._holders[thread_id]
 
     @asynccontextmanager
-    async def sending(self, task_id: str, thread_id: str) -> AsyncIterator[None]:
-        """A `stop` raises `Stopped` from this block, and returns once that has been handled."""
+    async def sending(self, task_id: str, thread_id: str, text: list[str]) -> AsyncIterator[None]:
+        """A `stop` raises `Stopped` from this block, and returns once that has been handled.
+
+        The caller adds to `text` as the answer arrives.
+        """
         # A timeout that never comes by itself is asyncio's way to cancel one block of a task.
-        sender = self._holders[thread_id] = _Sender(task_id, asyncio.timeout(None), asyncio.Event())
+        sender = self._holders[thread_id] = _Sender(task_id, asyncio.timeout(None), asyncio.Event(), text)
         try:
             async with sender.scope:
                 yield

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.parts import Part, ToolCallPart
-from promptfreeze_protocol.models.requests import GenerateEvent
+from promptfreeze_protocol.models.requests import GenerateEvent, ToolCallDelta
 from promptfreeze_protocol.models.threads import StopReason
 from promptfreeze_protocol.models.usage import Diagnosis
 
@@ -57,6 +57,7 @@ class AnswerStream(ABC):
         """The content is whole, although usage may still come."""
         self.finished = False
         self.events: list[GenerateEvent] = []
+        self._call_numbers: dict[object, int] = {}
 
     @abstractmethod
     def take(self, event: JsonObject) -> None: ...
@@ -69,11 +70,25 @@ class AnswerStream(ABC):
             self.events.append(GenerateEvent(type=kind, text=text))
             self.has_content = True
 
+    def _show_call(self, key: object, call_id: object, name: object, piece: str) -> None:
+        """`key` tells the answer's calls apart. Each is announced at once, even with no arguments yet."""
+        if piece or key not in self._call_numbers:
+            index = self._call_numbers.setdefault(key, len(self._call_numbers))
+            delta = ToolCallDelta(
+                index=index, call_id=string(call_id) or None, name=string(name), arguments=piece
+            )
+            self.events.append(GenerateEvent(type="toolCallDelta", delta=delta))
+
 
 def string(value: object) -> str:
     if value is not None and not isinstance(value, str):
         raise TypeError("expected a string")
     return value or ""
+
+
+def as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
+    """In a request, a string stands for one block of text."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def other_fields(block: JsonObject, *known: str) -> JsonObject | None:

@@ -8,6 +8,7 @@ from attrs import evolve
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import ApiFormat, RequestParams
+from promptfreeze_protocol.models.parts import Part
 
 from .answers import Answer, AnswerStream
 from .apis import PATH_ENDINGS
@@ -53,6 +54,10 @@ class Api(ABC):
     @abstractmethod
     def read_answer(self, response: JsonObject) -> Answer:
         """May raise on a response of the wrong shape."""
+
+    @abstractmethod
+    def read_replayed(self, items: list[JsonObject]) -> list[Part]:
+        """An answer as a later request holds it. May raise on items of the wrong shape."""
 
     @abstractmethod
     def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:

@@ -79,13 +79,26 @@ class Settlement(Model):
     detail: str | None = None
 
 
+class ToolCallDelta(Model):
+    """A call as it is being written, only to be shown."""
+
+    index: int
+    """Its place among the answer's calls, from 0."""
+    call_id: str | None = None
+    name: str
+    arguments: str
+    """The new piece. Joined, the pieces are the arguments' JSON, or a free-text tool's input."""
+
+
 class GenerateEvent(Model):
     """The `value` of a `$/progress` notification."""
 
-    type: Open[Literal["started", "text", "reasoning", "toolCall", "retrying"]]
+    type: Open[Literal["started", "text", "reasoning", "toolCallDelta", "toolCall", "retrying"]]
     text: str | None = None
     """The new piece, for `text` and `reasoning`."""
     call: ToolCallPart | None = None
+    """For `toolCall`: whole, and ready to run."""
+    delta: ToolCallDelta | None = None
     request_id: str | None = None
     message_id: str | None = None
     reason: str | None = None
@@ -98,6 +111,14 @@ class PrepareRequestParams(ThreadCommand):
     tries the pending turn without keeping its answer."""
     params: RequestParams | None = None
     """Overrides for this request."""
+    compaction_prompt: str | None = Field(default=None, pattern=r"\S")
+    """For a `compaction`: the host's own request for a summary."""
+
+    @model_validator(mode="after")
+    def _prompts_only_a_compaction(self) -> Self:
+        if self.compaction_prompt and self.purpose != "compaction":
+            raise ValueError('compactionPrompt needs the purpose "compaction"')
+        return self
 
 
 class GenerateParams(PrepareRequestParams):

@@ -1,10 +1,10 @@
 """Threads, their messages, forks, artifacts and drafts."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from .base import Command, Id, Model, Open, Params
+from .base import Command, Id, JsonObject, Model, Open, Params
 from .inputs import ApiFormat
 from .parts import Anchor, Content, NamesNoThread, Part, Quote, QuotePart, ToolCallPart
 from .tasks import Title
@@ -13,6 +13,15 @@ from .usage import Usage
 Role = Literal["user", "assistant", "tool", "context", "summary"]
 MessageStatus = Literal["generating", "completed", "stopped", "failed"]
 StopReason = Literal["end_turn", "tool_use", "max_tokens", "stop_sequence", "refusal", "pause_turn"]
+_ONLY_IN_MCP = (
+    "structuredContent",
+    "structured_content",
+    "_meta",
+    "mimeType",
+    "mime_type",
+    "resource",
+    "uri",
+)
 
 
 class Origin(Model):
@@ -32,6 +41,8 @@ class Message(Model):
     usage: Usage | None = None
     cost: float | None = None
     origin: Origin | None = None
+    created_at: float | None = None
+    """In seconds since 1970; of an answer, when it was asked for. Version 0.1.0 kept no times."""
 
     @property
     def text(self) -> str:
@@ -74,6 +85,10 @@ class Threads(Model):
     threads: list[ThreadInfo]
 
 
+class DeletedThreads(Model):
+    thread_ids: list[str]
+
+
 class Fork(Model):
     thread_id: str
 
@@ -90,6 +105,11 @@ class ThreadParams(Params):
 
 class ThreadCommand(Command):
     thread_id: Id
+
+
+class DeleteThreadParams(ThreadCommand):
+    include_forks: bool = False
+    """Also delete its forks, and theirs. Without this, a thread that has one is refused."""
 
 
 class GetThreadParams(ThreadParams):
@@ -110,9 +130,31 @@ class AddMessageParams(ThreadCommand, TurnContext):
 
 
 class ToolResult(Params):
+    """Either `content`, or `mcp`."""
+
     call_id: str
-    content: Content
+    content: Content | None = None
     is_error: bool = False
+    mcp: JsonObject | None = None
+    """An MCP server's `CallToolResult`, as it came. Its fields may also stand beside `callId`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_mcps_fields(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        content = given.get("content")
+        blocks = [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+        if all(each.keys().isdisjoint(_ONLY_IN_MCP) for each in (given, *blocks)):
+            return given
+        own = {name: given[name] for name in ("callId", "call_id") if name in given}
+        return own | {"mcp": {name: value for name, value in given.items() if name not in own}}
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.content is None) == (self.mcp is None):
+            raise ValueError("a result needs either content or mcp")
+        return self
 
 
 class AddToolResultsParams(ThreadCommand, TurnContext):
@@ -127,10 +169,29 @@ class ImportedMessage(Params):
     """A bare `{text}` is a quote with no source."""
     origin: Origin | None = None
     """Needed for opaque parts to be replayed."""
+    created_at: float | None = None
+    """Without it, the message has no time."""
+
+
+class NativeHistory(Params):
+    api: ApiFormat
+    messages: list[JsonObject] = Field(max_length=100_000)
+    """A request's `messages` or `input`. A system prompt at its start is left out: the task has its own."""
+    model: str | None = None
+    """The model that wrote the answers. Needed for its reasoning to be replayed."""
 
 
 class ImportMessagesParams(ThreadCommand):
-    messages: list[ImportedMessage] = Field(max_length=100_000)
+    """Either `messages`, or `native`."""
+
+    messages: list[ImportedMessage] | None = Field(default=None, max_length=100_000)
+    native: NativeHistory | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.messages is None) == (self.native is None):
+            raise ValueError("give either messages or native")
+        return self
 
 
 class RewindThreadParams(ThreadCommand):

@@ -523,10 +523,12 @@ export interface FreshnessChanged {
 
 /** The `value` of a `$/progress` notification. */
 export interface GenerateEvent {
-  type: "started" | "text" | "reasoning" | "toolCall" | "retrying" | (string & {});
+  type: "started" | "text" | "reasoning" | "toolCallDelta" | "toolCall" | "retrying" | (string & {});
   /** The new piece, for `text` and `reasoning`. */
   text?: string;
+  /** For `toolCall`: whole, and ready to run. */
   call?: ToolCallPart;
+  delta?: ToolCallDelta;
   requestId?: string;
   messageId?: string;
   reason?: string;
@@ -541,6 +543,8 @@ export interface GenerateParams {
   purpose?: "turn" | "compaction" | "side";
   /** Overrides for this request. */
   params?: RequestParams | null;
+  /** For a `compaction`: the host's own request for a summary. */
+  compactionPrompt?: string | null;
   apiKey?: string | null;
   partialResultToken?: string | number | null;
 }
@@ -591,11 +595,13 @@ export interface ImportHistoryParams {
   partialResultToken?: string | number | null;
 }
 
+/** Either `messages`, or `native`. */
 export interface ImportMessagesParams {
   /** Repeating the call with the same id returns the first result, and changes nothing. */
   commandId?: string | null;
   threadId: string;
-  messages: ImportedMessage[];
+  messages?: ImportedMessage[] | null;
+  native?: NativeHistory | null;
 }
 
 export interface ImportedMessage {
@@ -605,6 +611,8 @@ export interface ImportedMessage {
   quotes?: QuotePart[];
   /** Needed for opaque parts to be replayed. */
   origin?: Origin | null;
+  /** Without it, the message has no time. */
+  createdAt?: number | null;
 }
 
 /** A field given here hides the profile's, which hides the config's `[defaults]`. */
@@ -708,6 +716,8 @@ export interface Message {
   usage?: Usage;
   cost?: number;
   origin?: Origin;
+  /** In seconds since 1970; of an answer, when it was asked for. Version 0.1.0 kept no times. */
+  createdAt?: number;
 }
 
 export interface MoveQuote {
@@ -718,6 +728,14 @@ export interface MoveQuote {
 
 export interface NamedTool {
   name: string;
+}
+
+export interface NativeHistory {
+  api: "anthropic-messages" | "openai-chat" | "openai-responses";
+  /** A request's `messages` or `input`. A system prompt at its start is left out: the task has its own. */
+  messages: Record<string, unknown>[];
+  /** The model that wrote the answers. Needed for its reasoning to be replayed. */
+  model?: string | null;
 }
 
 export interface ObserveRequestParams {
@@ -866,6 +884,8 @@ export interface PrepareRequestParams {
   purpose?: "turn" | "compaction" | "side";
   /** Overrides for this request. */
   params?: RequestParams | null;
+  /** For a `compaction`: the host's own request for a summary. */
+  compactionPrompt?: string | null;
 }
 
 export interface PreparedRequest {
@@ -1527,6 +1547,16 @@ export interface Tool {
   options?: Record<string, unknown> | null;
 }
 
+/** A call as it is being written, only to be shown. */
+export interface ToolCallDelta {
+  /** Its place among the answer's calls, from 0. */
+  index: number;
+  callId?: string;
+  name: string;
+  /** The new piece. Joined, the pieces are the arguments' JSON, or a free-text tool's input. */
+  arguments: string;
+}
+
 export interface ToolCallPart {
   type: "toolCall";
   callId: string;
@@ -1544,10 +1574,13 @@ export interface ToolPrint {
   sortedHash: string;
 }
 
+/** Either `content`, or `mcp`. */
 export interface ToolResult {
   callId: string;
-  content: string | (TextPart | ImagePart | FilePart)[];
+  content?: string | (TextPart | ImagePart | FilePart)[] | null;
   isError?: boolean;
+  /** An MCP server's `CallToolResult`, as it came. Its fields may also stand beside `callId`. */
+  mcp?: Record<string, unknown> | null;
 }
 
 export interface ToolResultPart {

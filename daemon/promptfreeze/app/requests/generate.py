@@ -47,8 +47,10 @@ class _Run:
     first_content_at: float | None = None
     last_events: list[GenerateEvent] = field(factory=list)
     """Those of the answer's last piece, held until the answer is stored."""
+    text: list[str] = field(factory=list)
 
     def emit(self, *events: GenerateEvent) -> None:
+        self.text += [event.text for event in events if event.type == "text" and event.text]
         token = self.params.partial_result_token
         for event in events if token is not None else ():
             self.call.client.notify(PROGRESS, {"token": token, "value": event.to_wire()})
@@ -73,7 +75,7 @@ class Generation:
         run = _Run(call, params, task_id, request, compiled)
         call.step_aside()
         try:
-            async with self._states.sending(task_id, params.thread_id):
+            async with self._states.sending(task_id, params.thread_id, run.text):
                 run.emit(GenerateEvent(type="started", request_id=request.id, message_id=request.message_id))
                 while True:
                     settlement = self._settle(run, await self._send(run))

@@ -68,7 +68,7 @@ class Outcomes:
         if request.acknowledged:
             return
         if request.purpose == "turn":
-            writer.append(Message(id=request.message_id, role="assistant", parts=[], status="generating"))
+            writer.append(_answer(request, Reply(), "generating", None))
         request = evolve(request, acknowledged_at=self._clock())
         self._threads.put(evolve(writer.thread, request=request))
 
@@ -223,9 +223,10 @@ def _answer(request: OpenRequest, reply: Reply, status: MessageStatus, attempt: 
         parts=[part for part in reply.parts if is_whole or part.type == "text"],
         status=status,
         stop_reason=reply.stop_reason if is_whole else None,
-        usage=reply.usage,
+        usage=attempt.usage if attempt else None,
         cost=attempt.cost if attempt else None,
         origin=Origin(api=route.api, model=route.model),
+        created_at=request.started_at,
     )
 
 

@@ -32,17 +32,11 @@ from promptfreeze_protocol.models.parts import TextPart
 from promptfreeze_protocol.models.requests import PrepareRequestParams
 from promptfreeze_protocol.models.usage import Purpose
 
-_SUMMARY_REQUEST = ModelMessage(
-    "user",
-    (
-        TextPart(
-            text="Summarise this conversation so that it can go on from your summary alone. Keep the user's "
-            "goals and constraints, the decisions made, the files involved, what is done and what remains. "
-            "Reply with the summary only, and call no tools."
-        ),
-    ),
+_COMPACTION_PROMPT = (
+    "Summarise this conversation so that it can go on from your summary alone. Keep the user's "
+    "goals and constraints, the decisions made, the files involved, what is done and what remains. "
+    "Reply with the summary only, and call no tools."
 )
-
 
 CompiledRequest = tuple[OpenRequest, Compiled]
 
@@ -165,7 +159,7 @@ class Requests:
         assert thread.request is not None
         request = evolve(thread.request, started_at=self._clock())
         loaded = self._histories.at(thread.id, request.head_id, request.snapshot)
-        compiled = self._compile(loaded, request.snapshot, request.spec, request.purpose)
+        compiled = self._compile(loaded, request.snapshot, request.spec, request.compaction_prompt)
         with self._db.transaction():
             self._threads.put(evolve(thread, request=request))
         return request, compiled
@@ -190,7 +184,7 @@ class Requests:
             previous_response_id=last.response_id if last and last.endpoint == route.endpoint else None,
             previous_params_hash=last.params_hash if last else None,
         )
-        compiled = self._compile(loaded, snapshot, spec, params.purpose)
+        compiled = self._compile(loaded, snapshot, spec, params.compaction_prompt)
         length = len(loaded.history.shown)
         sent = SentPrefix(
             attempt_id="",
@@ -226,13 +220,16 @@ class Requests:
             sent=sent,
             started_at=self._clock(),
             compact_at_tokens=inputs.compact_at_tokens,
+            compaction_prompt=params.compaction_prompt,
         )
         return request, compiled
 
     def _compile(
-        self, loaded: LoadedThread, snapshot: Snapshot, spec: RequestSpec, purpose: Purpose
+        self, loaded: LoadedThread, snapshot: Snapshot, spec: RequestSpec, compaction_prompt: str | None
     ) -> Compiled:
-        shown = [*loaded.history.shown, _SUMMARY_REQUEST] if purpose == "compaction" else loaded.history.shown
+        shown = loaded.history.shown
+        if spec.throwaway:
+            shown = [*shown, ModelMessage("user", (TextPart(text=compaction_prompt or _COMPACTION_PROMPT),))]
         return loaded.compiler.compile(self._snapshots.rendered(snapshot).kernel, shown, spec)
 
 

@@ -7,9 +7,10 @@ from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
 from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
+from promptfreeze.core.threads.mcp_results import mcp_result
 from promptfreeze.core.threads.records import pending_calls
 from promptfreeze_protocol.models.base import Empty
-from promptfreeze_protocol.models.parts import ToolResultPart
+from promptfreeze_protocol.models.parts import TextPart, ToolResultPart
 from promptfreeze_protocol.models.tasks import TaskParams
 from promptfreeze_protocol.models.threads import (
     AddMessageParams,
@@ -18,6 +19,7 @@ from promptfreeze_protocol.models.threads import (
     Message,
     Thread,
     Threads,
+    ToolResult,
 )
 
 from .quoting import Quoter
@@ -49,9 +51,7 @@ class ThreadHandlers:
 
     async def add_tool_results(self, call: Call, params: AddToolResultsParams) -> Empty:
         context = await self._turns.context(call, params.thread_id, params)
-        results = [
-            ToolResultPart(call_id=r.call_id, content=r.content, is_error=r.is_error) for r in params.results
-        ]
+        results = [*map(_result_part, params.results)]
 
         def change(writer: ThreadWriter) -> Empty:
             writer.check_results(results)
@@ -69,9 +69,12 @@ class ThreadHandlers:
         entries = await self._histories.read(thread.head_id)
         listed = [entry for entry in entries if entry.message.role != "context" or params.include_context]
         inherited = [entry.message for entry in listed if entry.thread_id != thread.id]
+        own = [entry.message for entry in listed if entry.thread_id == thread.id]
+        if own and own[-1].status == "generating" and (text := self._writers.text_so_far(thread.id)):
+            own[-1] = own[-1].model_copy(update={"parts": [TextPart(text=text)]})
         return Thread(
             **dict(thread_info(thread)),
-            messages=[entry.message for entry in listed if entry.thread_id == thread.id],
+            messages=own,
             inherited=inherited if params.include_inherited else None,
             pending_calls=pending_calls(reversed(entries)),
             artifacts=self._threads.artifacts(thread.id),
@@ -85,3 +88,10 @@ class ThreadHandlers:
             threads.append(thread_info(thread))
             await pacer.let_others_run()
         return Threads(threads=threads)
+
+
+def _result_part(result: ToolResult) -> ToolResultPart:
+    if (content := result.content) is not None:
+        return ToolResultPart(call_id=result.call_id, content=content, is_error=result.is_error)
+    part = mcp_result(result.call_id, result.mcp or {})
+    return part.model_copy(update={"is_error": True}) if result.is_error else part

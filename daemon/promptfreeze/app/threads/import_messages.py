@@ -1,7 +1,6 @@
 """`importMessages`: a whole history at once, or nothing of it."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from attrs import define, evolve
@@ -12,6 +11,7 @@ from promptfreeze.app.background import Pacer
 from promptfreeze.app.calls import Call
 from promptfreeze.core.threads import quotes
 from promptfreeze.core.threads.records import parts_of
+from promptfreeze.providers.native_history import read_history
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.parts import Part
 from promptfreeze_protocol.models.threads import ImportedMessage, ImportMessagesParams, ThreadInfo
@@ -36,7 +36,8 @@ class Imports:
         pacer = Pacer()
         writer = self._writers.idle(params.thread_id)
         before = stored = writer.thread
-        waiting = deque(enumerate(params.messages))
+        waiting = read_history(params.native) if params.native else enumerate(params.messages or ())
+        where, is_done = "native.messages" if params.native else "messages", False
 
         def adopt(current: ThreadWriter) -> ThreadInfo:
             if current.thread.head_id != before.head_id:
@@ -49,11 +50,11 @@ class Imports:
             return thread_info(current.thread)
 
         try:
-            while waiting:
+            while not is_done:
                 await pacer.let_others_run()
                 self._writers.idle(before.id)  # Its task may have been deleted meanwhile.
                 with self._db.transaction():
-                    _import_batch(writer, waiting, pacer)
+                    is_done = _import_batch(writer, waiting, where, pacer)
                     self._threads.end_import(stored.head_id)
                     if writer.thread.head_id != before.head_id:
                         self._threads.begin_import(writer.thread.head_id, before.head_id)
@@ -74,13 +75,18 @@ class Imports:
                 self._threads.delete_chain(head_id, base_id)
 
 
-def _import_batch(writer: ThreadWriter, waiting: deque[tuple[int, ImportedMessage]], pacer: Pacer) -> None:
-    while waiting and not pacer.is_due():
-        index, message = waiting.popleft()
+def _import_batch(
+    writer: ThreadWriter, waiting: Iterator[tuple[int, ImportedMessage]], where: str, pacer: Pacer
+) -> bool:
+    """True once none is left."""
+    for index, message in waiting:
         try:
             _import(writer, message)
         except Refusal as refusal:
-            raise Refusal(refusal.reason, f"messages.{index}: {refusal.message}") from None
+            raise Refusal(refusal.reason, f"{where}.{index}: {refusal.message}") from None
+        if pacer.is_due():
+            return False
+    return True
 
 
 def _import(writer: ThreadWriter, imported: ImportedMessage) -> None:
@@ -89,7 +95,7 @@ def _import(writer: ThreadWriter, imported: ImportedMessage) -> None:
     # Anthropic's API puts results in a user's message.
     if results and imported.role != "assistant":
         writer.check_results(results)
-        writer.say("tool", results)
+        writer.recall("tool", results, None, imported.created_at)
         parts = [part for part in parts if part.type != "toolResult"]
     if misplaced := {part.type for part in parts} - _PARTS_OF_ROLE[imported.role]:
         raise Refusal(
@@ -106,4 +112,4 @@ def _import(writer: ThreadWriter, imported: ImportedMessage) -> None:
         parts = [*quotes.admit(quoted, writer.facts), *rest] if quoted else rest
     if parts:
         writer.interrupt_calls()
-        writer.say(imported.role, parts, imported.origin)
+        writer.recall(imported.role, parts, imported.origin, imported.created_at)

@@ -89,15 +89,24 @@ class ThreadWriter:
             open_calls = f"The open calls are {', '.join(waiting)}." if waiting else "No other call is open."
             raise Refusal(Reason.UNKNOWN_CALL, f"There is no tool call {result.call_id!r}. {open_calls}")
 
-    def say(self, role: Role, parts: Sequence[Part], origin: Origin | None = None) -> Message:
+    def say(
+        self,
+        role: Role,
+        parts: Sequence[Part],
+    ) -> Message:
+        return self.recall(role, parts, None, self._clock())
+
+    def recall(self, role: Role, parts: Sequence[Part], origin: Origin | None, at: float | None) -> Message:
         """Refuses a part that the route could not carry, before it is stored and blocks the thread."""
         parts = cleaned(parts)
         require_carried(parts, lambda: self._freshness.route(self.task))
-        return self.append(Message(id=new_id("msg"), role=role, parts=parts, origin=origin))
+        return self.append(Message(id=new_id("msg"), role=role, parts=parts, origin=origin, created_at=at))
 
     def note(self, note: Note, text: str = "") -> None:
         parts: list[Part] = [TextPart(text=text)] if text else []
-        self.append(Message(id=new_id("msg"), role="context", parts=parts), note=note)
+        self.append(
+            Message(id=new_id("msg"), role="context", parts=parts, created_at=self._clock()), note=note
+        )
 
     def append(
         self, message: Message, *, note: Note | None = None, sent: SentPrefix | None = None
@@ -106,7 +115,9 @@ class ThreadWriter:
         return self._link(message, self.total_tokens + seen, note=note, sent=sent)
 
     def summarise(self, summary: str, kept: Sequence[Entry]) -> None:
-        message = Message(id=new_id("msg"), role="summary", parts=[TextPart(text=summary)])
+        message = Message(
+            id=new_id("msg"), role="summary", parts=[TextPart(text=summary)], created_at=self._clock()
+        )
         tokens = sum(_stored_tokens(each.parts) for each in (message, *(entry.message for entry in kept)))
         self._link(message, tokens, keep_from_id=kept[0].id if kept else None)
 
@@ -185,6 +196,9 @@ class Writers:
         thread = self._threads.get(thread_id)
         open_task(self._tasks, thread.task_id)
         return self.of(evolve(self._states.require(thread, action), request=None, recoveries=()))
+
+    def text_so_far(self, thread_id: str) -> str:
+        return self._states.text_so_far(thread_id)
 
     def change(self, call: Call, thread_id: str, change: Callable[[ThreadWriter], R]) -> R:
         writer = self.idle(thread_id)

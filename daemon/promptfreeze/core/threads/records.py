@@ -83,6 +83,7 @@ class OpenRequest:
     compact_at_tokens: int | None = None
     tries: int = 0
     acknowledged_at: float | None = None
+    compaction_prompt: str | None = None
 
     @property
     def acknowledged(self) -> bool:

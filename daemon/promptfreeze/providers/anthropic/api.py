@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from promptfreeze.core.routes import Facts, Route
-from promptfreeze.providers.answers import Answer, AnswerStream
+from promptfreeze.providers.answers import Answer, AnswerStream, as_blocks
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import BETAS, RawRequest, field_of, read_parts, without
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams
+from promptfreeze_protocol.models.parts import Part
 
 from . import request
 from .response import MessagesStream, read
@@ -40,6 +41,11 @@ class Messages(Api):
 
     def read_answer(self, response: JsonObject) -> Answer:
         return read(response)
+
+    def read_replayed(self, items: list[JsonObject]) -> list[Part]:
+        if any(item.get("tool_calls") for item in items):
+            raise ValueError("another API's calls")
+        return read({"content": [block for item in items for block in as_blocks(item["content"])]}).parts
 
     def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
         earlier = field_of(body.get("thread"), "previous_message_id")

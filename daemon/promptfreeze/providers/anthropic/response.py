@@ -61,6 +61,7 @@ class MessagesStream(AnswerStream):
                     self._show(_EVENT_TYPES[kind], string(block.get(kind)))
                 else:
                     self.has_content = True
+                    self._show_input(event["index"], "")
             case "content_block_delta":
                 self._take_delta(event["index"], event["delta"])
             case "content_block_stop" if event.get("incomplete"):
@@ -82,11 +83,17 @@ class MessagesStream(AnswerStream):
             self._deltas[index][name].append(text)
             if name in _EVENT_TYPES:
                 self._show(_EVENT_TYPES[name], text)
+            else:
+                self._show_input(index, text)
         elif kind == "citations_delta":
             block["citations"] = block.get("citations") or []
             block["citations"].append(delta["citation"])
         elif kind in _WHOLE_DELTAS:
             block |= other_fields(delta, "type") or {}
+
+    def _show_input(self, index: int, piece: str) -> None:
+        if (block := self._blocks[index])["type"] == "tool_use":
+            self._show_call((index, block.get("id")), block.get("id"), block.get("name"), piece)
 
     def response(self) -> JsonObject:
         return self._message | {"content": [self._whole(index) for index in self._blocks]}

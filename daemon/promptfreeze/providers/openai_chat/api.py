@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from promptfreeze.core.routes import Facts
-from promptfreeze.providers.answers import Answer, AnswerStream
+from promptfreeze.providers.answers import Answer, AnswerStream, as_blocks
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import RawRequest, read_parts
 from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.parts import Part
 
 from . import request
 from .response import ChatStream, read
@@ -24,6 +25,12 @@ class Chat(Api):
 
     def read_answer(self, response: JsonObject) -> Answer:
         return read(response)
+
+    def read_replayed(self, items: list[JsonObject]) -> list[Part]:
+        blocks = (block for item in items for block in as_blocks(item.get("content") or []))
+        if any(block["type"] not in ("text", "thinking") for block in blocks):
+            raise ValueError("another API's blocks")
+        return [part for item in items for part in read({"choices": [{"message": item}]}).parts]
 
     def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
         return read_parts(body, headers, system="instructions", messages="messages", continues=None)

@@ -110,6 +110,7 @@ class ChatStream(AnswerStream):
                 call.setdefault(name, value)
         given = function.get("arguments", function.get("input"))
         arguments.append(orjson.dumps(given).decode() if isinstance(given, dict) else string(given))
+        self._show_call(at, call.get("id"), call.get("name"), arguments[-1])
 
     def _take_detail(self, piece: JsonObject) -> None:
         """OpenRouter streams a block of reasoning as pieces with one type and index."""

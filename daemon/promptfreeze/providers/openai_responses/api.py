@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from promptfreeze.core.routes import Facts
-from promptfreeze.providers.answers import Answer, AnswerStream
+from promptfreeze.providers.answers import Answer, AnswerStream, as_blocks
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_request import RawRequest, read_parts, without
 from promptfreeze_protocol.models.base import JsonObject
+from promptfreeze_protocol.models.parts import Part
 
 from . import request
 from .response import ResponsesStream, read
@@ -23,6 +24,15 @@ class Responses(Api):
 
     def read_answer(self, response: JsonObject) -> Answer:
         return read(response)
+
+    def read_replayed(self, items: list[JsonObject]) -> list[Part]:
+        if any(item.get("tool_calls") for item in items):
+            raise ValueError("another API's calls")
+        output = [
+            item | {"type": "message", "content": as_blocks(item["content"])} if "role" in item else item
+            for item in items
+        ]
+        return read({"output": output}).parts
 
     def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
         earlier = body.get("previous_response_id")

@@ -68,6 +68,7 @@ class ResponsesStream(AnswerStream):
         self._done: list[JsonObject] = []
         self._texts: dict[object, list[str]] = defaultdict(list)
         """Of the messages that are not done yet."""
+        self._calls: dict[object, JsonObject] = {}
 
     def take(self, event: JsonObject) -> None:
         kind = event.get("type")
@@ -79,6 +80,11 @@ class ResponsesStream(AnswerStream):
                 self._show("reasoning", string(event["delta"]))
             case "response.output_item.added":
                 self.has_content |= event["item"]["type"] not in ("message", "reasoning")
+                if event["item"]["type"] in ("function_call", "custom_tool_call"):
+                    self._calls[event.get("output_index")] = event["item"]
+                    self._show_arguments(event.get("output_index"), "")
+            case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
+                self._show_arguments(event.get("output_index"), string(event.get("delta")))
             case "response.output_item.done":
                 self._done.append(item := dict(event["item"]))
                 if item["type"] == "message":
@@ -92,6 +98,10 @@ class ResponsesStream(AnswerStream):
                     "status": event["response"].get("status") or _ENDS[kind]
                 }
                 self.stopped = self.finished = True
+
+    def _show_arguments(self, index: object, piece: str) -> None:
+        if call := self._calls.get(index):
+            self._show_call((index, call.get("call_id")), call.get("call_id"), call.get("name"), piece)
 
     def response(self) -> JsonObject:
         """Some backends leave the last event's `output` empty."""
