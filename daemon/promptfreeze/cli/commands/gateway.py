@@ -1,8 +1,11 @@
 """`promptfreeze gateway`."""
 
 import asyncio
+import os
 import signal
+import threading
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,7 +36,12 @@ _PORTS = range(20_000, 30_000)
     metavar="FOLDER",
     help="The folder that the agent works in. Default: the current one.",
 )
-def command(upstream: str, port: int | None, workspace: Path | None) -> None:
+@click.option(
+    "--attached",
+    is_flag=True,
+    help="For a program that starts the gateway: print only the address, and end when stdin closes.",
+)
+def command(upstream: str, port: int | None, workspace: Path | None, attached: bool) -> None:
     """Serve the gateway on loopback, for an agent that lives in an editor.
 
     It prints the address to give the agent as its base URL, and passes every request on unchanged until
@@ -44,24 +52,46 @@ def command(upstream: str, port: int | None, workspace: Path | None) -> None:
     folder = existing_folder(workspace)
     if port is None:
         port = _PORTS[zlib.crc32(bytes(folder) + ascii(upstream.rstrip("/")).encode()) % len(_PORTS)]
-    gateway = Gateway(lambda: folder, quiet=False)
+    gateway = Gateway(lambda: folder, quiet=attached)
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(gateway, upstream, port))
+        asyncio.run(_serve(gateway, upstream, port, attached))
+    if attached:
+        gateway.finish()
+        return
     with suppress(KeyboardInterrupt):
         gateway.finish(print_notes)
     print_notes(gateway.summary("Check that the agent's base URL is the address above."))
 
 
-async def _serve(gateway: "Gateway", upstream: str, port: int) -> None:
-    stopped = asyncio.Event()
+async def _serve(gateway: "Gateway", upstream: str, port: int, attached: bool) -> None:
+    stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+    if attached:
+        _when_stdin_closes(lambda: loop.call_soon_threadsafe(stopped.set))
     with suppress(NotImplementedError):
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+        loop.add_signal_handler(signal.SIGTERM, stopped.set)
     try:
         say(await gateway.open(upstream, port))
-        print_notes(["Set the agent's base URL to this address. Ctrl-C stops the gateway."])
+        if not attached:
+            print_notes(["Set the agent's base URL to this address. Ctrl-C stops the gateway."])
         await stopped.wait()
     finally:
         await gateway.close()
+
+
+def _when_stdin_closes(stop: Callable[[], object]) -> None:
+    """The system closes the pipe however its other end's process ends, a kill included."""
+    # On Windows, a waiting read blocks whatever else looks at that handle, as a library does when it loads.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait() -> None:
+        with suppress(OSError):
+            while os.read(pipe, 4096):
+                pass
+        with suppress(RuntimeError):  # The loop has ended already.
+            stop()
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def print_notes(lines: list[str]) -> None:
