@@ -14,14 +14,14 @@ COMPACTED = Cause(kind="compacted")
 
 class LoggedRequest(NamedTuple):
     id: str
-    """A hash that is the same in every copy of the request."""
+    """The same in each reading, and in a fork's copy."""
     started_at: float
     provider: str
     """The agent's name for it."""
     model: str
     usage: Usage | None
-    has_provider_id: bool = False
-    """Then `id` is the hash of the provider's id for the response, as a gateway sees it."""
+    response: str | None = None
+    """The hash of the provider's id for the response, as a gateway sees it."""
     purpose: Purpose = "turn"
     outcome: Literal["completed", "stopped", "failed"] = "completed"
     previous: str | None = None

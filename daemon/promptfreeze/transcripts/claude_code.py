@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from .reader import (
     may_be_running,
     name,
     project_folder,
+    request_id,
     seconds,
 )
 from .rules import sent_rules
@@ -118,30 +120,31 @@ class _Parser(LineParser):
             or counts.get("cache_creation_input_tokens")
         ):
             return
-        request_id = short_hash(name(message.get("id") or record.get("requestId") or record["uuid"]))
+        key = name(message.get("id") or record.get("requestId") or record["uuid"])
         output = int(counts.get("output_tokens") or 0)
-        if request_id == state.get("answer"):
+        if key == state.get("answer_key"):
             # Each block of an answer has a line, and in some versions the output grows from one to the next.
             if output > state["output"]:
-                self._grow(request_id, record, read_usage(counts))
+                self._grow(state["answer"], record, read_usage(counts))
                 state["output"] = output
             return
         answered_at, usage, model = seconds(record["timestamp"]), read_usage(counts), name(message["model"])
+        own_id = request_id(answered_at, key)
         if "folder" not in state:
             self._identify(record)
         if self._is_inherited(record):
-            state.update(previous=request_id, compacted=False, is_fork=True)
+            state.update(previous=own_id, compacted=False, answer=own_id, answer_key=key, output=sys.maxsize)
             return
         if record.get("isSidechain") and not self._is_subagent:
             # Old versions mix the requests of several subagents into the main file.
-            request = self._request(request_id, answered_at, model, usage, record)._replace(purpose="side")
+            request = self._request(own_id, answered_at, model, usage, record)._replace(purpose="side")
         else:
-            request = self._turn(request_id, answered_at, model, usage, record)
+            request = self._turn(own_id, answered_at, model, usage, record)
         self.requests.append(request)
-        state.update(answer=request_id, output=output, answered_at=answered_at)
+        state.update(answer=own_id, answer_key=key, output=output, answered_at=answered_at)
         self._total = None
 
-    def _turn(self, request_id: str, at: float, model: str, usage: Usage, record: Record) -> LoggedRequest:
+    def _turn(self, own_id: str, at: float, model: str, usage: Usage, record: Record) -> LoggedRequest:
         state = self.state
         if sent := self._sent.answer(record.get("requestRef")):
             at, settings, hints = sent
@@ -154,13 +157,13 @@ class _Parser(LineParser):
         self._add_side_calls(at, compacted=False)
         if state.get("compacted"):
             hints = (COMPACTED,)
-        request = self._request(request_id, at, model, usage, record, state.get("previous"), settings, hints)
-        state.update(previous=request_id, compacted=False, tools_at=None)
+        request = self._request(own_id, at, model, usage, record, state.get("previous"), settings, hints)
+        state.update(previous=own_id, compacted=False, tools_at=None)
         return request
 
     def _request(
         self,
-        request_id: str,
+        own_id: str,
         at: float,
         model: str,
         usage: Usage,
@@ -171,8 +174,8 @@ class _Parser(LineParser):
     ) -> LoggedRequest:
         message = record["message"]
         return LoggedRequest(
-            *(request_id, at, self.state.get("provider", "anthropic"), model, usage),
-            has_provider_id=bool(message.get("id")),
+            *(own_id, at, self.state.get("provider", "anthropic"), model, usage),
+            response=short_hash(message["id"]) if message.get("id") else None,
             outcome="stopped" if record.get("isAbortedMidStream") else "completed",
             previous=previous,
             settings=settings,
@@ -181,12 +184,12 @@ class _Parser(LineParser):
             diagnosis=_diagnosis(message),
         )
 
-    def _grow(self, request_id: str, record: Record, usage: Usage) -> None:
-        if self.requests and self.requests[-1].id == request_id:
+    def _grow(self, own_id: str, record: Record, usage: Usage) -> None:
+        if self.requests and self.requests[-1].id == own_id:
             self.requests[-1] = self.requests[-1]._replace(usage=usage)
         else:
             at, model = seconds(record["timestamp"]), name(record["message"]["model"])
-            self.requests.append(self._request(request_id, at, model, usage, record))
+            self.requests.append(self._request(own_id, at, model, usage, record))
 
     def _identify(self, record: Record) -> None:
         key, parent = self._name, None
@@ -264,11 +267,11 @@ def _side_calls(path: str) -> list[LoggedRequest]:
                 waiting.append((seconds(record["timestamp"]), name(call["sent"]["model"])))
             if "came" in call:
                 started_at, model = waiting.pop(0)
-                request_id, usage = (
-                    short_hash(name(call["came"]["requestId"])),
+                own_id, usage = (
+                    request_id(started_at, name(call["came"]["requestId"])),
                     read_usage(call["came"]["usage"]),
                 )
-                request = LoggedRequest(request_id, started_at, "anthropic", model, usage, purpose="side")
+                request = LoggedRequest(own_id, started_at, "anthropic", model, usage, purpose="side")
                 calls.append(
                     request._replace(purpose="compaction") if call["source"] == "compact" else request
                 )

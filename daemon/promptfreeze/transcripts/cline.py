@@ -22,6 +22,7 @@ from .reader import (
     may_be_running,
     name,
     project_folder,
+    request_id,
     seconds,
 )
 from .rules import RuleFiles
@@ -113,7 +114,7 @@ def _request(before: Record, message: Record, facts: Record) -> LoggedRequest | 
     with suppress(*MISSHAPEN):
         started_at = min(ended_at, seconds(before["ts"]))
     return LoggedRequest(
-        short_hash(f"{name(message['id'])} {message['ts']} {prompt}"),
+        request_id(ended_at, f"{name(message['id'])} {message['ts']} {prompt}"),
         started_at,
         name(model.get("provider") or facts["provider"]),
         name(model.get("id") or facts["model"]),

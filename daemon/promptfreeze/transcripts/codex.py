@@ -11,7 +11,17 @@ from promptfreeze.providers.decode.usage import read_usage
 
 from .changes import tools_changed
 from .lines import LineParser, LineReader
-from .reader import MISSHAPEN, Record, decoded, folder_in, may_be_running, name, project_folder, seconds
+from .reader import (
+    MISSHAPEN,
+    Record,
+    decoded,
+    folder_in,
+    may_be_running,
+    name,
+    project_folder,
+    request_id,
+    seconds,
+)
 from .rules import rules_within
 
 _HEAD = re.compile(
@@ -80,7 +90,14 @@ class _Parser(LineParser):
         state, payload = self.state, record["payload"]
         if kind == b"token_usage_record":
             model = payload.get("model") or state["model"]
-            self._add(short_hash(name(payload["response_id"])), True, model, payload["usage"], record)
+            response = name(payload["response_id"])
+            self._add(
+                request_id(seconds(record["timestamp"]), response),
+                short_hash(response),
+                model,
+                payload["usage"],
+                record,
+            )
             state["has_records"] = True
         elif kind == b"token_count":
             self._read_count(payload, record)
@@ -125,8 +142,9 @@ class _Parser(LineParser):
         sums = [int(total["input_tokens"]), int(total["output_tokens"])]
         is_inherited = state.get("inherits_totals") and not state.get("answering")
         if sums != state.get("sums") and usage["input_tokens"] and not is_inherited:
-            request_id = short_hash(f"{state['lineage']} {sums} {usage.get('cached_input_tokens')}")
-            self._add(request_id, False, state.get("model", "unknown"), usage, record)
+            # A replay has the time of the fork.
+            own_id = short_hash(f"{state['lineage']} {sums} {usage.get('cached_input_tokens')}")
+            self._add(own_id, None, state.get("model", "unknown"), usage, record)
         state["sums"] = sums
 
     def _read_world(self, payload: Record, offset: int) -> None:
@@ -141,13 +159,11 @@ class _Parser(LineParser):
     def _read_compaction(self, payload: Record) -> None:
         self.state["compacted"] = True
         response = payload.get("compaction_response_id")
-        if response and self.requests and (last := self.requests[-1]).id == short_hash(name(response)):
+        if response and self.requests and (last := self.requests[-1]).response == short_hash(name(response)):
             self.requests[-1] = last._replace(purpose="compaction")
             self.state["previous"] = last.previous
 
-    def _add(
-        self, request_id: str, has_provider_id: bool, model: str, counts: Record, record: Record
-    ) -> None:
+    def _add(self, own_id: str, response: str | None, model: str, counts: Record, record: Record) -> None:
         state, ended_at = self.state, seconds(record["timestamp"])
         details = {
             "cached_tokens": counts.get("cached_input_tokens"),
@@ -160,12 +176,12 @@ class _Parser(LineParser):
         tools = tools_changed(state.pop("added", []), state.pop("removed", []))
         self.requests.append(
             LoggedRequest(
-                request_id,
+                own_id,
                 min(ended_at, seconds(state.pop("asked_at", record["timestamp"]))),
                 state.get("provider", "openai"),
                 name(model),
                 usage,
-                has_provider_id,
+                response,
                 previous=state.get("previous"),
                 settings={
                     "effort": state.get("effort", "default"),
@@ -175,7 +191,7 @@ class _Parser(LineParser):
                 subscription=state.get("login", False),
             )
         )
-        state.update(previous=request_id, compacted=False, answering=False)
+        state.update(previous=own_id, compacted=False, answering=False)
 
 
 class CodexReader(LineReader):

@@ -29,6 +29,7 @@ from .reader import (
     may_be_running,
     name,
     project_folder,
+    request_id,
     seconds,
 )
 from .rules import RuleFiles
@@ -145,7 +146,9 @@ class _Pass:
         }
         request = LoggedRequest(
             # A fork's copy has a new id, but the same times.
-            short_hash(f"{times['created']} {times['completed']} {prompt_tokens} {raw['output_tokens']}"),
+            request_id(
+                started_at, f"{times['created']} {times['completed']} {prompt_tokens} {raw['output_tokens']}"
+            ),
             started_at,
             name(message["providerID"]),
             name(message["modelID"]),

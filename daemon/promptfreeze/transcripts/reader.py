@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 from attrs import Factory, define
 
+from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.transcripts import OVER_AFTER_SECONDS, Environment, LoggedSession
 from promptfreeze_protocol.errors import Refusal
 
@@ -86,6 +87,11 @@ def seconds(value: Any) -> float:
     if not _YEAR_2020 < found < _YEAR_2100:
         raise ValueError("not a time")
     return found
+
+
+def request_id(at: float, key: str) -> str:
+    """Its time comes first, since the store takes ids much faster in order."""
+    return f"{int(at):08x}{short_hash(key)[:12]}"
 
 
 def project_folder(value: object, transcript: Path) -> str:

@@ -1,7 +1,12 @@
 """Attempts, their footprints and each task's account, in the database."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
+
+import orjson
+from attrs import Factory, define
 
 from promptfreeze.core.cache.cache_entry import CacheEntry
 from promptfreeze.core.cache.duplicates import Identity, Twin
@@ -32,13 +37,32 @@ class StoredTurn(NamedTuple):
     footprint: CacheEntry
 
 
+@define
+class _Batch:
+    unsaved_accounts: set[str] = Factory(set)
+    turns: dict[str, StoredTurn] = Factory(dict)
+
+
 class AttemptStore:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._accounts: dict[str, Totals] = {}
         self._route_ids: dict[Route, int] = {}
+        self._last_route: tuple[Route, int] | None = None
+        self._batch: _Batch | None = None
         db.on_rollback(self._accounts.clear)
         db.on_rollback(self._route_ids.clear)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """For adding many attempts in one transaction: totals are written once, and no turn is read back."""
+        self._batch = batch = _Batch()
+        try:
+            yield
+        finally:
+            self._batch = None
+        for task_id in batch.unsaved_accounts:
+            self.save_account(task_id, self._accounts[task_id])
 
     def add(
         self,
@@ -84,10 +108,28 @@ class AttemptStore:
             footprint=records.dump(footprint) if footprint else None,
             record=records.dump(attempt),
         )
+        if self._batch and footprint and attempt.purpose == "turn":
+            self._batch.turns[attempt.id] = StoredTurn(attempt.id, attempt.thread_id, footprint)
 
     def get(self, attempt_id: str) -> Attempt:
         [(record,)] = self._db.query("SELECT record FROM attempts WHERE id = ?", attempt_id)
         return records.load(record, Attempt)
+
+    def may_have_twins(self, requests: Sequence[Identity]) -> bool:
+        """One look for a whole batch from a transcript, which is nearly always new."""
+        ids = [each.attempt_id for each in requests]
+        responses = [each.response_hash for each in requests if each.response_hash]
+        if len(set(ids)) < len(ids) or len(set(responses)) < len(responses):
+            return True
+        times = [each.started_at for each in requests]
+        [(found,)] = self._db.query(
+            "SELECT EXISTS (SELECT 1 FROM json_each(?) AS each JOIN attempts ON attempts.id = each.value) "
+            "OR EXISTS (SELECT 1 FROM json_each(?) JOIN attempts ON response_hash = value) "
+            "OR EXISTS (SELECT 1 FROM attempts WHERE source = 'gateway' AND started_at BETWEEN ? AND ?)",
+            *(orjson.dumps(ids).decode(), orjson.dumps(responses).decode()),
+            *(min(times, default=0) - _SAME_TIME_SECONDS, max(times, default=0) + _SAME_TIME_SECONDS),
+        )
+        return bool(found)
 
     def twin(self, request: Identity) -> Twin | None:
         select = "SELECT id, source, prompt_tokens FROM attempts WHERE"
@@ -132,6 +174,8 @@ class AttemptStore:
         ]
 
     def turn(self, attempt_id: str) -> StoredTurn | None:
+        if self._batch and attempt_id in self._batch.turns:
+            return self._batch.turns[attempt_id]
         return next(iter(self._turns("id = ?", attempt_id)), None)
 
     def last_turn(self, task_id: str, thread_id: str | None, until: float = math.inf) -> StoredTurn | None:
@@ -154,6 +198,8 @@ class AttemptStore:
 
     def replace_footprint(self, attempt_id: str, footprint: CacheEntry) -> None:
         self._db.write("UPDATE attempts SET footprint = ? WHERE id = ?", records.dump(footprint), attempt_id)
+        if self._batch:
+            self._batch.turns.pop(attempt_id, None)
 
     def account(self, task_id: str) -> Totals:
         if task_id not in self._accounts:
@@ -165,7 +211,10 @@ class AttemptStore:
         return self._accounts[task_id]
 
     def save_account(self, task_id: str, account: Totals) -> None:
-        self._db.put("accounts", task_id=task_id, record=records.dump(account))
+        if self._batch:
+            self._batch.unsaved_accounts.add(task_id)
+        else:
+            self._db.put("accounts", task_id=task_id, record=records.dump(account))
         self._accounts[task_id] = account
 
     def family(self, task_id: str) -> list[str]:
@@ -206,11 +255,14 @@ class AttemptStore:
 
     def _route_id(self, route: Route) -> int:
         """Found by value, since the same route has other bytes once its class has gained a field."""
-        route = route.redacted()
+        if self._route_ids and self._last_route and self._last_route[0] is route:
+            return self._last_route[1]
+        given, route = route, route.redacted()
         if not self._route_ids:
             rows = self._db.query("SELECT id, record FROM attempt_routes")
             self._route_ids.update(records.readable(lambda row: (records.load(row[1], Route), row[0]), rows))
         if route not in self._route_ids:
             self._db.insert("attempt_routes", record=records.dump(route))
             [(self._route_ids[route],)] = self._db.query("SELECT last_insert_rowid()")
+        self._last_route = given, self._route_ids[route]
         return self._route_ids[route]

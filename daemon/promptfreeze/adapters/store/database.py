@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,7 @@ class Database:
         self._connection.execute(sql, values)
 
     def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> None:
-        conflict = on_conflict and f"ON CONFLICT {on_conflict}"
-        marks = ", ".join("?" * len(columns))
-        self.write(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) {conflict}", *columns.values()
-        )
+        self.write(_insertion(table, tuple(columns), on_conflict), *columns.values())
 
     def put(self, table: str, /, **columns: object) -> None:
         """Insert the row, or update the one that has its key, which is the first column given."""
@@ -143,3 +139,9 @@ class Database:
             )
             message = f"The store {self.path} cannot be used: {cause}. Nothing was changed. {remedy}."
             raise Refusal(Reason.STORAGE_FAILED, message) from error
+
+
+@cache
+def _insertion(table: str, columns: tuple[str, ...], on_conflict: str) -> str:
+    marks, conflict = ", ".join("?" * len(columns)), on_conflict and f"ON CONFLICT {on_conflict}"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) {conflict}"

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from attrs import evolve, frozen
 
@@ -91,6 +91,15 @@ class Ledger:
                     request = evolve(request, response_hash=None)
         return self._add(request)
 
+    def record_all(self, requests: Sequence[SentRequest]) -> None:
+        """As `record`, but quicker for many from a transcript."""
+        record = self.record if self.store.may_have_twins(list(map(Identity.of, requests))) else self._add
+        with self.store.batch():
+            for request in requests:
+                if any(hint.kind == "compacted" for hint in request.hints):
+                    self.reset_health(request.task_id)
+                record(request)
+
     def complete(self, earlier: Attempt, usage: Usage, route: Route) -> None:
         """For an answer that was recorded while it was still being written. Only its output can grow."""
         cost = price(usage, self.tariff(route, earlier.started_at, usage), long_ttl=False)
@@ -146,7 +155,8 @@ class Ledger:
 
         after = before.after(request, attempt, warm, saved)
         self.store.save_account(request.task_id, after)
-        if health.is_counted(request):
+        # An import would fill the log with the warnings of months.
+        if request.source != "transcript" and health.is_counted(request):
             _log_health(attempt, before.evidence, after.evidence)
         return attempt
 

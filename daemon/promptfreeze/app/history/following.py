@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 30
 # A daemon that has just started lets a question wait this long for what agents did in its absence.
 _START_PATIENCE_SECONDS = 5
-_REQUESTS_PER_STEP = 64
+_REQUESTS_PER_STEP = 128
 
 _Outcome = asyncio.Future[CaughtUp | Refusal]
 

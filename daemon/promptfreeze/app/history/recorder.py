@@ -19,7 +19,7 @@ from promptfreeze.core.hashing import digest
 from promptfreeze.core.observed.matching import Conversation
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Route
-from promptfreeze.core.transcripts import COMPACTED, LoggedRequest, LoggedSession
+from promptfreeze.core.transcripts import LoggedRequest, LoggedSession
 from promptfreeze_protocol.models.usage import Attempt
 
 _UNKNOWN_PROMPT = digest("")
@@ -63,24 +63,31 @@ class Recorder:
         self._observed.close_finished()
 
     def _unrecorded(self, session: LoggedSession) -> list[LoggedRequest]:
-        deleted = self._store.deleted([request.id for request in session.requests])
+        deleted = self._store.deleted(
+            [each for one in session.requests for each in (one.id, one.response) if each]
+        )
         deleted_until = self._store.deleted_until(session.key)
-        new: dict[str, LoggedRequest] = {}
-        for request in session.requests:
-            if request.id in deleted or request.started_at <= deleted_until:
-                continue
-            response = request.id if request.has_provider_id else None
-            identity = Identity(request.id, "transcript", request.started_at, response, request.usage)
-            if earlier := self._ledger.recorded(identity):
-                if earlier.id == request.id and request.usage and _output(request) > _output(earlier):
-                    route = logged_route(self._routes, self._config.current, request.provider, request.model)
-                    self._ledger.complete(earlier, request.usage, route)
-                    self._publisher.announce(earlier.task_id)
-            elif (first := new.setdefault(request.id, request)) is not request and _output(request) > _output(
-                first
-            ):
-                new[request.id] = first._replace(usage=request.usage)
+        requests = [
+            each
+            for each in session.requests
+            if each.started_at > deleted_until and each.id not in deleted and each.response not in deleted
+        ]
+        if not self._ledger.store.may_have_twins(list(map(_identity, requests))):
+            return requests
+        new: dict[object, LoggedRequest] = {}
+        for request in requests:
+            key = request.response or request.id, request.usage and request.usage.prompt_tokens
+            if earlier := self._ledger.recorded(_identity(request)):
+                self._complete(earlier, request)
+            elif _output(request) > _output(new.setdefault(key, request)):
+                new[key] = new[key]._replace(usage=request.usage)
         return list(new.values())
+
+    def _complete(self, earlier: Attempt, request: LoggedRequest) -> None:
+        if request.usage and earlier.outcome == "completed" and _output(request) > _output(earlier):
+            route = logged_route(self._routes, self._config.current, request.provider, request.model)
+            self._ledger.complete(earlier, request.usage, route)
+            self._publisher.announce(earlier.task_id)
 
     def _start(self, agent: str, session: LoggedSession, first: LoggedRequest) -> Conversation:
         parent = None
@@ -110,10 +117,8 @@ class Recorder:
         routes = {
             each: self._route(conversation, *each) for each in {(r.provider, r.model) for r in requests}
         }
-        for request in requests:
-            if COMPACTED in request.hints:
-                self._ledger.reset_health(task.id)
-            self._ledger.record(
+        self._ledger.record_all(
+            [
                 SentRequest(
                     request.id,
                     task.id,
@@ -129,12 +134,14 @@ class Recorder:
                     diagnosis=request.diagnosis,
                     subscription=request.subscription,
                     agent=agent,
-                    response_hash=request.id if request.has_provider_id else None,
+                    response_hash=request.response,
                     follows=request.previous,
                     settings=request.settings,
                     hints=request.hints,
                 )
-            )
+                for request in requests
+            ]
+        )
         last = next((each for each in reversed(requests) if each.purpose == "turn"), None)
         used_at, latest = self._tasks.updated_at(task.id), max(each.started_at for each in requests)
         if latest >= used_at:
@@ -151,6 +158,10 @@ class Recorder:
         if conversation.base_url and model == conversation.model:
             return route_of(self._routes, self._config.current, conversation)
         return logged_route(self._routes, self._config.current, provider, model)
+
+
+def _identity(request: LoggedRequest) -> Identity:
+    return Identity(request.id, "transcript", request.started_at, request.response, request.usage)
 
 
 def _output(request: LoggedRequest | Attempt) -> int:

@@ -176,7 +176,8 @@ class ObservedHandlers:
     def _turn_in_transcript(self, task: TaskRecord, seen: ObserveRequestParams) -> str | None:
         """A session may have run without a gateway so far. Its transcript may also have this very request."""
         turn = self._ledger.store.last_turn(task.id, task.root_thread_id)
-        return turn.attempt_id if turn and turn.attempt_id != seen.answer.response else None
+        size = seen.answer.usage and seen.answer.usage.prompt_tokens
+        return turn.attempt_id if turn and turn.footprint.prompt_tokens != size else None
 
     def _arm_pings(self, client: Client, sent_request: SentRequest) -> bool:
         keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id

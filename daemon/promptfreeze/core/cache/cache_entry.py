@@ -77,7 +77,15 @@ def facts_of(route: Route | None) -> Facts:
     return route.facts if route else _UNKNOWN_FACTS
 
 
-def left_by(request: SentRequest, previous: CacheEntry | None, carried: int) -> CacheEntry | None:
+def left_by(
+    request: SentRequest,
+    previous: CacheEntry | None,
+    carried: int,
+    *,
+    missed_tokens: int,
+    switches: int,
+    unpaid_premium: float,
+) -> CacheEntry | None:
     """`carried` is the part of the previous entry that the request repeats."""
     usage, shape, facts = request.usage, request.shape, facts_of(request.route)
     if usage is None and (shape is None or request.outcome == "failed"):
@@ -111,6 +119,9 @@ def left_by(request: SentRequest, previous: CacheEntry | None, carried: int) -> 
         estimated_tokens=shape.estimated_tokens if shape else 0,
         first_token_seconds=(request.first_token_ms or 0.0) / 1000,
         settings=request.settings,
+        missed_tokens=missed_tokens,
+        switches=switches,
+        unpaid_premium=unpaid_premium,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from promptfreeze.core import wording
 from promptfreeze_protocol.models.causes import Cause
@@ -66,16 +66,17 @@ def explain(
         deliberate=True if cause and cause.kind in DELIBERATE else None,
     )
     repeated = _repeated_tokens(request, own, resumed, changes) if own else 0
-    left = left_by(request, own, repeated) if request.purpose == "turn" else None
-    if left and (cause or owed):
-        kind = cause.kind if cause else None
-        is_switch = kind in DELIBERATE or kind == "repeated_switch"
-        left = evolve(
-            left,
-            missed_tokens=repeated if found.lost and kind in _UNEXPLAINED else 0,
-            switches=own.switches + 1 if own and is_switch else 0,
-            unpaid_premium=owed,
-        )
+    if request.purpose != "turn":
+        return Verdict(explanation, repeated, None)
+    kind = cause.kind if cause else None
+    left = left_by(
+        request,
+        own,
+        repeated,
+        missed_tokens=repeated if found.lost and kind in _UNEXPLAINED else 0,
+        switches=own.switches + 1 if own and (kind in DELIBERATE or kind == "repeated_switch") else 0,
+        unpaid_premium=owed,
+    )
     return Verdict(explanation, repeated, left)
 
 

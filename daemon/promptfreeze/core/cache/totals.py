@@ -1,6 +1,7 @@
 """A task's running sums and health."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -43,13 +44,9 @@ class Totals:
     ) -> "Totals":
         """`warm` is the entry that the attempt left or renewed."""
         why, latest_at = attempt.explanation, max(request.started_at, self.latest_at or request.started_at)
-        sums = evolve(
-            self.counting(attempt, saved),
-            subscription=self.subscription or request.subscription,
-            latest_at=latest_at,
-        )
+        sums, subscription = self._sums_with(attempt, saved, 1), self.subscription or request.subscription
         if request.source == "transcript" and request.started_at < latest_at:
-            return sums
+            return evolve(self, **sums, subscription=subscription, latest_at=latest_at)
         last_miss = self.last_miss
         if why.lost_tokens:
             last_miss = LastMiss(
@@ -65,8 +62,10 @@ class Totals:
             # A slow ping may be recorded after the turn that followed it.
             warm_until = max(warm_until, self.warm_until)
         is_counted = health.is_counted(request)
-        return evolve(
-            sums,
+        return Totals(
+            **sums,
+            subscription=subscription,
+            latest_at=latest_at,
             evidence=health.advance(self.evidence, request, why) if is_counted else self.evidence,
             last_miss=last_miss,
             warm_until=warm_until,
@@ -75,19 +74,21 @@ class Totals:
 
     def counting(self, attempt: Attempt, saved: float, times: int = 1) -> "Totals":
         """With `times` at -1, the attempt is taken out of the sums again."""
+        return evolve(self, **self._sums_with(attempt, saved, times))
+
+    def _sums_with(self, attempt: Attempt, saved: float, times: int) -> dict[str, Any]:
         cost, is_ping = attempt.cost or attempt.known_cost or 0.0, attempt.purpose == "ping"
         lost, is_switch = attempt.explanation.lost_cost or 0.0, bool(attempt.explanation.deliberate)
-        return evolve(
-            self,
-            attempts=self.attempts + times,
-            unpriced=self.unpriced + times * (attempt.cost is None),
-            total=max(0.0, self.total + times * cost),
-            avoidable=max(0.0, self.avoidable + times * lost * (not is_switch)),
-            switches=max(0.0, self.switches + times * lost * is_switch),
-            pings=self.pings + times * is_ping,
-            ping_cost=self.ping_cost + times * cost * is_ping,
-            saved_by_pings=self.saved_by_pings + times * saved,
-        )
+        return {
+            "attempts": self.attempts + times,
+            "unpriced": self.unpriced + times * (attempt.cost is None),
+            "total": max(0.0, self.total + times * cost),
+            "avoidable": max(0.0, self.avoidable + times * lost * (not is_switch)),
+            "switches": max(0.0, self.switches + times * lost * is_switch),
+            "pings": self.pings + times * is_ping,
+            "ping_cost": self.ping_cost + times * cost * is_ping,
+            "saved_by_pings": self.saved_by_pings + times * saved,
+        }
 
     def health(self, route: Route | None) -> Health:
         if facts_of(route).caching == "none":
