@@ -59,6 +59,11 @@ def run(*command: str, input: str = "") -> tuple[float, str]:
     return (time.perf_counter() - started) * 1000, done.stdout
 
 
+def in_turns(rounds: int, ours: list[str], peer: list[str], input: str = "") -> Ratio:
+    times = [(run(*ours, input=input)[0], run(*peer)[0]) for _ in range(rounds)]
+    return Ratio.of(*map(list, zip(*times, strict=True)))
+
+
 def first_import(home: Home, requests: int) -> float:
     """With another client that calls all the while."""
     waits, memory, is_done = [], [], threading.Event()
@@ -96,20 +101,16 @@ def compare(requests: int) -> None:
         print(f"{requests:,} requests in {size / 1e6:,.0f} MB")
         kvleak = statistics.median(run("kvleak", "audit", "--json", "--since", "365d")[0] for _ in range(3))
         try:
-            print(f"  first import, with the daemon's start, against kvleak: {Ratio(first_import(home, requests), kvleak)}")
-            ours, theirs = zip(
-                *((run(OURS, "report"), run("ccusage", "daily", "--offline", "--json")) for _ in range(_ROUNDS)),
-                strict=True,
-            )
-            ccusage = [each for each, _ in theirs]
-            print(f"  report against ccusage: {Ratio.of([each for each, _ in ours], ccusage)}")
+            first = Ratio(first_import(home, requests), kvleak)
+            print(f"  first import, with the daemon's start, against kvleak: {first}")
+            report = in_turns(_ROUNDS, [OURS, "report"], ["ccusage", "daily", "--offline", "--json"])
+            print(f"  report against ccusage: {report}")
             session = json.dumps({"session_id": session_id})
-            pairs = [(run(OURS, "statusline", input=session), run(sys.executable, "-c", "")) for _ in range(21)]
-            assert pairs[-1][0][1].startswith("cache cold")
-            times = [[each for each, _ in column] for column in zip(*pairs, strict=True)]
-            print(f"  statusline against a bare Python: {Ratio.of(*times)}")
+            assert run(OURS, "statusline", input=session)[1].startswith("cache cold")
+            status_line = in_turns(21, [OURS, "statusline"], [sys.executable, "-c", ""], session)
+            print(f"  statusline against a bare Python: {status_line}")
             launcher.stop_daemon(home)
-            print(f"  report with no daemon running, against ccusage: {Ratio.of([run(OURS, 'report')[0]], ccusage)}")
+            print(f"  report with no daemon running: {Ratio(run(OURS, 'report')[0], report.peer)}")
         finally:
             launcher.stop_daemon(home)
 
