@@ -120,12 +120,14 @@ _AGAINST = {"parent": "the conversation that it forked from", "earlier_chat": "a
 
 
 def describe(cause: Cause) -> str:
-    """A clause that follows "because"."""
+    """A clause that follows "because". A gateway may get a cause from a newer daemon than itself."""
+    if cause.kind not in KINDS:
+        return f"of {cause.kind}"
     text = _tools(cause) or _system(cause) or _setting(cause) or _history(cause) or _markers(cause)
     text = text or KINDS[cause.kind].phrase
     if cause.files:
         text += f" ({_listed(cause.files)})"
-    return f"{text}, compared with {_AGAINST[cause.against]}" if cause.against else text
+    return f"{text}, compared with {_AGAINST.get(cause.against, 'another')}" if cause.against else text
 
 
 def _tools(cause: Cause) -> str | None:
@@ -151,7 +153,7 @@ def _system(cause: Cause) -> str | None:
     place = f"line {cause.line:,} of the system prompt" if cause.line else "the system prompt"
     others = f", as did {plural(cause.count - 1, 'other line')}" if cause.count and cause.count > 1 else ""
     if cause.looks_like:
-        return f"what looks like {_VALUES[cause.looks_like]} changed in {place}{others}"
+        return f"what looks like {_VALUES.get(cause.looks_like, 'a value')} changed in {place}{others}"
     return f"the system prompt changed at line {cause.line:,}{others}" if cause.line else None
 
 
