@@ -263,7 +263,7 @@ def _new_chats(scene: Scene) -> None:
     for number, draft in enumerate(scene.mended):
         draft.messages = [user(f"Question {number}: {prose(scene.random, 200)}")]
         draft.system = draft.system * 4
-        draft.headers = draft.headers and {"x-session-id": f"chat{number}"}
+        draft.headers = draft.headers and {"x-session-id": f"chat{scene.random.random()}"}
 
 
 def id_in_each_new_chat(scene: Scene) -> Planted:
