@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from . import PREFIX as PREFIX
-from .models import daemon, history, observed, probes, reports, requests, tasks, threads
+from .models import daemon, history, observed, pages, probes, reports, requests, tasks, threads
 from .models.base import Empty, Model, Params
 from .models.usage import Health
 
@@ -50,6 +50,8 @@ class Methods:
         "Check a task against its current inputs. Never rebuilds.")
     close_task = Method("closeTask", tasks.TaskCommand, tasks.Task,
         "Stop watching a task, and keep its data.")
+    reopen_task = Method("reopenTask", tasks.TaskCommand, tasks.Task,
+        "Undo `closeTask`, for a task of any kind.")
     delete_task = Method("deleteTask", tasks.TaskCommand, tasks.Task,
         "Delete a task with its threads and attempts. The result is its last state.")
     list_tasks = Method("listTasks", tasks.ListTasksParams, tasks.Tasks,
@@ -117,6 +119,8 @@ class Methods:
 
     list_attempts = Method("listAttempts", tasks.ListAttemptsParams, tasks.Attempts,
         "List a task's requests, each with its usage, cost and explanation.")
+    get_timeline = Method("getTimeline", pages.TimelineParams, pages.Page,
+        "For an editor: a task's requests as a page, each miss with its cause, price, remedy and files.")
     get_report = Method("getReport", reports.ReportParams, reports.Report,
         "Sum up cost and avoidable cost, and say what would remove most of it.")
     pause_keep_warm = Method("pauseKeepWarm", tasks.PauseKeepWarmParams, tasks.Task,

@@ -64,15 +64,25 @@ def save_settings(path: Path, table: str, changes: Mapping[str, object]) -> None
         document[name][_spelled(key, document[name])] = value
     text = tomlkit.dumps(document)
     parse_config(text)
-    try:
-        _replace(path.resolve(), text)
-    except OSError as error:
-        raise Refusal(Reason.CONFIG_INVALID, f"Cannot write {path}: {error.strerror}.") from None
+    _save(path, text)
+
+
+def start_config(path: Path) -> None:
+    """Where there is no config, or an empty one, write one of commented examples."""
+    if not (path.exists() and path.stat().st_size):
+        _save(path, Path(__file__).with_name("starter_config.toml").read_text(encoding="utf-8"))
 
 
 def _spelled(key: str, table: Mapping[str, object]) -> str:
     """The config takes both snake_case and camelCase."""
     return to_camel(key) if to_camel(key) in table else key
+
+
+def _save(path: Path, text: str) -> None:
+    try:
+        _replace(path.resolve(), text)
+    except OSError as error:
+        raise Refusal(Reason.CONFIG_INVALID, f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _replace(path: Path, text: str) -> None:

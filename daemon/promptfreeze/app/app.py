@@ -36,6 +36,7 @@ from .needs import Needs
 from .observed.handlers import ObservedHandlers
 from .observed.status import ObservedStatus
 from .observed.tasks import ObservedTasks
+from .pages import PageHandlers
 from .probes.handlers import ProbeHandlers
 from .request_states import RequestStates
 from .requests.generate import Generation
@@ -148,6 +149,7 @@ class App:
         spending = SpendingHandlers(
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
         )
+        pages = PageHandlers(tasks, ledger, workspaces, freshness, publisher)
         observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher)
         observed = ObservedHandlers(
             clock,
@@ -183,6 +185,7 @@ class App:
             Methods.update_task: Row(task.update, needs.config),
             Methods.get_task: Row(task.get),
             Methods.close_task: Row(task.close),
+            Methods.reopen_task: Row(task.reopen),
             Methods.delete_task: Row(task.delete),
             Methods.list_tasks: Row(task.list, following.wait_after_start),
             Methods.purge_tasks: Row(task.purge),
@@ -214,6 +217,7 @@ class App:
             Methods.submit_draft: Row(fork.submit_draft, way_for("edit")),
             Methods.report_usage: Row(spending.report_usage, needs.prices),
             Methods.list_attempts: Row(spending.list_attempts),
+            Methods.get_timeline: Row(pages.timeline),
             Methods.get_report: Row(spending.report, following.wait_after_start, needs.prices, needs.config),
             Methods.pause_keep_warm: Row(spending.pause_keep_warm),
             Methods.observe_request: Row(observed.observe, needs.prices, needs.config),

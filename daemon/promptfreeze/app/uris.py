@@ -19,6 +19,11 @@ def workspace_root(uri: str) -> str:
     return os.path.realpath(path)
 
 
+def is_inside(root: str, folder: str) -> bool:
+    """Both are real paths. A folder is inside itself."""
+    return os.path.join(root, "").startswith(os.path.join(folder, ""))
+
+
 def within(root: str, paths: Iterable[str]) -> list[str]:
     """Those paths that are in the workspace, relative to it."""
     inside: dict[str, None] = {}

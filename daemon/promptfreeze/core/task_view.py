@@ -31,7 +31,7 @@ def actions(task: TaskRecord, freshness: Freshness, keep_warm: KeepWarm | None) 
         offered.append("diff")
     if keep_warm and not task.closed:
         offered.append("resumeKeepWarm" if keep_warm.paused else "pauseKeepWarm")
-    return [*offered, "delete"] if task.closed else [*offered, "close", "delete"]
+    return [*offered, "reopen" if task.closed else "close", "delete"]
 
 
 def describe(

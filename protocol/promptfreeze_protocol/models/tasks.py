@@ -11,7 +11,7 @@ from .view import TaskView
 
 BuildReason = Literal["task_start", "capability_change", "manual", "mode_switch", "post_compaction"]
 Strategy = Literal["rebuild", "append"]
-Action = Literal["show", "diff", "refresh", "pauseKeepWarm", "resumeKeepWarm", "close", "delete"]
+Action = Literal["show", "diff", "refresh", "pauseKeepWarm", "resumeKeepWarm", "close", "reopen", "delete"]
 Title = Annotated[str, Field(max_length=2000)]
 
 
@@ -194,6 +194,8 @@ class ListTasksParams(Params):
     """Only the most recently used this many."""
     follow: bool = False
     """From now on, also send `taskUpdated` for the tasks of this client's folders."""
+    subfolders: bool = False
+    """Also the tasks of folders inside `workspace`, and with `follow`, inside this client's folders."""
 
 
 class RefreshParams(TaskCommand):

@@ -21,7 +21,7 @@ from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.ids import new_id
 from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.routes import RouteBook
-from promptfreeze.app.uris import workspace_root
+from promptfreeze.app.uris import is_inside, workspace_root
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.cache.keep_warm import DAY_SECONDS
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions, updated_inputs
@@ -102,7 +102,12 @@ class TaskHandlers:
 
     async def list(self, call: Call, params: ListTasksParams) -> Tasks:
         call.client.follows_folders |= params.follow
-        waiting, tasks = self._listed(params.workspace, params.include_closed), Tasks(tasks=[])
+        if params.follow and params.subfolders:
+            call.client.follows_subfolders = True
+            for root in {each.workspace for each in self._tasks.listed()}:
+                call.client.watch_subfolder(root)
+        waiting = self._listed(params.workspace, params.include_closed, params.subfolders)
+        tasks = Tasks(tasks=[])
         # A damaged task is left out, and the next one takes its place.
         while wanted := waiting[: None if params.limit is None else params.limit - len(tasks.tasks)]:
             waiting = waiting[len(wanted) :]
@@ -117,6 +122,14 @@ class TaskHandlers:
             value = self._saved(task)
             self._db.after_commit(partial(self._unload, task, self._threads.ids(task.id)))
             return value
+
+        return call.commit(params.task_id, change)
+
+    async def reopen(self, call: Call, params: TaskCommand) -> Task:
+        await self._freshness.check_task(self._tasks.get(params.task_id))
+
+        def change() -> Task:
+            return self._saved(evolve(self._tasks.get(params.task_id), closed=False))
 
         return call.commit(params.task_id, change)
 
@@ -162,10 +175,12 @@ class TaskHandlers:
                 await pacer.let_others_run()
         return [described[each.id] for each in listed if each.id in described]
 
-    def _listed(self, workspace: str | None, closed: bool) -> Sequence[Listed]:
+    def _listed(self, workspace: str | None, closed: bool, subfolders: bool = False) -> Sequence[Listed]:
         root = None if workspace is None else workspace_root(workspace)
         if root:
             self._moves.follow(root)
+        if root and subfolders:
+            return [each for each in self._tasks.listed(closed=closed) if is_inside(each.workspace, root)]
         return self._tasks.listed(root, closed=closed)
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:

@@ -60,6 +60,8 @@ class Publisher:
     clients: set[Client]
     _published: dict[str, dict[str, Task]] = field(init=False, factory=dict)
     _dirty: dict[str, None] = field(init=False, factory=dict)
+    _edited: set[str] = field(init=False, factory=set)
+    """Their files changed. A second edit to one file alters the diff, but no field of the task."""
     _expiring: set[str] = field(init=False, factory=set)
     _used_builds: LRUCache[str, float] = field(init=False, factory=lambda: LRUCache(1024))
     """By task, when the snapshot was built that is known to have a request. It saves a query."""
@@ -138,11 +140,13 @@ class Publisher:
         client.notify(TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(root).uri).to_wire())
 
     def publish_all(self) -> None:
-        for root in self._workspaces.watched:
+        for root in list(self._workspaces.watched):
             self._workspace_changed(root)
 
     def publish(self, task: TaskRecord, value: Task) -> None:
         """Tell the task's clients at once of whatever is new."""
+        if self._watch_subfolder(task):
+            self._publish_soon(task.id)
         if self._notify_changes(task, value):
             self._send(task, TASKS_CHANGED, TasksChanged(workspace=value.workspace))
 
@@ -188,6 +192,7 @@ class Publisher:
         """Its parents follow, since their cost includes its own."""
         while task_id not in self._dirty and (task := self._tasks.readable(task_id)):
             self._dirty[task_id] = None
+            self._watch_subfolder(task)
             task_id = task.parent_id or task_id
         if not self._publishing:
             self._publishing = True
@@ -196,7 +201,12 @@ class Publisher:
     def _workspace_changed(self, root: str) -> None:
         if root in self._workspaces.watched:
             for listed in self._tasks.listed(root):
+                self._edited.add(listed.id)
                 self._publish_soon(listed.id)
+
+    def _watch_subfolder(self, task: TaskRecord) -> bool:
+        """Each client that follows a folder above it takes it on. Says whether any did."""
+        return not task.closed and sum(each.watch_subfolder(task.workspace) for each in self.clients) > 0
 
     def _config_changed(self) -> None:
         for root in self._workspaces.watched:
@@ -244,7 +254,9 @@ class Publisher:
             return False
         published = self._published.setdefault(task.workspace, {})
         before, published[task.id] = published.get(task.id), value
-        if before != value:
+        has_new_diff = task.id in self._edited and value.freshness.changes
+        self._edited.discard(task.id)
+        if before != value or has_new_diff:
             self._update_followers(task, value)
         if before is None:
             return True

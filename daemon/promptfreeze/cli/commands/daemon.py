@@ -1,4 +1,4 @@
-"""`promptfreeze daemon`. Neither subcommand starts one."""
+"""`promptfreeze daemon`. No subcommand starts one."""
 
 import asyncio
 import sys
@@ -46,6 +46,26 @@ def stop(as_json: bool) -> None:
         print_json({"stopped": stopped})
     else:
         say("The daemon has stopped." if stopped else "The daemon is not running.")
+
+
+@command.command()
+@click.option(
+    "--start-config", is_flag=True, help="If there is no config yet, write one of commented examples."
+)
+@json_option
+def paths(start_config: bool, as_json: bool) -> None:
+    """Say where the config, the state and the log are. It needs no daemon."""
+    home = Home.from_environment()
+    if start_config:
+        from promptfreeze.adapters import config_file
+
+        config_file.start_config(home.config_path)
+    found = {"config": home.config_file, "state": home.state_folder, "log": str(home.log_path)}
+    if as_json:
+        print_json(found)
+        return
+    for name, path in found.items():
+        print_fact(Fact(name.title(), path))
 
 
 async def _find(home: Home) -> DaemonStatus | None:

@@ -1,6 +1,5 @@
 """`promptfreeze explain`."""
 
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -10,23 +9,9 @@ from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
 from promptfreeze.cli.render.task_lines import heading
 from promptfreeze.core.cache.remedies import remedy_line
-from promptfreeze.core.wording import dollars, duration
+from promptfreeze.core.timeline_view import HEADINGS, attempt_cells, is_waste, with_evidence
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.models.usage import Attempt
-
-_HEADINGS = (
-    "#",
-    "TIME",
-    "MODEL",
-    "IDLE",
-    "PROMPT",
-    "READ",
-    "WRITTEN",
-    "FIRST TOKEN",
-    "COST",
-    "EXTRA",
-    "REASON",
-)
 
 
 @click.command("explain")
@@ -68,7 +53,7 @@ async def command(
     if not attempts:
         say("No request lost anything." if misses and task.cost.attempts else "No requests are recorded yet.")
         return
-    print_table([_HEADINGS, *map(_cells, attempts)])
+    print_table([[heading.upper() for heading in HEADINGS], *map(attempt_cells, attempts)])
     say()
     _print_causes(attempts)
     if len(attempts) == last and attempts[0].number != 1:
@@ -77,35 +62,13 @@ async def command(
         say(f"The task: {task.view.cost}", bold=True)
 
 
-def _cells(attempt: Attempt) -> tuple[str, ...]:
-    usage, why = attempt.usage, attempt.explanation
-    counts = (usage.prompt_tokens, usage.read_tokens, usage.written_tokens) if usage else (None,) * 3
-    remarks: list[str] = [
-        word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")
-    ]
-    remarks += ["by choice"] * bool(why.deliberate)
-    return (
-        str(attempt.number),
-        datetime.fromtimestamp(attempt.started_at).strftime("%b %d %H:%M:%S"),
-        attempt.model or "-",
-        "-" if why.idle_seconds is None else duration(why.idle_seconds),
-        *("unknown" if count is None else f"{count:,}" for count in counts),
-        "-" if attempt.first_token_ms is None else f"{attempt.first_token_ms:,.0f} ms",
-        dollars(attempt.cost),
-        "-" if why.lost_tokens == 0 else dollars(why.lost_cost),
-        why.reason + (f" ({', '.join(remarks)})" if remarks else ""),
-    )
-
-
 def _print_causes(attempts: list[Attempt]) -> None:
     """One sentence for each request that was no hit, unless it repeats the one before. Each remedy once."""
     said, remedies = None, set()
     for attempt in attempts:
         why = attempt.explanation
         if why.reason != "hit" and why.summary != said:
-            evidence = f" The provider says: {why.evidence.code}." if why.evidence else ""
-            is_waste = why.lost_tokens and not why.deliberate
-            say(safe_line(f"#{attempt.number} {why.summary}{evidence}"), fg="yellow" if is_waste else None)
+            say(safe_line(f"#{attempt.number} {with_evidence(why)}"), fg="yellow" if is_waste(why) else None)
         if why.remedy and why.remedy not in remedies:
             say(f"    {safe_line(remedy_line(why.remedy))}", fg="green")
             remedies.add(why.remedy)

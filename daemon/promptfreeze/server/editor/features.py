@@ -127,7 +127,7 @@ class EditorFeatures:
             for folder in self._folders():
                 try:
                     listed = await self._session.list_tasks(
-                        workspace=folder.as_uri(), include_closed=False, follow=True
+                        workspace=folder.as_uri(), include_closed=False, follow=True, subfolders=True
                     )
                     self._tasks |= {task.task_id: task for task in listed.tasks}
                 except Refusal:  # such as a folder that is gone
