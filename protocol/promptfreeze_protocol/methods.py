@@ -123,6 +123,8 @@ class Methods:
         "For an editor: a task's requests as a page, each miss with its cause, price, remedy and files.")
     get_report = Method("getReport", reports.ReportParams, reports.Report,
         "Sum up cost and avoidable cost, and say what would remove most of it.")
+    get_report_page = Method("getReportPage", reports.ReportParams, pages.Page,
+        "For an editor: the report as a page, which names tasks by their titles.")
     pause_keep_warm = Method("pauseKeepWarm", tasks.PauseKeepWarmParams, tasks.Task,
         "Pause or resume a task's keep-warm pings.")
     list_routes = Method("listRoutes", Params, tasks.Routes,

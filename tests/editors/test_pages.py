@@ -58,6 +58,14 @@ async def test_a_timeline_gives_each_miss_its_cause_price_remedy_and_file(rig: R
     )
     assert [row.cells[0] for row in table.rows] == list("54321")
 
+    report, page = await rig.client.get_report(), await rig.client.get_report_page()
+    days, fixes, tasks = page.sections[:3]
+    assert page.headline == report.headline and days.chart.top == dollars(report.cost)
+    assert [(entry.figure, entry.remedy, entry.task_id) for entry in fixes.entries] == [
+        (f"{dollars(report.avoidable)} avoidable", miss.remedy, task.task_id)
+    ]
+    assert [row.task_id for row in tasks.table.rows] == [task.task_id]
+
     (workspace / "AGENTS.md").unlink()
     latest = await rig.client.get_timeline(task_id=task.task_id, limit=2)
     assert not latest.sections[1].entries[0].links and latest.notes == ["These are the latest 2 requests."]

@@ -149,7 +149,7 @@ class App:
         spending = SpendingHandlers(
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
         )
-        pages = PageHandlers(tasks, ledger, workspaces, freshness, publisher)
+        pages = PageHandlers(tasks, ledger, workspaces, freshness, publisher, spending.report)
         observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher)
         observed = ObservedHandlers(
             clock,
@@ -219,6 +219,9 @@ class App:
             Methods.list_attempts: Row(spending.list_attempts),
             Methods.get_timeline: Row(pages.timeline),
             Methods.get_report: Row(spending.report, following.wait_after_start, needs.prices, needs.config),
+            Methods.get_report_page: Row(
+                pages.report, following.wait_after_start, needs.prices, needs.config
+            ),
             Methods.pause_keep_warm: Row(spending.pause_keep_warm),
             Methods.observe_request: Row(observed.observe, needs.prices, needs.config),
             Methods.end_sessions: Row(observed.end_sessions),

@@ -1,14 +1,17 @@
 """The pages that editors draw."""
 
 import os
+from collections.abc import Awaitable, Callable
 from datetime import timedelta, timezone
 from functools import cache
 
 from attrs import define
 
 from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.core.report_view import report_page
 from promptfreeze.core.timeline_view import Timeline
 from promptfreeze_protocol.models.pages import Page, TimelineParams
+from promptfreeze_protocol.models.reports import Report, ReportParams
 from promptfreeze_protocol.models.view import RowLink
 
 from .cache.ledger import Ledger
@@ -26,6 +29,10 @@ class PageHandlers:
     _workspaces: Workspaces
     _freshness: FreshnessChecker
     _publisher: Publisher
+    _get_report: Callable[[Call, ReportParams], Awaitable[Report]]
+
+    async def report(self, call: Call, params: ReportParams) -> Page:
+        return report_page(await self._get_report(call, params.model_copy(update={"titles": True})))
 
     async def timeline(self, call: Call, params: TimelineParams) -> Page:
         await self._freshness.check_task(self._tasks.get(params.task_id))

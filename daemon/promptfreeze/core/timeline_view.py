@@ -14,6 +14,7 @@ from promptfreeze_protocol.models.pages import (
     Page,
     PageEntry,
     PageSection,
+    Shade,
     Table,
     TableRow,
 )
@@ -138,7 +139,7 @@ def _bar(attempt: Attempt, entry: str, top: int) -> Bar:
         return Bar(label=f"#{attempt.number}: no counts", parts=[], entry=entry)
     read = min(usage.read_tokens or 0, usage.prompt_tokens)
     lost = min(attempt.explanation.lost_tokens or 0, usage.prompt_tokens - read)
-    sizes = {"read": read, "lost": lost, "plain": usage.prompt_tokens - read - lost}
+    sizes: dict[Shade, int] = {"read": read, "lost": lost, "plain": usage.prompt_tokens - read - lost}
     known = "an unknown part" if usage.read_tokens is None else f"{read / usage.prompt_tokens:.0%}"
     return Bar(
         label=f"#{attempt.number}: {tokens(usage.prompt_tokens)}, {known} read, {_price([attempt])}",

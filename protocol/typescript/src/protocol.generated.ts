@@ -13,6 +13,8 @@ export interface Methods {
   "promptfreeze/getTask": { params: TaskParams; result: Task };
   /** Stop watching a task, and keep its data. */
   "promptfreeze/closeTask": { params: TaskCommand; result: Task };
+  /** Undo `closeTask`, for a task of any kind. */
+  "promptfreeze/reopenTask": { params: TaskCommand; result: Task };
   /** Delete a task with its threads and attempts. The result is its last state. */
   "promptfreeze/deleteTask": { params: TaskCommand; result: Task };
   /** List the tasks of one workspace, or of all. */
@@ -75,8 +77,12 @@ export interface Methods {
   "promptfreeze/submitDraft": { params: SubmitDraftParams; result: Message };
   /** List a task's requests, each with its usage, cost and explanation. */
   "promptfreeze/listAttempts": { params: ListAttemptsParams; result: Attempts };
+  /** For an editor: a task's requests as a page, each miss with its cause, price, remedy and files. */
+  "promptfreeze/getTimeline": { params: TimelineParams; result: Page };
   /** Sum up cost and avoidable cost, and say what would remove most of it. */
   "promptfreeze/getReport": { params: ReportParams; result: Report };
+  /** For an editor: the report as a page, which names tasks by their titles. */
+  "promptfreeze/getReportPage": { params: ReportParams; result: Page };
   /** Pause or resume a task's keep-warm pings. */
   "promptfreeze/pauseKeepWarm": { params: PauseKeepWarmParams; result: Task };
   /** List the configured routes. */
@@ -296,6 +302,20 @@ export interface Banner {
   remedy?: string;
 }
 
+export interface Bar {
+  /** What the bar shows, with its figures. */
+  label: string;
+  parts: BarPart[];
+  /** The `id` of the entry that tells of it. */
+  entry?: string;
+}
+
+export interface BarPart {
+  shade: "read" | "plain" | "lost" | (string & {});
+  /** Of the chart's full size, from 0 to 1. */
+  share: number;
+}
+
 export interface Boundary {
   name: "kernel-end" | "inherited-end" | "branch-history-end" | "request-end" | (string & {});
   /** How many of the messages that the model sees come before it. */
@@ -353,6 +373,17 @@ export interface ChangedItem {
   name: string;
   uri?: string;
   change: "added" | "changed" | "removed" | (string & {});
+}
+
+export interface Chart {
+  legend: LegendKey[];
+  /** Oldest first. */
+  bars: Bar[];
+  /** The label of the axis at the first bar, as `end` is at the last. */
+  start: string;
+  end: string;
+  /** What a bar of full size stands for. */
+  top: string;
 }
 
 export interface CheckToolCallParams {
@@ -658,6 +689,11 @@ export interface LastProbe {
   summary: string;
 }
 
+export interface LegendKey {
+  shade: "read" | "plain" | "lost" | (string & {});
+  label: string;
+}
+
 export interface ListAttemptsParams {
   taskId: string;
   threadId?: string | null;
@@ -674,6 +710,8 @@ export interface ListTasksParams {
   limit?: number | null;
   /** From now on, also send `taskUpdated` for the tasks of this client's folders. */
   follow?: boolean;
+  /** Also the tasks of folders inside `workspace`, and with `follow`, inside this client's folders. */
+  subfolders?: boolean;
 }
 
 /** What a request is made of, in hashes and numbers. */
@@ -818,6 +856,36 @@ export interface OpenTaskParams {
 export interface Origin {
   api: "anthropic-messages" | "openai-chat" | "openai-responses" | (string & {});
   model: string;
+}
+
+export interface Page {
+  title: string;
+  headline: string;
+  sections: PageSection[];
+  notes: string[];
+}
+
+export interface PageEntry {
+  id?: string;
+  label: string;
+  /** Its price. */
+  figure?: string;
+  text: string;
+  severity: "ok" | "info" | "warning" | (string & {});
+  remedy?: string;
+  links: RowLink[];
+  /** The task whose timeline tells more. */
+  taskId?: string;
+}
+
+/** Draw the chart, the entries and the table, in this order. */
+export interface PageSection {
+  title: string;
+  chart?: Chart;
+  entries: PageEntry[];
+  table?: Table;
+  /** Detail, which may stay hidden until it is asked for. */
+  folded: boolean;
 }
 
 /** What a client sends. An unknown field is refused, because it is usually a typo. */
@@ -1397,6 +1465,16 @@ export interface SubmitDraftParams {
   threadId: string;
 }
 
+export interface Table {
+  headings: string[];
+  rows: TableRow[];
+}
+
+export interface TableRow {
+  cells: string[];
+  taskId?: string;
+}
+
 export interface Task {
   taskId: string;
   /** The root thread. */
@@ -1409,7 +1487,7 @@ export interface Task {
   createdAt: number;
   updatedAt: number;
   route?: RouteInfo;
-  actions: ("show" | "diff" | "refresh" | "pauseKeepWarm" | "resumeKeepWarm" | "close" | "delete" | (string & {}))[];
+  actions: ("show" | "diff" | "refresh" | "pauseKeepWarm" | "resumeKeepWarm" | "close" | "reopen" | "delete" | (string & {}))[];
   snapshot: SnapshotInfo;
   freshness: Freshness;
   health: Health;
@@ -1517,6 +1595,13 @@ export interface ThreadParams {
 
 export interface Threads {
   threads: ThreadInfo[];
+}
+
+export interface TimelineParams {
+  taskId: string;
+  /** The latest this many requests. */
+  limit?: number;
+  utcOffsetMinutes?: number;
 }
 
 /** On or off by name; files also by workspace-relative path. Anything not named is on. */
@@ -1670,6 +1755,7 @@ export const COMMANDS: ReadonlySet<string> = new Set([
   "promptfreeze/openTask",
   "promptfreeze/updateTask",
   "promptfreeze/closeTask",
+  "promptfreeze/reopenTask",
   "promptfreeze/deleteTask",
   "promptfreeze/purgeTasks",
   "promptfreeze/getPrompt",
@@ -1732,6 +1818,10 @@ export abstract class Calls {
   /** Stop watching a task, and keep its data. */
   closeTask(params: TaskCommand, options?: CallOptions): Promise<Task> {
     return this.request("promptfreeze/closeTask", params, options);
+  }
+  /** Undo `closeTask`, for a task of any kind. */
+  reopenTask(params: TaskCommand, options?: CallOptions): Promise<Task> {
+    return this.request("promptfreeze/reopenTask", params, options);
   }
   /** Delete a task with its threads and attempts. The result is its last state. */
   deleteTask(params: TaskCommand, options?: CallOptions): Promise<Task> {
@@ -1857,9 +1947,17 @@ export abstract class Calls {
   listAttempts(params: ListAttemptsParams, options?: CallOptions): Promise<Attempts> {
     return this.request("promptfreeze/listAttempts", params, options);
   }
+  /** For an editor: a task's requests as a page, each miss with its cause, price, remedy and files. */
+  getTimeline(params: TimelineParams, options?: CallOptions): Promise<Page> {
+    return this.request("promptfreeze/getTimeline", params, options);
+  }
   /** Sum up cost and avoidable cost, and say what would remove most of it. */
   getReport(params: ReportParams = {}, options?: CallOptions): Promise<Report> {
     return this.request("promptfreeze/getReport", params, options);
+  }
+  /** For an editor: the report as a page, which names tasks by their titles. */
+  getReportPage(params: ReportParams = {}, options?: CallOptions): Promise<Page> {
+    return this.request("promptfreeze/getReportPage", params, options);
   }
   /** Pause or resume a task's keep-warm pings. */
   pauseKeepWarm(params: PauseKeepWarmParams, options?: CallOptions): Promise<Task> {
