@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
+from promptfreeze.adapters.network import http_url, is_local_server
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.network import network_variables
 from tests.support import run_cli
@@ -124,3 +125,16 @@ async def test_a_host_behind_the_relay_and_the_commands_do_the_same(
         sent, environment = office.through_proxy, office.environment | {"ANTHROPIC_API_KEY": KEY}
         done = await asyncio.to_thread(run_cli, *arguments, env=environment)
         assert office.through_proxy > sent > 0 and done.returncode != 2, done.stderr
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
+async def test_a_local_model_server_is_reached_past_the_proxy(rig: Rig, office: Office, variable) -> None:
+    await connect_with(rig, {variable: "socks5://127.0.0.1:1"})
+    await rig.say(await rig.open("claude"))
+    assert rig.answer.status == "completed"
+
+
+def test_which_servers_are_local() -> None:
+    local = ["localhost", "[::1]:80", "0.0.0.0", "192.168.1.5", "100.64.0.7", "gpu", "host.docker.internal"]
+    urls = [f"http://{host}/v1" for host in local] + ["http://example.com", "http://8.8.8.8", "https://gpu"]
+    assert [is_local_server(http_url(url)) for url in urls] == [True] * len(local) + [False] * 3

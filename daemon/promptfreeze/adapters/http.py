@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
-from promptfreeze.adapters.network import Network, http_url
+from promptfreeze.adapters.network import Network, http_url, is_local_server
 from promptfreeze.core.request import Failure, Reply
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.apis import api_named
@@ -121,7 +121,9 @@ class Sender:
     ) -> "tuple[URL | str | None, SSLContext | bool]":
         """The proxy, and whom to trust. What the route sets wins over the client's environment."""
         address = http_url(url)
-        proxy = route.facts.proxy or (network.proxy_for(address) if address else None)
+        proxy: URL | str | None = route.facts.proxy
+        if not proxy and address and not is_local_server(address):
+            proxy = network.proxy_for(address)
         if route.facts.ca_file:
             return proxy, await self._trusting(route.facts.ca_file)
         if not url.lower().startswith("https:"):

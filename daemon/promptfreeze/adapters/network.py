@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -71,6 +72,16 @@ def http_url(text: str) -> "URL | None":
     except ValueError:
         return None
     return url if url.scheme in ("http", "https") and url.host and " " not in text else None
+
+
+def is_local_server(url: "URL") -> bool:
+    """Plain HTTP on this machine or its network. A proxy could not reach it, and would read the prompt."""
+    host = url.host or ""
+    try:
+        is_near = not ip_address(host).is_global
+    except ValueError:
+        is_near = "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan"))
+    return is_near and url.scheme == "http"
 
 
 def _changed_at(path: str) -> float | None:
