@@ -48,7 +48,7 @@ def _attach(home: Home, start: bool, timeout: float) -> socket.socket:
     except OSError as error:
         raise unavailable(f"The state folder cannot be used: {error}. Set PROMPTFREEZE_HOME.") from None
     if start:
-        home = _with_one_config(home)
+        home = with_one_config(home)
     address = Address.read(home)
     if address and not (start and _wants_another(home, address)) and (connection := address.dial(timeout)):
         return connection
@@ -140,7 +140,8 @@ def unavailable(message: str) -> Refusal:
     return Refusal(Reason.DAEMON_UNAVAILABLE, message)
 
 
-def _with_one_config(home: Home) -> Home:
+def with_one_config(home: Home) -> Home:
+    """Refuses if this program's environment names a second config for the store."""
     home = home.with_shared_config()
     if home.rival_config:
         from .errors import Reason, Refusal

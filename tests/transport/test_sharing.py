@@ -112,8 +112,13 @@ def test_clients_that_name_different_configs_share_one(tmp_path, monkeypatch):
 
         moved.parent.mkdir()
         moved.write_text("[keep_warm]\npings = true\n")
-        refused = run_cli("keep-warm", "--no-pings", env=terminal)
-        assert refused.returncode == 2 and str(usual) in refused.stderr and str(moved) in refused.stderr
+        for output in ([], ["--json"]):
+            refused = run_cli("keep-warm", "--pings", "--yes", *output, env=terminal)
+            assert refused.returncode == 2 and "pings = false" in usual.read_text()
+            assert all(str(file) in refused.stderr + refused.stdout for file in (usual, moved))
+        usual.write_text(moved.read_text())
+        assert "withdrawn" in run_cli("keep-warm", "--no-pings", env=terminal).stderr
+        assert all("pings = false" in file.read_text() for file in (usual, moved))
 
         usual.unlink()
         assert run_cli("keep-warm", "--no-pings", env=terminal).returncode == 0
@@ -122,5 +127,17 @@ def test_clients_that_name_different_configs_share_one(tmp_path, monkeypatch):
         run_cli("daemon", "stop")
         run_cli("tasks")
         assert config_in_use() == moved
+    finally:
+        kill_daemon(Home.from_environment())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG variables apply on Linux")
+def test_a_no_to_pings_holds_against_a_config_that_turns_up_later(tmp_path, monkeypatch):
+    monkeypatch.delenv("PROMPTFREEZE_HOME")
+    (tmp_path / "promptfreeze").mkdir()
+    (tmp_path / "promptfreeze/config.toml").write_text("[keep_warm]\npings = true\n")
+    try:
+        assert json.loads(run_cli("keep-warm", "--no-pings", "--json").stdout)["pings"] is False
+        assert "two config files" in run_cli("tasks", env={"XDG_CONFIG_HOME": str(tmp_path)}).stderr
     finally:
         kill_daemon(Home.from_environment())

@@ -14,6 +14,7 @@ from promptfreeze.core.config import KeepWarmConfig
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
+from promptfreeze_protocol.launcher import with_one_config
 
 _PINGS = """\
 Pings spend your money. While a conversation pauses, promptfreeze sends its last request again,
@@ -60,16 +61,19 @@ def command(
         if changes or yes or as_json:
             raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
         return
-    path = Home.from_environment().config_path
+    home = Home.from_environment()
+    if home.rival_config and changes and all(value is False for value in changes.values()):
+        # Withdrawing must not wait for the merge, and must hold whichever file survives it.
+        for file in (home.config_file, home.rival_config):
+            save_settings(Path(file), "keep_warm", changes)
+        say("Consent is withdrawn in both config files.", err=True)
+    path = with_one_config(home).config_path
     before = parse_config(read_config_text(path)).keep_warm
     settings = before.model_copy(update=changes)
-    if settings != before:
+    if changes:  # A "no" is written even where it is the default, so that no other file takes over.
         _get_consent(before, settings, yes)
         save_settings(path, "keep_warm", changes)
-    if as_json:
-        print_json(settings)
-    else:
-        _print_state(settings, path)
+    _print_state(settings, path, as_json)
 
 
 def _get_consent(before: KeepWarmConfig, after: KeepWarmConfig, yes: bool) -> None:
@@ -85,7 +89,11 @@ def _get_consent(before: KeepWarmConfig, after: KeepWarmConfig, yes: bool) -> No
 
 
 @with_client
-async def _print_state(client: Client, settings: KeepWarmConfig, path: Path) -> None:
+async def _print_state(client: Client, settings: KeepWarmConfig, path: Path, as_json: bool) -> None:
+    await client.daemon_status()  # It reads the file now, so what is printed is in force.
+    if as_json:
+        print_json(settings)
+        return
     report = await client.get_report(days=30)
     caps = f"{dollars(settings.gap_cap_usd)} in one pause, {dollars(settings.daily_cap_usd)} in 24 hours"
     facts = [
