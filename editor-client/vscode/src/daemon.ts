@@ -1,6 +1,7 @@
 /** The client package's connection, spoken through a `LanguageClient` for the sake of the editor features. */
 
 import type { ChildProcess } from "node:child_process";
+import { homedir } from "node:os";
 import { Connection, type Session } from "promptfreeze-client/connection";
 import type { TaskUpdated } from "promptfreeze-client/protocol";
 import type * as vscode from "vscode";
@@ -33,7 +34,7 @@ export class Daemon extends Connection {
   }
 
   protected program() {
-    return { executable: executable() };
+    return { executable: executable(), cwd: homedir() };
   }
 
   protected override whyUnavailable(): string {

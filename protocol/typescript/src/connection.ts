@@ -1,14 +1,13 @@
 /** The connection to the daemon, made again whenever it is lost. It needs no particular JSON-RPC library. */
 
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MissingProgram, missingText, type ProgramOptions, type Running, startProgram } from "./program";
+import { Call, type Line, type Rpc, type Subscription } from "./call";
+import { MissingProgram, missingText, type ProgramOptions, startProgram } from "./program";
 import {
   type CallOptions,
   Calls,
-  COMMANDS,
   type GenerateEvent,
   type GenerateParams,
   type Methods,
@@ -23,12 +22,6 @@ export { searchPath } from "./program";
 
 const PREFIX = "promptfreeze/";
 const RETRY_MS = { first: 250, longest: 30_000 };
-/** Sending these again could cost money, or undo what was asked. */
-const NEVER_REPEATED = new Set<keyof Methods>([
-  "promptfreeze/generate",
-  "promptfreeze/probeRoute",
-  "promptfreeze/stopDaemon",
-]);
 
 export type Link =
   | { status: "connecting" | "ready" }
@@ -40,22 +33,6 @@ export type Events = { link: Link } & {
   [N in keyof Notifications as N extends `${typeof PREFIX}${infer Name}` ? Name : never]: Notifications[N];
 };
 
-export interface Subscription {
-  dispose(): void;
-}
-
-/** The part of vscode-jsonrpc's connection, and of a `LanguageClient`, that calls need. */
-export interface Rpc {
-  sendRequest(method: string, params: unknown, token: CancellationToken): Promise<unknown>;
-  onNotification(method: string, listener: (params: unknown) => void): unknown;
-  onProgress(type: object, token: string | number, listener: (value: GenerateEvent) => void): Subscription;
-}
-
-interface CancellationToken {
-  isCancellationRequested: boolean;
-  onCancellationRequested(listener: (event: unknown) => unknown): Subscription;
-}
-
 export interface Session {
   rpc: Rpc;
   /** Carries out LSP's handshake, and resolves with the result of `initialize`. */
@@ -65,7 +42,9 @@ export interface Session {
 export abstract class Connection extends Calls {
   link: Link = { status: "connecting" };
   private readonly events = new EventEmitter().setMaxListeners(0);
-  private live?: { rpc: Rpc; relay: Running };
+  private line?: Line;
+  /** In the order in which they were made, which a repeat keeps. */
+  private readonly calls = new Set<Call>();
   private run = new AbortController();
   private running = Promise.resolve();
 
@@ -91,7 +70,8 @@ export abstract class Connection extends Calls {
 
   /** Waits for a connection that is being made, and rejects if there is none. */
   async connected(): Promise<void> {
-    await this.current();
+    while (this.link.status === "connecting") await once(this.events, "link");
+    if (!this.line) throw new Refusal("daemon_unavailable", this.whyUnavailable());
   }
 
   on<E extends keyof Events>(event: E, listener: (value: Events[E]) => unknown): Subscription {
@@ -114,52 +94,19 @@ export abstract class Connection extends Calls {
     params: Methods[M]["params"],
     { signal }: CallOptions = {},
   ): Promise<Methods[M]["result"]> {
-    const mayRepeat = !NEVER_REPEATED.has(method);
-    const sent = jsonCopy(params);
-    // With an id, a write happens once however often it is sent.
-    if (mayRepeat && COMMANDS.has(method)) sent.commandId ??= randomUUID();
-    for (let tries = mayRepeat ? 2 : 1; tries > 0; tries--) {
-      const answer = await this.send(method, sent, signal);
-      if (answer) return answer.result as Methods[M]["result"];
-    }
-    const message = "The connection to the daemon was lost during the call.";
-    throw new Refusal("daemon_unavailable", message, { commandId: sent.commandId });
-  }
-
-  /** Resolves with nothing if the connection was lost. */
-  private async send(method: string, params: Record<string, unknown>, signal?: AbortSignal) {
-    const { rpc, relay } = await this.current(signal);
-    const token = params.partialResultToken as GenerateParams["partialResultToken"];
-    const call = new AbortController();
-    const progress =
-      token == null
-        ? undefined
-        : rpc.onProgress({}, token, (event) => this.events.emit(`progress ${token}`, event));
+    const call = new Call(method, params, signal);
+    this.calls.add(call);
+    this.advance(call);
     try {
-      return await Promise.race([
-        rpc.sendRequest(method, params, cancellation(signal)).then((result) => ({ result })),
-        once(this.events, "link", { signal: call.signal }).then(() => undefined),
-      ]);
-    } catch (error) {
-      const refusal = refusalIn(error);
-      if (refusal) throw refusal;
-      // The library saw the end before we did.
-      relay.process.kill();
-      while (this.live?.rpc === rpc) await once(this.events, "link");
-      return undefined;
+      return (await call.result) as Methods[M]["result"];
     } finally {
-      call.abort();
-      progress?.dispose();
+      this.calls.delete(call);
     }
   }
 
-  private async current(signal?: AbortSignal) {
-    while (this.link.status === "connecting" && !signal?.aborted) {
-      await once(this.events, "link", { signal }).catch(() => undefined);
-    }
-    if (signal?.aborted) throw new Refusal("cancelled", "The call was cancelled.");
-    if (this.live) return this.live;
-    throw new Refusal("daemon_unavailable", this.whyUnavailable());
+  private advance(call: Call): void {
+    if (this.line) call.send(this.line);
+    else if (this.link.status !== "connecting") call.giveUp(this.whyUnavailable());
   }
 
   protected whyUnavailable(): string {
@@ -199,7 +146,8 @@ export abstract class Connection extends Calls {
       if (server?.protocolVersion !== PROTOCOL_VERSION) {
         throw new Error("The daemon speaks another version of the protocol. Upgrade the older of the two.");
       }
-      this.setLink({ status: "ready" }, { rpc: session.rpc, relay });
+      const onProgress: Line["onProgress"] = (token, event) => this.events.emit(`progress ${token}`, event);
+      this.setLink({ status: "ready" }, { rpc: session.rpc, onProgress, hangUp });
       await relay.ended;
     } finally {
       signal.removeEventListener("abort", hangUp);
@@ -207,9 +155,13 @@ export abstract class Connection extends Calls {
     }
   }
 
-  private setLink(link: Link, live?: typeof this.live): void {
+  private setLink(link: Link, line?: Line): void {
     this.link = link;
-    this.live = live;
+    this.line = line;
+    for (const call of this.calls) {
+      call.connectionLost();
+      this.advance(call);
+    }
     this.events.emit("link", link);
   }
 
@@ -219,26 +171,6 @@ export abstract class Connection extends Calls {
     this.events.on(name, deliver);
     return { dispose: () => void this.events.off(name, deliver) };
   }
-}
-
-/** A repeat must say what the first call said, whatever the caller has done to its objects since. */
-function jsonCopy(params: object): Record<string, unknown> {
-  try {
-    return JSON.parse(JSON.stringify(params ?? {})) as Record<string, unknown>;
-  } catch (error) {
-    throw new Refusal("invalid_params", `The params cannot be sent as JSON: ${messageOf(error)}`);
-  }
-}
-
-function cancellation(signal?: AbortSignal): CancellationToken {
-  return {
-    isCancellationRequested: false,
-    onCancellationRequested(listener) {
-      if (signal?.aborted) queueMicrotask(() => void listener(undefined));
-      signal?.addEventListener("abort", listener);
-      return { dispose: () => signal?.removeEventListener("abort", listener) };
-    },
-  };
 }
 
 function failure(error: unknown): Link {

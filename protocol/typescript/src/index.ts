@@ -1,5 +1,7 @@
 export { Client, type ClientOptions } from "./client";
-export type { Events, Link, Subscription } from "./connection";
+export type { Subscription } from "./call";
+export type { Events, Link } from "./connection";
+export { frozenUrl, type FrozenOptions } from "./frozen";
 export type { ProgramOptions } from "./program";
 export type * from "./protocol.generated";
 export { Refusal } from "./refusal";

@@ -10,6 +10,8 @@ export interface ProgramOptions {
   executable?: string;
   /** Variables to add to this process's own, such as `PROMPTFREEZE_HOME`. */
   env?: Record<string, string | undefined>;
+  /** The program's working folder. */
+  cwd?: string;
 }
 
 export interface Running {
@@ -33,11 +35,20 @@ export function searchPath(path = process.env.PATH): { PATH: string } {
   return { PATH: [path, join(homedir(), ".local", "bin")].filter(Boolean).join(delimiter) };
 }
 
-export async function startProgram(args: string[], options: ProgramOptions): Promise<Running> {
-  const { executable = "promptfreeze", env } = options;
+export async function startProgram(
+  args: string[],
+  options: ProgramOptions,
+  detached = false,
+): Promise<Running> {
+  // Windows looks for a program in the working folder first, so that must not be the workspace.
+  const {
+    executable = "promptfreeze",
+    env,
+    cwd = process.platform === "win32" ? homedir() : undefined,
+  } = options;
   const child = spawn(/[\\/]/.test(executable) ? resolve(executable) : executable, args, {
-    // Windows looks for a program in the working folder first, so that must not be the workspace.
-    cwd: homedir(),
+    cwd,
+    detached,
     env: { ...process.env, ...env, ...searchPath(env?.PATH) },
     windowsHide: true,
   });
