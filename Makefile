@@ -3,8 +3,9 @@ WORKSPACE ?= examples/workspace
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTENSION := editor-client/vscode
+CLIENT := protocol/typescript
 
-.PHONY: run test lint extension standalone dist test-real bench generate
+.PHONY: run test lint client extension standalone dist test-real bench generate
 
 run: $(VENV)/.has-base
 	$(BIN)/promptfreeze watch "$(WORKSPACE)"
@@ -18,6 +19,12 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m promptfreeze_protocol.generate --check
+
+# Checks the TypeScript client against the real daemon, and packs it into dist/. Needs Node.js 20 or later.
+client: $(VENV)/.has-base
+	mkdir -p dist
+	cd $(CLIENT) && npm ci && npm run lint && npm run typecheck && PATH="$(abspath $(BIN)):$$PATH" npm test
+	cd $(CLIENT) && npm pack --pack-destination ../../dist
 
 # Checks the VS Code extension and builds its .vsix. Needs Node.js 20 or later.
 extension:
