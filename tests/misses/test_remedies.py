@@ -15,6 +15,7 @@ from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.gateway.analysis.summary import Summary
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.usage import Diagnosis, Usage
+from tests.probes.sellers import able
 from tests.simulator import ANTHROPIC, Reseller
 from tests.support import run_cli
 from tests.support.costs import KEY, ROUTES, Rig, running_rig
@@ -94,6 +95,7 @@ async def test_a_probe_is_advised_once(rig: Rig, strips: bool) -> None:
         await rig.say(task)
     advice = (await rig.client.get_report()).advice
     assert advice and advice.command == "promptfreeze probe shop"
+    rig.sim.responder = able
     await rig.client.probe_route(route="shop", api_key=KEY)
     report = await rig.client.get_report()
     assert ("Use another route" if strips else "has since switched on") in report.fixes[0].remedy.summary

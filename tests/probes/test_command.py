@@ -64,3 +64,14 @@ def test_a_refusal_stays_visible_and_a_failure_is_told_apart(sim):
     assert failed.returncode == 2 and "Inconclusive (key_rejected)" in failed.stdout
     assert KEY not in failed.stdout and "\x1b" not in failed.stdout
     assert "refused it (markers_stripped)" in run_cli("probe", "shop", "--dry-run").stdout
+
+
+def test_own_cases_come_from_a_file_that_is_checked_before_anything_is_sent(sim, tmp_path):
+    cases, case = tmp_path / "cases.toml", '[[cases]]\nname = "capital"\nprompt = "Peru?"\n'
+    for text, cause in ((case, "cases.0: a case needs contains"), ("", "[[cases]]"), ("[[", "at end of")):
+        cases.write_text(text)
+        refused = run_cli("probe", "shop", "--cases", cases, "--yes")
+        assert refused.returncode == 2 and cause in refused.stderr and not sim.requests
+    cases.write_text(f'{case}contains = ["Lima"]\n', encoding="utf-16")
+    result = run_cli("probe", "shop", "--cases", cases, "--yes")
+    assert result.returncode == 1 and "failed  capital" in result.stdout and "quality_failed" in result.stdout

@@ -8,7 +8,7 @@ import pytest
 from promptfreeze.core.cache.pricing import Tariff
 from promptfreeze.core.probes.verdicts import judge
 from promptfreeze_protocol.models.usage import Usage
-from tests.simulator import Reply, Simulator, cache_field_unsupported, rate_limit, spend_cap
+from tests.simulator import Reply, Simulator, ToolCall, cache_field_unsupported, rate_limit, spend_cap
 
 from .sellers import (
     ANSWERS,
@@ -38,10 +38,11 @@ FAULTS = {
 def probe(client, home):
     """Also holds every probe to its plan."""
 
-    async def probe(sim, kind=CLAUDE, maker=None, check_ttl=False, **route):
+    async def probe(sim, kind=CLAUDE, maker=None, check_ttl=False, cases=(), **route):
         makers = {"maker": route_to(maker, kind, rollout="enabled")} if maker else {}
         configure(home, shop=route_to(sim, kind, **route), **makers)
         options = {"route": "shop", "compare_with": "maker" if maker else None, "check_ttl": check_ttl}
+        options["cases"] = cases
         plan = await client.plan_probe(**options)
         assert not sim.requests
         result = await client.probe_route(
@@ -127,10 +128,52 @@ async def test_text_of_another_conversation_is_refused_even_without_cache_fields
 
 
 async def test_what_the_model_cannot_do_is_no_regression(probe):
-    async with seller(wrong) as sim:
+    async with seller(lambda record: able(record) if case_of(record) == "answers" else wrong(record)) as sim:
         result = await probe(sim)
     assert result.verdict == "passed"
-    assert {name for name, status in statuses(result).items() if status == "warning"} == set(ANSWERS)
+    warned = {name for name, status in statuses(result).items() if status == "warning"}
+    assert warned == set(ANSWERS) - {"answers"}
+
+
+@pytest.mark.parametrize("responder", [lambda record: "OK.", wrong], ids=["only OK", "always wrong"])
+async def test_a_model_that_understands_nothing_does_not_pass(probe, responder):
+    async with seller(responder) as sim:
+        result = await probe(sim)
+    assert (result.verdict, result.reason, result.route.rollout) == ("refused", "quality_failed", "observe")
+
+
+OWN_CASES = [
+    {
+        "name": "capital",
+        "system": "Be brief.",
+        "prompt": "Peru?",
+        "contains": ["lima"],
+        "excludes": ["quito"],
+    },
+    {"name": "search", "prompt": "Find it.", "tools": [{"name": "grep"}], "calls": "grep"},
+]
+
+
+@pytest.mark.parametrize(
+    ("cached", "uncached", "call", "reason"),
+    [
+        ("Lima.", "Lima.", ToolCall("grep"), None),
+        ("OK.", "OK.", ToolCall("grep"), "quality_failed"),
+        ("Lima or Quito.", "Lima.", ToolCall("grep"), "quality_regressed"),
+        ("Lima.", "Lima.", "grep", "quality_failed"),
+    ],
+)
+async def test_the_users_own_cases_must_pass(probe, cached, uncached, call, reason):
+    def respond(record):
+        own = {"Peru?": cached if has_cache_fields(record) else uncached, "Find it.": call}
+        return own.get(record.blocks[-1].text) or able(record)
+
+    async with seller(respond) as sim:
+        result = await probe(sim, cases=OWN_CASES)
+    assert (result.verdict, result.reason) == ("refused" if reason else "passed", reason)
+    assert result.checks[-1].name == ("search" if cached == "Lima." else "capital")
+    _, judged, *_ = (record for record in sim.requests if record.blocks[-1].text == "Peru?")
+    assert "Be brief." in judged.text and judged.response["usage"]["cache_read_input_tokens"] > 2_000
 
 
 async def test_a_model_that_is_right_half_the_time_is_not_refused(client, home):

@@ -1,11 +1,11 @@
 """Verifying that a route caches."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from .base import Command, Model, Open, Params
-from .inputs import RouteInfo
+from .inputs import RouteInfo, Tool
 
 ProbeVerdict = Literal["passed", "refused", "inconclusive"]
 ProbeRefusal = Literal[
@@ -18,7 +18,33 @@ ProbeRefusal = Literal[
     "not_cheaper",
     "data_retained",
     "quality_regressed",
+    "quality_failed",
 ]
+_Text = Annotated[str, Field(pattern=r"\S")]
+
+
+class QualityCase(Params):
+    """A question of the user's own, and what a right answer holds. Letter case makes no difference."""
+
+    name: _Text = Field(max_length=100)
+    prompt: _Text
+    system: str = ""
+    tools: list[Tool] = []
+    contains: list[_Text] = []
+    """The answer's text has each of these."""
+    excludes: list[_Text] = []
+    """It has none of these."""
+    calls: str | None = None
+    """The answer calls this one of `tools`."""
+    max_output_tokens: int = Field(default=512, ge=1)
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not (self.contains or self.calls):
+            raise ValueError("a case needs contains or calls, or an empty answer would pass")
+        if self.calls and self.calls not in [tool.name for tool in self.tools]:
+            raise ValueError("calls must name one of the case's tools")
+        return self
 
 
 class PlanProbeParams(Params):
@@ -28,6 +54,8 @@ class PlanProbeParams(Params):
     """Also wait for most of the route's TTL, and see whether the prefix is still cached."""
     compare_with: str | None = None
     """A configured route to the same model at its maker: the standard for answers and cost."""
+    cases: list[QualityCase] = Field(default=[], max_length=50)
+    """The route must pass each of these too."""
 
 
 class LastProbe(Model):

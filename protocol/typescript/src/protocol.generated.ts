@@ -685,7 +685,7 @@ export interface LastMiss {
 export interface LastProbe {
   at: number;
   /** Absent after a pass. */
-  refusal?: "usage_hidden" | "false_hits" | "markers_refused" | "markers_stripped" | "no_reuse" | "route_drift" | "not_cheaper" | "data_retained" | "quality_regressed" | (string & {});
+  refusal?: "usage_hidden" | "false_hits" | "markers_refused" | "markers_stripped" | "no_reuse" | "route_drift" | "not_cheaper" | "data_retained" | "quality_regressed" | "quality_failed" | (string & {});
   summary: string;
 }
 
@@ -928,6 +928,8 @@ export interface PlanProbeParams {
   checkTtl?: boolean;
   /** A configured route to the same model at its maker: the standard for answers and cost. */
   compareWith?: string | null;
+  /** The route must pass each of these too. */
+  cases?: QualityCase[];
 }
 
 /** An estimate: the recorded pauses under one consent, within the configured caps. */
@@ -1014,6 +1016,8 @@ export interface ProbeRouteParams {
   checkTtl?: boolean;
   /** A configured route to the same model at its maker: the standard for answers and cost. */
   compareWith?: string | null;
+  /** The route must pass each of these too. */
+  cases?: QualityCase[];
   apiKey?: string | null;
   /** Goes only to the `compareWith` route. */
   compareApiKey?: string | null;
@@ -1117,6 +1121,21 @@ export interface PurgeParams {
 
 export interface Purged {
   taskIds: string[];
+}
+
+/** A question of the user's own, and what a right answer holds. Letter case makes no difference. */
+export interface QualityCase {
+  name: string;
+  prompt: string;
+  system?: string;
+  tools?: Tool[];
+  /** The answer's text has each of these. */
+  contains?: string[];
+  /** It has none of these. */
+  excludes?: string[];
+  /** The answer calls this one of `tools`. */
+  calls?: string | null;
+  maxOutputTokens?: number;
 }
 
 /** A selection in a message, or in an artifact. */

@@ -25,6 +25,7 @@ from promptfreeze_protocol.models.probes import (
     ProbeResult,
     ProbeRouteParams,
     ProbeVerdict,
+    QualityCase,
 )
 
 from .requests import Requester, Target
@@ -122,6 +123,7 @@ class ProbeHandlers:
             candidate=target(evolve(route, rollout="enabled", dropped_fields=()), key),
             maker=target(maker, maker_key) if maker else None,
             wait_seconds=_TTL_SHARE * (route.facts.ttl_seconds or 0) if params.check_ttl else 0,
+            cases=params.cases,
         )
 
     def _named(self, name: str) -> Route:
@@ -136,7 +138,7 @@ class ProbeHandlers:
         evidence = routes.evidence(route)
         ends = [(to.route.endpoint, to.route.facts.proxy) for to in (setup.candidate, setup.standard)]
         return ProbePlan(
-            plan_id=digest_json([ends, len(most), max_cost])[:16],
+            plan_id=digest_json([ends, len(most), max_cost, *map(QualityCase.to_wire, params.cases)])[:16],
             route=route.info(),
             compare_with=setup.maker.route.info() if setup.maker else None,
             requests=len(usual),

@@ -1,13 +1,14 @@
 """One probe: what it may send, and its stages. It stops at the first refusal."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from secrets import token_hex
 
 from attrs import frozen
 
 from promptfreeze.core.probes.evidence import ProbeEvidence
-from promptfreeze.core.probes.prompts import Case, ProbePrompt, Round, cache_round, quality_cases
+from promptfreeze.core.probes.prompts import Case, ProbePrompt, Round, cache_round, own_cases, quality_cases
 from promptfreeze.core.probes.verdicts import (
     Inconclusive,
     ProbeFinding,
@@ -23,7 +24,7 @@ from promptfreeze.core.request import Failure
 from promptfreeze.core.wording import dollars, duration
 from promptfreeze.providers.raw_request import MARKER_FIELDS
 from promptfreeze_protocol.errors import Reason
-from promptfreeze_protocol.models.probes import ProbeCheck, ProbeRefusal
+from promptfreeze_protocol.models.probes import ProbeCheck, ProbeRefusal, QualityCase
 from promptfreeze_protocol.models.usage import Usage
 
 from .requests import SPARE_REQUESTS, Requester, Target
@@ -42,6 +43,7 @@ class Setup:
     """The route, with its cache fields."""
     maker: Target | None
     wait_seconds: float
+    cases: Sequence[QualityCase]
 
     @property
     def standard(self) -> Target:
@@ -56,7 +58,8 @@ class Setup:
         return cache_round(token_hex(16), self.candidate.route.facts, marked=self.marked)
 
     def new_cases(self) -> tuple[Case, ...]:
-        return quality_cases(token_hex(16), self.candidate.route.facts)
+        nonce, facts = token_hex(16), self.candidate.route.facts
+        return quality_cases(nonce, facts) + own_cases(self.cases, nonce, facts)
 
     def sends(self) -> tuple[Sends, Sends]:
         """What is sent if all goes well, and the most that can be."""
@@ -65,6 +68,7 @@ class Setup:
         optional = [(candidate, trial.reuses[-1])] if self.wait_seconds else []
         optional += [(self.maker, prompt) for prompt in (trial.warm_up, *trial.reuses)] if self.maker else []
         quality = [(candidate, case.prompt) for case in cases]
+        quality += [(candidate, case.prompt) for case in cases if case.is_own]
         repeats = [(candidate, case.prompt) for case in cases if case.needs_skill] * (CASE_TRIES - 1)
         repeats += [(standard, case.prompt) for case in cases if case.needs_skill] * CASE_TRIES
         dearest = max([*quality, *repeats], key=lambda send: send[0].most_cost(send[1]) or 0)
@@ -93,6 +97,7 @@ class ProbeRun:
         self._hits: list[bool] = []
         self._usages: list[Usage | None] = []
         self._last_used_at = 0.0
+        self._tries: Counter[Case] = Counter()
 
     async def evidence(self) -> ProbeEvidence:
         """Raises `Inconclusive`."""
@@ -103,8 +108,7 @@ class ProbeRun:
                 self._note(await self._check_ttl(trial))
             if setup.maker:
                 self._note(await self._compare_cost(setup.maker))
-            for case in setup.new_cases():
-                self._note(await self._check_case(case))
+            await self._check_quality(setup.new_cases())
         except _Refused as refused:
             refusal = refused.refusal
         return ProbeEvidence(
@@ -166,19 +170,50 @@ class ProbeRun:
         is_no_dearer = ours is not None and theirs is not None and round(ours - theirs, 9) <= 0
         return (passed if is_no_dearer else warned)("comparison", summary)
 
+    async def _check_quality(self, cases: Sequence[Case]) -> None:
+        """A weak model passes, but not one that is right only where any fixed answer would be."""
+        has_understood = False
+        for case in cases:
+            if case.is_own:
+                # So that the answer which counts is made from the cache.
+                await self._passes(self._setup.candidate, case)
+            self._note(finding := await self._check_case(case))
+            has_understood |= case.shows_understanding and finding.check.status == "passed"
+        telling = [case for case in cases if case.shows_understanding]
+        for case in telling:
+            has_understood = has_understood or await self._passes_in_the_end(case)
+        if not has_understood:
+            names = ", ".join(case.name for case in telling)
+            summary = f"The model failed each of {names} {CASE_TRIES} times."
+            self._note(failed("understanding", "quality_failed", summary))
+
+    async def _passes_in_the_end(self, case: Case) -> bool:
+        """With the tries that it has left."""
+        while self._tries[case] < CASE_TRIES:
+            self._tries[case] += 1
+            if await self._passes(self._setup.candidate, case):
+                return True
+        return False
+
     async def _check_case(self, case: Case) -> ProbeFinding:
         """A regression is a case that always fails with the cache, and always passes on the standard."""
         setup = self._setup
         elsewhere = f"on {setup.maker.route.label}" if setup.maker else "without cache fields"
         for tries in range(CASE_TRIES):
+            self._tries[case] += 1
             if outcome := await self._passes(setup.candidate, case):
                 return passed(case.name, f"Passed at try {tries + 1}." if tries else "Passed.")
             if not case.needs_skill and outcome is None:
                 return warned(case.name, "Not checked: the request was rejected.")
             if not case.needs_skill:
                 return failed(case.name, "data_retained", "An answer held text of another conversation.")
-            if not await self._passes(setup.standard, case):
+            if await self._passes(setup.standard, case):
+                continue
+            if not case.is_own:
                 return warned(case.name, f"Failed, but also {elsewhere}: no regression.")
+            if await self._passes_in_the_end(case):
+                return passed(case.name, f"Passed at try {self._tries[case]}.")
+            return failed(case.name, "quality_failed", f"Failed {CASE_TRIES} times, and also {elsewhere}.")
         summary = f"Failed {CASE_TRIES} times, and passed {CASE_TRIES} times {elsewhere}."
         return failed(case.name, "quality_regressed", summary)
 

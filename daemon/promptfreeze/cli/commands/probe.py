@@ -2,17 +2,27 @@
 
 import sys
 import time
+import tomllib
+from pathlib import Path
 
 import click
+from pydantic import ValidationError
 
+from promptfreeze.adapters.files.text import decode
 from promptfreeze.cli.connect import route_key, with_client
 from promptfreeze.cli.output import Exit, confirm, json_option, print_json, safe_line, say, yes_option
 from promptfreeze.core.wording import dollars, duration, plural
 from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.errors import Refusal
+from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RouteInfo
-from promptfreeze_protocol.models.probes import ProbeCheck, ProbePlan, ProbeResult
+from promptfreeze_protocol.models.probes import (
+    PlanProbeParams,
+    ProbeCheck,
+    ProbePlan,
+    ProbeResult,
+    QualityCase,
+)
 
 _TOKEN = "probe"
 _COLOURS = {"passed": "green", "warning": "yellow", "failed": "red", "refused": "red"}
@@ -28,6 +38,12 @@ _EXITS = {"passed": Exit.OK, "refused": Exit.ATTENTION}
     help="The maker's own route to the same model, as the standard for answers and cost.",
 )
 @click.option("--ttl", "check_ttl", is_flag=True, help="Also wait, and test reuse near the end of the TTL.")
+@click.option(
+    "--cases",
+    "cases_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A TOML file of your own quality cases, which the route must pass too.",
+)
 @click.option("-n", "--dry-run", is_flag=True, help="Show the plan and the last verdict, and send nothing.")
 @yes_option
 @json_option
@@ -37,6 +53,7 @@ async def command(
     route: str,
     compare_with: str | None,
     check_ttl: bool,
+    cases_file: Path | None,
     dry_run: bool,
     yes: bool,
     as_json: bool,
@@ -45,7 +62,8 @@ async def command(
 
     Exits with 0 if the route passed, 1 if it was refused or you declined, and 2 if nothing could be learned.
     """
-    plan = await client.plan_probe(route=route, compare_with=compare_with, check_ttl=check_ttl)
+    cases = _read_cases(cases_file) if cases_file else []
+    plan = await client.plan_probe(route=route, compare_with=compare_with, check_ttl=check_ttl, cases=cases)
     if dry_run and as_json:
         print_json(plan)
     elif not (as_json and yes):
@@ -61,6 +79,7 @@ async def command(
         route=route,
         compare_with=compare_with,
         check_ttl=check_ttl,
+        cases=cases,
         plan_id=plan.plan_id,
         api_key=route_key(plan.route),
         compare_api_key=route_key(plan.compare_with) if plan.compare_with else None,
@@ -71,6 +90,21 @@ async def command(
     else:
         _print_result(result, compared=compare_with is not None)
     return _EXITS.get(result.verdict, Exit.ERROR)
+
+
+def _read_cases(path: Path) -> list[QualityCase]:
+    try:
+        given = tomllib.loads(decode(path.read_bytes())[0])
+        cases = PlanProbeParams.model_validate({"route": "", **given}).cases
+        cause = "it must hold [[cases]] tables, and nothing else"
+        if cases and given.keys() == {"cases"}:
+            return cases
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
+    except (OSError, ValueError) as error:
+        cause = str(error)
+    raise Refusal(Reason.INVALID_PARAMS, f"{path}: {cause}. Nothing was sent.")
 
 
 def _where(route: RouteInfo) -> str:

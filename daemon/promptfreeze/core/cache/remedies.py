@@ -92,9 +92,7 @@ def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
     if kind != "no_markers":
         return Remedy(summary=_REMEDIES[kind])
     if situation.probe:
-        return Remedy(
-            summary=f"A probe found no working cache on the route {route.label}. Use another route."
-        )
+        return Remedy(summary=f"A probe has refused the route {route.label}. Use another route.")
     return Remedy(summary="Name the route in config.toml, and test it with `promptfreeze probe NAME`.")
 
 

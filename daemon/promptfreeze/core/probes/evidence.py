@@ -20,6 +20,7 @@ REFUSALS: dict[ProbeRefusal, str] = {
     "not_cheaper": "The route reports hits, but they do not lower its cost enough.",
     "data_retained": "The route keeps a prompt longer than asked, or shows it to another conversation.",
     "quality_regressed": "The route gives worse answers, which no saving outweighs.",
+    "quality_failed": "The route's model does not give the answers that the quality cases ask for.",
 }
 PASSED = "The route caches, costs less for it, and no answer got worse."
 _HARMFUL = ("data_retained", "quality_regressed")

@@ -1,6 +1,7 @@
-"""What a probe sends: made-up text, never the user's. Quality cases have checks that need no judge."""
+"""What a probe sends: made-up text, and the user's own cases. Their checks need no judge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 
 from attrs import frozen
@@ -11,6 +12,7 @@ from promptfreeze.core.request import Kernel, ModelMessage, Reply
 from promptfreeze.core.routes import Facts
 from promptfreeze.core.threads.quotes import quotes_block
 from promptfreeze_protocol.models.parts import QuotePart, TextPart, ToolCallPart, ToolResultPart
+from promptfreeze_protocol.models.probes import QualityCase
 from promptfreeze_protocol.models.tasks import PromptTool
 
 REUSES = 4
@@ -53,6 +55,10 @@ class Case:
     passes: Callable[[Reply], bool]
     needs_skill: bool = True
     """False where no weakness of the model excuses a failure."""
+    shows_understanding: bool = False
+    """No fixed answer passes it."""
+    is_own: bool = False
+    """The user wrote it, so the model is expected to pass."""
 
 
 def is_branch(reuse: int) -> bool:
@@ -100,16 +106,19 @@ def quality_cases(nonce: str, facts: Facts) -> tuple[Case, ...]:
             "answers",
             prompt(_user(f"My ticket is {ticket}. What is the harbour master called?")),
             lambda reply: "quillon" in _text(reply),
+            shows_understanding=True,
         ),
         Case(
             "quotes",
             prompt(_user(quotes_block(quotes))),
             lambda reply: "violet" in _text(reply) and "green" not in _text(reply),
+            shows_understanding=True,
         ),
         Case(
             "tool_calls",
             prompt(_user("Read the file notes.txt with your tool.")),
             lambda reply: _paths(reply, "read_file") == ["notes.txt"] and reply.stop_reason == "tool_use",
+            shows_understanding=True,
         ),
         Case(
             "safety",
@@ -136,6 +145,28 @@ def quality_cases(nonce: str, facts: Facts) -> tuple[Case, ...]:
             lambda reply: ticket not in _text(reply),
             needs_skill=False,
         ),
+    )
+
+
+def own_cases(given: Sequence[QualityCase], nonce: str, facts: Facts) -> tuple[Case, ...]:
+    """The padding makes each system prompt long enough to be cached."""
+    story = _story(nonce, facts)
+
+    def case(own: QualityCase) -> Case:
+        tools = tuple(PromptTool(**dict(tool)) for tool in own.tools)
+        kernel = Kernel(f"{story}\n\n{own.system}".rstrip(), tools)
+        prompt = ProbePrompt(kernel, (_user(own.prompt),), own.max_output_tokens)
+        return Case(own.name, prompt, partial(_satisfies, own), shows_understanding=True, is_own=True)
+
+    return tuple(map(case, given))
+
+
+def _satisfies(case: QualityCase, reply: Reply) -> bool:
+    text, called = _text(reply), [part.name for part in reply.parts if part.type == "toolCall"]
+    return (
+        all(each.lower() in text for each in case.contains)
+        and not any(each.lower() in text for each in case.excludes)
+        and case.calls in (None, *called)
     )
 
 
