@@ -7,6 +7,7 @@ from . import PREFIX as PREFIX
 from .models import daemon, history, observed, pages, probes, reports, requests, tasks, threads
 from .models.base import Empty, Model, Params
 from .models.usage import Health
+from .network import USE_NETWORK
 
 if TYPE_CHECKING:
     from .blocking import BlockingClient
@@ -172,4 +173,10 @@ NOTIFICATIONS: dict[str, tuple[type[Model], str]] = {
     TASKS_CHANGED: (tasks.TasksChanged, "A task came or went, or another of its fields changed."),
     TASK_UPDATED: (tasks.TaskUpdated, "After `listTasks` with `follow`: a task as it is now."),
     PING_REQUESTED: (observed.PingRequested, "To the gateway that reported a request: repeat it as a ping."),
+}
+CLIENT_NOTIFICATIONS: dict[str, tuple[type[Model], str]] = {
+    USE_NETWORK: (
+        daemon.UseNetworkParams,
+        "Set the proxy and certificates of this connection's requests. It may come before `initialize`.",
+    ),
 }

@@ -19,14 +19,15 @@ def render_reference(schema: JsonObject) -> str:
         [f"`{name}`", _link(method["params"]), _link(method["result"]), method["description"]]
         for name, method in schema["methods"].items()
     ]
-    notifications = [
-        [f"`{name}`", _link(notification["params"]), notification["description"]]
-        for name, notification in schema["notifications"].items()
-    ]
+    notifications, from_clients = (
+        [[f"`{name}`", _link(each["params"]), each["description"]] for name, each in schema[key].items()]
+        for key in ("notifications", "clientNotifications")
+    )
     reasons = [[f"`{reason}`", meaning] for reason, meaning in schema["reasons"].items()]
     blocks = [f"<!-- {NOTICE} -->", _INTRODUCTION]
     blocks += ["## Requests", _table(["Method", "Params", "Result", "What it does"], methods)]
     blocks += ["## Notifications", _table(["Method", "Params", "When"], notifications)]
+    blocks += ["## Notifications from a client", _table(["Method", "Params", "What it does"], from_clients)]
     blocks += ["## Reason codes", _table(["`data.reason`", "Meaning"], reasons), "## Types"]
     for name, definition in schema["$defs"].items():
         rows = [

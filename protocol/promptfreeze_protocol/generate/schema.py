@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 
 from .. import PROTOCOL_VERSION
 from ..errors import Reason
-from ..methods import METHODS, NOTIFICATIONS
+from ..methods import CLIENT_NOTIFICATIONS, METHODS, NOTIFICATIONS
 from ..models.base import JsonObject, Model
 from ..models.requests import GenerateEvent
 
@@ -21,7 +21,8 @@ ANY_STRING = {"type": "string", "description": "A newer daemon may send other va
 
 
 def build_schema() -> JsonObject:
-    sent = [method.params for method in METHODS.values()]
+    sent: list[type[Model]] = [method.params for method in METHODS.values()]
+    sent += [model for model, _ in CLIENT_NOTIFICATIONS.values()]
     received = [method.result for method in METHODS.values()]
     received += [model for model, _ in NOTIFICATIONS.values()] + [GenerateEvent]
     models = dict.fromkeys([*sent, *received])
@@ -46,9 +47,14 @@ def build_schema() -> JsonObject:
             }
             for name, method in METHODS.items()
         },
-        "notifications": {
-            name: {"description": summary, "params": refs[model]}
-            for name, (model, summary) in NOTIFICATIONS.items()
+        **{
+            key: {
+                name: {"description": about, "params": refs[model]} for name, (model, about) in table.items()
+            }
+            for key, table in (
+                ("notifications", NOTIFICATIONS),
+                ("clientNotifications", CLIENT_NOTIFICATIONS),
+            )
         },
         "reasons": {reason.value: reasons[reason.name] for reason in Reason},
         "$defs": dict(sorted(definitions.items())),

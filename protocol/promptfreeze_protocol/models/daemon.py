@@ -9,6 +9,11 @@ class DaemonStatusParams(Params):
     """Read the whole store, so that `problems` names all damage, and not only what calls have met."""
 
 
+class UseNetworkParams(Model):
+    variables: dict[str, str]
+    """By upper-case name: `HTTPS_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` and the like. Paths are absolute."""
+
+
 class WorkspaceStatus(Model):
     workspace: str
     watches: int

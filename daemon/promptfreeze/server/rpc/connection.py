@@ -15,6 +15,7 @@ from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.framing import READ_BYTES, FrameReader
 from promptfreeze_protocol.methods import METHODS
 from promptfreeze_protocol.models.base import JsonObject, Model
+from promptfreeze_protocol.models.daemon import UseNetworkParams
 from promptfreeze_protocol.network import USE_NETWORK
 from promptfreeze_protocol.validation import parse_params
 
@@ -28,10 +29,6 @@ log = logging.getLogger(__name__)
 class _Folder(Model):
     uri: str
     name: str = ""
-
-
-class _UseNetwork(Model):
-    variables: dict[str, str]
 
 
 class _Initialize(Model):
@@ -139,7 +136,7 @@ class Connection:
             self.hang_up()
         elif name == USE_NETWORK:  # The relay sends it ahead of its host's `initialize`.
             with suppress(Refusal):
-                self._session.use_network(parse_params(_UseNetwork, params).variables)
+                self._session.use_network(parse_params(UseNetworkParams, params).variables)
         elif not self._initialized or self._shut_down or name in (types.INITIALIZE, types.SHUTDOWN):
             return
         elif name == types.CANCEL_REQUEST:
