@@ -5,8 +5,7 @@
 
 Settling, abandoning and `stop` lead back to idle, and a retry stays where it is.
 
-Only an idle thread has keep-warm pings. They belong to the client whose `generate` made it idle, since
-they use its key. They end when that client leaves, and when the next request is frozen.
+Keep-warm pings use a client's key, so they have an owner. They end when that client leaves.
 """
 
 from typing import Literal
@@ -25,14 +24,14 @@ Verdict = Literal["go", "busy", "fail_first"]
 _ACTIONS: tuple[Action, ...] = ("edit", "discard", "prepare", "generate", "settle")
 # fmt: off
 _VERDICTS: dict[RequestState, tuple[Verdict, ...]] = {
-    #             edit          discard       prepare       generate      settle
-    "idle":      ("go",         "go",         "go",         "go",         "go"),
-    "prepared":  ("busy",       "go",         "go",         "go",         "go"),
-    "sending":   ("busy",       "busy",       "busy",       "busy",       "busy"),
-    "receiving": ("busy",       "busy",       "busy",       "busy",       "go"),
+    #             edit          discard       prepare       generate      settle      who owns the pings
+    "idle":      ("go",         "go",         "go",         "go",         "go"),    # who ran `generate`
+    "prepared":  ("busy",       "go",         "go",         "go",         "go"),    # nobody
+    "sending":   ("busy",       "busy",       "busy",       "busy",       "busy"),  # nobody
+    "receiving": ("busy",       "busy",       "busy",       "busy",       "go"),    # nobody
     # A host that only lost its connection can still settle, until another call needs the thread.
-    "orphaned":  ("fail_first", "fail_first", "fail_first", "fail_first", "go"),
-    "unstored":  ("busy",       "busy",       "busy",       "fail_first", "go"),
+    "orphaned":  ("fail_first", "fail_first", "fail_first", "fail_first", "go"),    # nobody
+    "unstored":  ("busy",       "busy",       "busy",       "fail_first", "go"),    # nobody
 }
 # fmt: on
 
