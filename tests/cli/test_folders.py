@@ -32,7 +32,7 @@ def test_earlier_tasks_do_not_decide_the_rules(
     assert [item["uri"] for item in change["items"]] == [(outer / "repo/AGENTS.md").as_uri()]
 
 
-@pytest.mark.parametrize("way", ["continue", "id", "copied", "named"])
+@pytest.mark.parametrize("way", ["continue", "id", "name reused", "copied", "named"])
 def test_a_conversation_goes_on_after_a_move(
     sim: Simulator, rules: Path, monkeypatch: pytest.MonkeyPatch, way: str
 ) -> None:
@@ -44,6 +44,9 @@ def test_a_conversation_goes_on_after_a_move(
         shutil.rmtree(old)
     else:
         old.rename(new)
+    if way == "name reused":
+        old.mkdir()
+        own = as_json("ask", "-w", old, "Another")["taskId"]
     if way == "named":
         assert "--workspace" in run_cli("ask", "-t", task_id, "Two").stderr
         succeed("ask", "-t", task_id, "-w", new, "Two")
@@ -51,7 +54,9 @@ def test_a_conversation_goes_on_after_a_move(
         monkeypatch.chdir(new)
         succeed("ask", *(["-c"] if way == "continue" else ["-t", task_id]), "Two")
 
-    first, second = sim.requests
+    if way == "name reused":
+        assert [task["taskId"] for task in as_json("tasks", "-w", old)["tasks"]] == [own]
+    first, second = sim.requests[0], sim.requests[-1]
     assert second.extends(first) and second.usage.read > 5000
     task = as_json("status", "-w", new)
     assert (task["taskId"], task["freshness"]["status"]) == (task_id, "fresh")

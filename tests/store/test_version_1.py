@@ -130,3 +130,11 @@ async def test_a_killed_migration_loses_nothing(released, home, store, connect, 
     for method, params, old in released["answers"]:
         if method in ("getThread", "getDraft", "getPrompt"):
             assert not list(differences(old, await client.request(method, params)))
+
+
+async def test_its_tasks_follow_a_move_after_the_upgrade(upgraded, workspace, store):
+    while not rows(store, "SELECT 1 FROM task_folders"):
+        await upgraded.daemon_status()
+    workspace.rename(renamed := workspace.with_name("renamed"))
+    moved = (await upgraded.list_tasks(workspace=renamed.as_uri())).tasks
+    assert {(task.task_id,) for task in moved} == set(rows(store, "SELECT id FROM tasks"))

@@ -108,6 +108,7 @@ class App:
             freshness,
             publisher,
         )
+        moves = FolderMoves(db, tasks, TaskFolders(db), publisher)
         writers = Writers(clock, tasks, threads, histories, freshness, states)
         turns = Turns(tasks, threads, workspaces, histories, freshness, snapshots)
 
@@ -127,7 +128,7 @@ class App:
             freshness,
             publisher,
             snapshots,
-            FolderMoves(db, tasks, TaskFolders(db), publisher),
+            moves,
         )
         prompt = PromptHandlers(
             tasks, ledger, workspaces, freshness, publisher, snapshots, observed_status.preview
@@ -239,6 +240,7 @@ class App:
         outcomes.fail_interrupted()
         imports.take_back_interrupted()
         following.resume()
+        background.start(moves.remember_the_rest())
 
     @property
     def config(self) -> Config:

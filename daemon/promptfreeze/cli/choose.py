@@ -105,7 +105,8 @@ def find_task(
     raise Refusal(
         Reason.UNKNOWN_TASK,
         f"{folder} has no open task. `promptfreeze watch` opens one. "
-        "`promptfreeze tasks --all` lists those of other folders, and of this one's earlier names.",
+        "`promptfreeze tasks --all` lists those of other folders. If this one had another name, "
+        "`promptfreeze ask -t ID -w .` continues a conversation here.",
     )
 
 

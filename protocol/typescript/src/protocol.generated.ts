@@ -1762,6 +1762,11 @@ export interface UsageStep {
   billed?: boolean;
 }
 
+export interface UseNetworkParams {
+  /** By upper-case name: `HTTPS_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` and the like. Paths are absolute. */
+  variables: Record<string, string>;
+}
+
 export interface WorkspaceStatus {
   workspace: string;
   watches: number;

@@ -3,6 +3,7 @@
 from .database import Database
 
 _JOINED = "task_folders JOIN tasks ON id = task_id"
+_UNKNOWN = "tasks WHERE id NOT IN (SELECT task_id FROM task_folders)"
 
 
 class TaskFolders:
@@ -14,8 +15,20 @@ class TaskFolders:
 
     def other_paths(self, inode: str, workspace: str) -> list[str]:
         sql = f"SELECT DISTINCT workspace FROM {_JOINED} WHERE inode = ? AND workspace != ?"
-        return [path for (path,) in self._db.query(sql, inode, workspace)]
+        return self._column(sql, inode, workspace)
 
-    def marks(self, workspace: str) -> set[str]:
-        rows = self._db.query(f"SELECT DISTINCT marks FROM {_JOINED} WHERE workspace = ?", workspace)
-        return {mark for (marks,) in rows for mark in marks.split()}
+    def tasks(self, workspace: str, inode: str) -> list[str]:
+        return self._column(f"SELECT id FROM {_JOINED} WHERE workspace = ? AND inode = ?", workspace, inode)
+
+    def marks(self, workspace: str, inode: str) -> set[str]:
+        sql = f"SELECT DISTINCT marks FROM {_JOINED} WHERE workspace = ? AND inode = ?"
+        return {mark for marks in self._column(sql, workspace, inode) for mark in marks.split()}
+
+    def unknown_paths(self) -> list[str]:
+        return self._column(f"SELECT DISTINCT workspace FROM {_UNKNOWN}")
+
+    def unknown_tasks(self, workspace: str) -> list[str]:
+        return self._column(f"SELECT id FROM {_UNKNOWN} AND workspace = ?", workspace)
+
+    def _column(self, sql: str, *values: str) -> list[str]:
+        return [value for (value,) in self._db.query(sql, *values)]

@@ -1,5 +1,6 @@
 """Tasks follow their folder when it is renamed or moved."""
 
+import asyncio
 import os
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.task_folders import TaskFolders
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze_protocol.errors import Refusal
 
 from .publisher import Publisher
 
@@ -25,17 +27,31 @@ class FolderMoves:
     _publisher: Publisher
 
     def remember(self, task: TaskRecord) -> None:
-        self._folders.put(task.id, _inode(task.workspace), _marks(task.workspace, _MOST_MARKS))
+        self._folders.put(task.id, *_identity(task.workspace))
+
+    async def remember_the_rest(self) -> None:
+        """Version 1 kept only a task's path."""
+        for root in self._folders.unknown_paths():
+            inode, marks = await asyncio.to_thread(_identity, root)
+            with suppress(Refusal), self._db.transaction():
+                for task_id in self._folders.unknown_tasks(root):
+                    self._folders.put(task_id, inode, marks)
 
     def follow(self, root: str) -> None:
         """If `root` is a folder that had tasks under another path, they become its own."""
-        for before in filter(is_gone, self._folders.other_paths(_inode(root), root)):
+        inode = _inode(root)
+        for before in self._folders.other_paths(inode, root):
+            if is_gone(before):
+                task_ids = [listed.id for listed in self._tasks.listed(before, closed=True)]
+            elif _inode(before) != inode:  # Another folder has taken the name, and keeps its own tasks.
+                task_ids = self._folders.tasks(before, inode)
+            else:
+                continue
             # A deleted folder's inode is soon given to a new one.
-            if self._folders.marks(before) & _marks(root):
+            if self._folders.marks(before, inode) & _marks(root):
                 with self._db.transaction():
-                    for listed in self._tasks.listed(before, closed=True):
-                        if task := self._tasks.readable(listed.id):
-                            self.move(task, root)
+                    for task in filter(None, map(self._tasks.readable, task_ids)):
+                        self.move(task, root)
 
     def move(self, task: TaskRecord, root: str) -> TaskRecord:
         moved = evolve(task, workspace=root, first_workspace=task.first_workspace or task.workspace)
@@ -55,6 +71,10 @@ class FolderMoves:
 def is_gone(root: str) -> bool:
     """Also when only a link is left in its place."""
     return not os.path.isdir(root) or os.path.realpath(root) != root
+
+
+def _identity(root: str) -> tuple[str, set[str]]:
+    return _inode(root), _marks(root, _MOST_MARKS)
 
 
 def _inode(root: str) -> str:

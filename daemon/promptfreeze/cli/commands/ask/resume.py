@@ -1,8 +1,9 @@
 """Opening the task that a question continues, also after its folder has moved."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from promptfreeze.cli.choose import choose_task, existing_folder, has_folder, relative_name
+from promptfreeze.cli.choose import choose_task, choose_workspace, existing_folder, has_folder, relative_name
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs
@@ -10,6 +11,9 @@ from promptfreeze_protocol.models.tasks import Task
 
 
 async def resume_task(client: Client, workspace: Path | None, task_id: str | None, inputs: Inputs) -> Task:
+    if task_id:
+        with suppress(Refusal):  # If this is the task's folder under a new name, the daemon now notices.
+            await choose_workspace(client, workspace)
     try:
         task = await choose_task(client, workspace, task_id, kind="managed")
     except Refusal as refusal:
