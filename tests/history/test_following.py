@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 
 import psutil
 import pytest
@@ -109,3 +110,22 @@ async def test_a_kill_in_the_middle_loses_and_doubles_nothing(victim, home, user
     async with await Client.connect([], home) as client:
         await import_history(client)
         assert [counts(attempts) for _, attempts in await everything(client)] == list(map(sent, sessions))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_an_empty_watch_offers_the_import(user, workspace):
+    from tests.cli.terminal import Terminal
+
+    ClaudeCode(user, workspace).turns(2)
+    with Terminal("watch", str(workspace)) as watch:
+        watch.shows("Press i to import")
+        watch.press("i")
+        watch.shows("Imported 2 requests")
+
+
+def test_a_long_history_crowds_no_list(user, workspace):
+    for day in range(45):
+        ClaudeCode(user, workspace, days_ago=1 + day).turns(1)
+    run_cli("import")
+    assert run_cli("tasks", cwd=workspace).stdout.count("Claude Code session") == 40
+    assert len(json.loads(run_cli("tasks", "--json", cwd=workspace).stdout)["tasks"]) == 45

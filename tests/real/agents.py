@@ -1,6 +1,7 @@
 """The coding agents that are tested, and running one test beside one of them."""
 
 import platform
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def opencode() -> Path:
 def claude_code_environment(url: str) -> dict[str, str]:
     quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
     return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY} | quiet
+
+
+def opencode_environment() -> dict[str, str]:
+    """OpenCode puts the date in its system prompt, so midnight is kept far away."""
+    offline = dict.fromkeys(["OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"], "1")
+    return offline | {"npm_config_offline": "true", "TZ": f"UTC{time.gmtime().tm_hour - 12:+}"}
 
 
 def run_session(agent: Callable[[], Path], test: str, tmp_path: Path) -> None:

@@ -301,7 +301,7 @@ class OpenCode(Session):
     def finish(self) -> None:
         counts, times = self.sent[-1], {"created": self.ms(), "completed": self.ms(2) + next(_numbers) % 999}
         cache = {"read": counts.read, "write": counts.written}
-        tokens = {"input": counts.uncached, "output": counts.output - 40, "reasoning": 40, "cache": cache}
+        tokens = {"input": counts.uncached, "output": counts.output - 1, "reasoning": 1, "cache": cache}
         data = orjson.dumps(self.answer | {"time": times, "tokens": tokens}).decode()
         self.run("UPDATE message SET data = ? WHERE id = ?", data, self.last)
 

@@ -1,6 +1,7 @@
 """Turns what a gateway saw into observed tasks, with their health, explanations and cost."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -105,7 +106,12 @@ class ObservedHandlers:
             if parent and not seen.prompt.tool_count:
                 return parent, seen.purpose or "side"
         found = found or self._start(root, seen, parent)
-        return found, matching.purpose_of(found, seen)
+        purpose, task = matching.purpose_of(found, seen), self._tasks.get(found.task_id)
+        is_elsewhere = purpose == "turn" and task.workspace != root
+        if is_elsewhere and not self._ledger.store.last_turn(task.id, task.root_thread_id):
+            # A request for a title came first, and named no project.
+            self._observed.move(task, root)
+        return found, purpose
 
     def _parent(self, root: str, seen: ObserveRequestParams, key: str) -> Conversation:
         """A subagent may have its answer while the one that started it is still streaming."""
@@ -175,9 +181,11 @@ class ObservedHandlers:
 
     def _turn_in_transcript(self, task: TaskRecord, seen: ObserveRequestParams) -> str | None:
         """A session may have run without a gateway so far. Its transcript may also have this very request."""
-        turn = self._ledger.store.last_turn(task.id, task.root_thread_id)
-        size = seen.answer.usage and seen.answer.usage.prompt_tokens
-        return turn.attempt_id if turn and turn.footprint.prompt_tokens != size else None
+        last_until = partial(self._ledger.store.last_turn, task.id, task.root_thread_id)
+        turn, usage = last_until(seen.answer.started_at), seen.answer.usage
+        if turn and usage and turn.footprint.prompt_tokens == usage.prompt_tokens:
+            turn = last_until(math.nextafter(turn.footprint.started_at, 0))
+        return turn.attempt_id if turn else None
 
     def _arm_pings(self, client: Client, sent_request: SentRequest) -> bool:
         keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id

@@ -50,6 +50,10 @@ class ObservedTasks:
         self._threads.put(ThreadRecord(task.root_thread_id, task.id, at))
         return task
 
+    def move(self, task: TaskRecord, root: str) -> None:
+        self._publisher.removed(task)
+        self._tasks.put(evolve(task, workspace=root), self._clock())
+
     def is_over(self, used_at: float) -> bool:
         return used_at < self._clock() - OVER_AFTER_SECONDS
 

@@ -34,7 +34,7 @@ _PORTS = range(20_000, 30_000)
     "--workspace",
     type=click.Path(path_type=Path),
     metavar="FOLDER",
-    help="The folder that the agent works in. Default: the current one.",
+    help="The project of an agent that does not name its own. Default: the current folder.",
 )
 @click.option(
     "--attached",

@@ -21,31 +21,50 @@ from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.tasks import Task
 
+# An imported history has thousands.
+_LISTED = 40
+
 
 @click.group("tasks", invoke_without_command=True)
 @click.option("-a", "--all", "everywhere", is_flag=True, help="List the tasks of every workspace.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1), metavar="N", help=f"Default: {_LISTED}, or all with --json."
+)
 @workspace_option
 @json_option
 @click.pass_context
-def command(ctx: click.Context, everywhere: bool, workspace: Path | None, as_json: bool) -> None:
+def command(
+    ctx: click.Context, everywhere: bool, limit: int | None, workspace: Path | None, as_json: bool
+) -> None:
     """List tasks, most recently used first; or close or delete one."""
     if not ctx.invoked_subcommand:
-        _list(everywhere, workspace, as_json)
-    elif everywhere or workspace or as_json:
+        _list(everywhere, limit, workspace, as_json)
+    elif everywhere or limit or workspace or as_json:
         raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
 
 
 @with_client
-async def _list(client: Client, everywhere: bool, workspace: Path | None, as_json: bool) -> None:
+async def _list(
+    client: Client, everywhere: bool, limit: int | None, workspace: Path | None, as_json: bool
+) -> None:
+    limit = limit or (None if as_json else _LISTED)
     folder, tasks = (
-        (None, (await client.list_tasks()).tasks) if everywhere else await workspace_tasks(client, workspace)
+        (None, (await client.list_tasks(limit=limit)).tasks)
+        if everywhere
+        else await workspace_tasks(client, workspace, limit)
     )
     if as_json:
         print_json({"tasks": tasks})
     elif tasks:
         print_tasks(tasks, with_workspace=everywhere)
+        if len(tasks) == limit:
+            say(f"These are the {limit:,} most recently used. -n lists more.", dim=True)
     else:
-        say(safe_line(f"No tasks{f' in {folder}' if folder else ''}. `promptfreeze watch` opens one."))
+        say(
+            safe_line(
+                f"No tasks{f' in {folder}' if folder else ''}. `promptfreeze import` or `watch` adds some."
+            )
+        )
 
 
 def print_tasks(tasks: list[Task], *, with_workspace: bool, err: bool = False) -> None:

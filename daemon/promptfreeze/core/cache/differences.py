@@ -37,7 +37,7 @@ def differences(request: SentRequest, earlier: CacheEntry) -> list[Cause]:
     """In the prompt's order, so the first one loses most. Empty where none is known."""
     shape, found = request.shape, []
     rewrites = [hint for hint in request.hints if hint.kind in REWRITES]
-    if earlier.endpoint != (request.route.endpoint if request.route else None):
+    if _took_another_route(request, earlier):
         found.append(_route_change(request, earlier))
     if shape and shape.changes is not None:
         return [*found, *shape.changes, *rewrites]
@@ -72,6 +72,14 @@ def reported_cause(request: SentRequest) -> tuple[Cause, bool] | None:
     diagnosed = Cause(kind=known[0], setting=known[1])
     hint = _sharpened(diagnosed, request.hints)
     return hint, hint is diagnosed
+
+
+def _took_another_route(request: SentRequest, earlier: CacheEntry) -> bool:
+    route = request.route
+    if route and request.source == ("gateway" if earlier.system_hash is None else "transcript"):
+        # One of the two is known from a transcript, which names no address.
+        return route.model != earlier.model
+    return earlier.endpoint != (route.endpoint if route else None)
 
 
 def _route_change(request: SentRequest, earlier: CacheEntry) -> Cause:

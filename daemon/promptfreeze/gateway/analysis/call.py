@@ -1,6 +1,7 @@
 """One model call, from its request's copy to the report that the daemon gets."""
 
 import uuid
+from pathlib import Path
 
 from attrs import frozen
 
@@ -8,7 +9,7 @@ from promptfreeze.gateway.proxy.pipe import RequestHead
 from promptfreeze.observe.fingerprint import read_prompt
 from promptfreeze.observe.flat_copies import FlatCopyFinder
 from promptfreeze.observe.identity import is_detached, read_purpose, read_speaker
-from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze.observe.projects import Projects
 from promptfreeze.providers.apis import api_named, is_compaction, plain_path
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze_protocol.models.observed import (
@@ -31,6 +32,8 @@ class ModelCall:
     is_detached: bool
     prompt: ObservedPrompt
     pingable_body: bytes | None
+    folder: Path | None
+    """The project that the agent names."""
 
     def report(self, workspace: str, answer: ObservedAnswer) -> ObserveRequestParams:
         api = self.head["api"]
@@ -54,7 +57,7 @@ class ModelCall:
         return bool(self.speaker.conversation) or self.prompt.messages[:1] == earlier.prompt.messages[:1]
 
 
-def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: FlatCopyFinder) -> ModelCall:
+def read_call(head: RequestHead, raw: bytes, projects: Projects, copies: FlatCopyFinder) -> ModelCall:
     headers = {name.lower(): value for name, value in head["headers"]}
     [plain] = decompressed([raw], headers.get("content-encoding", ""))
     api, body = api_named(head["api"]), json_object(plain) or {}
@@ -63,6 +66,7 @@ def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: 
         raise Unreadable("a request was not JSON with a model")
     prompt = copies.noted(read_prompt(request))
     speaker = read_speaker(headers)
+    folder = projects.named_in(speaker, prompt)
     compacts = is_compaction(head["url"])
     # A subscription's quota is not money, so no cap would hold its pings.
     can_ping = not (speaker.subscription or compacts) and api.ping(body) is not None
@@ -72,6 +76,7 @@ def read_call(head: RequestHead, raw: bytes, sightings: SentFileFinder, copies: 
         speaker=speaker,
         purpose="compaction" if compacts else read_purpose(headers, speaker, prompt),
         is_detached=is_detached(headers),
-        prompt=prompt.outline.model_copy(update=sightings.find(prompt)),
+        prompt=prompt.outline.model_copy(update=projects.finder(folder).find(prompt)),
         pingable_body=plain if can_ping else None,
+        folder=folder,
     )

@@ -9,7 +9,7 @@ from attrs import evolve
 from promptfreeze.gateway.proxy import pipe
 from promptfreeze.gateway.proxy.pipe import AnswerHead, RequestHead
 from promptfreeze.observe.flat_copies import FlatCopyFinder
-from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze.observe.projects import Projects
 from promptfreeze_protocol.models.observed import Speaker
 
 from .bodies import Unreadable, read_answer
@@ -21,8 +21,7 @@ from .reporter import Reporter
 
 class Analyst:
     def __init__(self, workspace: Path) -> None:
-        self._workspace = workspace.as_uri()
-        self._sightings = SentFileFinder(workspace)
+        self._projects = Projects(workspace)
         self._copies = FlatCopyFinder()
         self._under_way: dict[int, ModelCall] = {}
         self._unread: dict[int, str] = {}
@@ -33,7 +32,7 @@ class Analyst:
         self._reporter = Reporter(Pinger(self._under_way.values()), self._progress)
 
     async def run(self) -> None:
-        self._sightings.look_at_disk()
+        self._projects.finder(None).look_at_disk()
         while frame := await asyncio.to_thread(pipe.read, sys.stdin.buffer):
             head, body = frame
             if head["kind"] == "progress":
@@ -47,7 +46,7 @@ class Analyst:
 
     def _take(self, head: RequestHead, body: bytes) -> None:
         try:
-            call = self._under_way[head["number"]] = read_call(head, body, self._sightings, self._copies)
+            call = self._under_way[head["number"]] = read_call(head, body, self._projects, self._copies)
             if not (call.purpose or call.speaker.parent):
                 self._latest_speakers[call.speaker.agent] = call.speaker
         except Exception as error:
@@ -62,7 +61,8 @@ class Analyst:
         try:
             if call:
                 answer = read_answer(call.head["api"], head, body, call.head["started_at"])
-                self._reporter.add(call.report(self._workspace, answer), call)
+                folder = self._projects.folder_for(call.speaker, call.folder)
+                self._reporter.add(call.report(folder.as_uri(), answer), call)
         except Exception as error:
             problem = _problem(error)
         if problem:

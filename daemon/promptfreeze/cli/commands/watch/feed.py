@@ -10,9 +10,11 @@ from typing import Self
 from promptfreeze.cli.choose import existing_folder, workspace_tasks
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.address import Address
+from promptfreeze_protocol.agent_variables import own_agent_variables
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
+from promptfreeze_protocol.models.history import History
 from promptfreeze_protocol.models.tasks import PromptContents, Task, TaskUpdated
 
 _FIRST_RETRY_SECONDS = 0.25
@@ -20,6 +22,7 @@ _SLOWEST_RETRY_SECONDS = 8
 _STOPPED_RETRY_SECONDS = 2
 # However fast notifications come, the view is updated at most this often.
 _RELOAD_GAP_SECONDS = 0.05
+_TASKS_SCOUTED = 50
 
 
 class Feed:
@@ -30,6 +33,7 @@ class Feed:
         """Newest first, so that a task keeps its place while others are used."""
         self.outage: str | None = None
         """Why the tasks may be out of date."""
+        self.offers_import = False
         self._home = Home.from_environment()
         self._selected_id = selected_id
         self._contents: tuple[object, PromptContents] | None = None
@@ -41,11 +45,13 @@ class Feed:
     async def open(cls, given: Path | None) -> Self:
         existing_folder(given)
         async with await Client.connect() as scout:
-            workspace, tasks = await workspace_tasks(scout, given)
+            workspace, tasks = await workspace_tasks(scout, given, limit=_TASKS_SCOUTED)
             client = await Client.connect([workspace])
         feed = cls(workspace, client, next((task.task_id for task in tasks if not task.closed), None))
         if feed._selected_id is None:
             await feed.open_task()
+        if not any(task.cost.attempts for task in tasks):
+            feed.offers_import = not (await client.get_history()).following
         return feed
 
     @property
@@ -65,6 +71,10 @@ class Feed:
     async def open_task(self) -> None:
         self.select(await self.client.open_task(workspace=self.workspace.as_uri()))
         self._tasks_outdated = True
+
+    async def import_history(self) -> History:
+        self.offers_import = False
+        return await self.client.import_history(home=str(Path.home()), variables=own_agent_variables())
 
     async def follow(self, changed: Callable[[], None]) -> None:
         """Call `changed` after each update, until cancelled."""

@@ -47,6 +47,8 @@ class LinePrinter:
             print_task(task.to_wire(), time.time())
             if task is feed.selected and feed.contents:
                 print_entries(feed.contents)
+        if feed.offers_import:
+            say("`promptfreeze import` adds your sessions of Claude Code, Codex, OpenCode and Cline.")
         say()
 
     def _prompt(self) -> dict[str, object] | None:

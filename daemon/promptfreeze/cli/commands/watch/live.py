@@ -29,6 +29,7 @@ from .widgets import ACCENT, key_hints, line, spread
 
 _MESSAGE_SECONDS = 6
 _TASKS_PER_PAGE = 10
+_IMPORT_OFFER = "Press i to import sessions of Claude Code, Codex, OpenCode and Cline."
 
 
 class LiveView:
@@ -39,6 +40,7 @@ class LiveView:
         self._page: Pager | RefreshChoice | None = None
         self._message = line()
         self._message_until = 0.0
+        self._importing: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         following = asyncio.create_task(self._feed.follow(lambda: self._events.put_nowait("changed")))
@@ -80,6 +82,9 @@ class LiveView:
             self._page = None
         elif key == "n" and not page:
             await feed.open_task()
+        elif key == "i" and not page and feed.offers_import:
+            self._tell("Reading your agents' sessions.", "green")
+            self._importing = asyncio.create_task(self._import())
         elif task is None:
             return
         elif key == "enter" and isinstance(page, RefreshChoice):
@@ -92,6 +97,14 @@ class LiveView:
             page.move(key)
         else:
             feed.select(feed.tasks[moved(feed.tasks.index(task), key, _TASKS_PER_PAGE, len(feed.tasks) - 1)])
+
+    async def _import(self) -> None:
+        try:
+            count = plural((await self._feed.import_history()).new_requests, "request")
+            self._tell(f"Imported {count}. `promptfreeze report` sums them up.", "green")
+        except Refusal as refusal:
+            self._tell(refusal.message, "red")
+        self._events.put_nowait("changed")
 
     async def _refresh(self, task: Task, page: RefreshChoice) -> None:
         self._page, strategy = None, page.chosen.strategy
@@ -165,6 +178,10 @@ class LiveView:
         message = self._message if time.time() < self._message_until else None
         if feed.outage and not message:
             message = line((feed.outage, "bold red"))
+        if feed.offers_import and not (
+            message or self._page or any(task.cost.attempts for task in feed.tasks)
+        ):
+            message = line((_IMPORT_OFFER, "dim"))
         notes = (
             list(message.wrap(self._console, width - 2, overflow="fold", no_wrap=False))[:3]
             if message
