@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from promptfreeze.core.inputs.conventions import Dialect
-from promptfreeze.core.inputs.documents import DocumentError, Reading, parse
+from promptfreeze.core.inputs.documents import DocumentError, ParsedFile, parse
 from promptfreeze.core.inputs.front_matter import FrontMatter, split
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -113,7 +113,7 @@ def test_untidy_fences(text: str) -> None:
     ],
 )
 def test_what_is_not_front_matter_is_kept_and_always_on(dialect: Dialect, text: str) -> None:
-    (document,) = parse(text, Reading("rule", dialect))
+    (document,) = parse(text, ParsedFile("rule", dialect))
     assert (document.loading, document.text) == ("always", text)
 
 
@@ -146,8 +146,8 @@ def test_any_front_matter_is_read_or_refused_and_the_body_survives(block: str) -
     text = f"---\nalwaysApply: true\n{block}\n---\nLast line"
     for dialect in get_args(Dialect):
         with suppress(DocumentError):
-            for document in parse(block, Reading("subagent", dialect)) + parse(text, Reading("skill")):
+            for document in parse(block, ParsedFile("subagent", dialect)) + parse(text, ParsedFile("skill")):
                 assert "\n" not in document.name + document.description
                 (document.name + document.description).encode()
-    (rule,) = parse(text, Reading("rule", "plain", imports=True, hides_comments=True))
+    (rule,) = parse(text, ParsedFile("rule", "plain", imports=True, hides_comments=True))
     assert rule.text.endswith("Last line")

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.prompt.snapshot import Snapshot
-from promptfreeze.core.threads.history import History
+from promptfreeze.core.threads.history import ThreadHistory
 from promptfreeze.core.threads.records import Entry
 from promptfreeze.providers.compile.compiler import Compiler
 
@@ -23,7 +23,7 @@ _MOST_NEW_ENTRIES = 1_000
 
 @define
 class LoadedThread:
-    history: History
+    history: ThreadHistory
     compiler: Compiler
     tokens: int = 0
     encoding: asyncio.Lock = field(factory=asyncio.Lock)
@@ -49,8 +49,10 @@ class HistoryCache:
         self._loaded[thread_id] = loaded
         return loaded
 
-    def build(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> History:
-        return History(thread_id, [*map(self._threads.entry, self._threads.chain_ids(head_id))], snapshot)
+    def build(self, thread_id: str, head_id: str | None, snapshot: Snapshot) -> ThreadHistory:
+        return ThreadHistory(
+            thread_id, [*map(self._threads.entry, self._threads.chain_ids(head_id))], snapshot
+        )
 
     async def read(self, head_id: str | None, after: str | None = None) -> list[Entry]:
         """Oldest first, without holding up other clients. Entries stay in memory while they are held."""

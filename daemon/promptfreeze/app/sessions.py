@@ -20,7 +20,7 @@ from .tasks.publisher import Publisher
 from .uris import workspace_root
 
 
-class Row:
+class Steps:
     """A method's handler, and what must be done before it runs."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Row:
 @define(eq=False)
 class Session(Methods):
     _client: Client
-    _table: Mapping[Method[..., Any], Row]
+    _table: Mapping[Method[..., Any], Steps]
     _commands: Commands
     _publisher: Publisher
     _keep_warm: KeepWarm
@@ -45,10 +45,10 @@ class Session(Methods):
         try:
             if (earlier := await call.earlier_result()) is not None:
                 return self._replayed(method.result.model_validate(earlier))
-            row = self._table[method]
-            for need in row.needs:
+            steps = self._table[method]
+            for need in steps.needs:
                 await need(params)
-            result = await row.handler(call, params)
+            result = await steps.handler(call, params)
         finally:
             call.finish()
         assert isinstance(result, method.result)

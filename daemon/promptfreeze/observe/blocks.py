@@ -8,7 +8,7 @@ import orjson
 
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.core.observed.outlines import Block, outline_message, tag, text_tags
+from promptfreeze.core.observed.outlines import OutlinedBlock, outline_message, tag, text_tags
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze.providers.raw_request import attachment_tokens, field_of, is_image
 from promptfreeze_protocol.models.causes import BlockKind
@@ -70,7 +70,7 @@ def _tool_name(tool: object) -> str:
     return name if isinstance(name, str) and _NAME.fullmatch(name) else "(unnamed)"
 
 
-def _blocks(content: Iterable[Any]) -> Iterator[Block]:
+def _blocks(content: Iterable[Any]) -> Iterator[OutlinedBlock]:
     for value in content:
         block = _block(_kind(value), value)
         if block.kind == "result":
@@ -79,7 +79,7 @@ def _blocks(content: Iterable[Any]) -> Iterator[Block]:
             yield block
 
 
-def _with_images(result: Block, content: Iterable[Any]) -> list[Block]:
+def _with_images(result: OutlinedBlock, content: Iterable[Any]) -> list[OutlinedBlock]:
     images = [part for part in content if isinstance(part, dict) and is_image(part)]
     nested = [_block("image", image)._replace(nested=True) for image in images]
     tokens = result.tokens - sum(estimate_tokens(orjson.dumps(image)) for image in images)
@@ -95,7 +95,7 @@ def _kind(value: object) -> BlockKind:
     return next((kind for endings, kind in _KINDS.items() if name.endswith(endings)), "other")
 
 
-def _block(kind: BlockKind, value: Any) -> Block:
+def _block(kind: BlockKind, value: Any) -> OutlinedBlock:
     encoded, inner = orjson.dumps(value), ""
     if kind == "text":
         inner = text_tags(str(value))
@@ -106,4 +106,4 @@ def _block(kind: BlockKind, value: Any) -> Block:
         written = arguments if isinstance(arguments, str) else orjson.dumps(arguments)
         inner = tag(written) + tag(orjson.dumps(parsed or arguments, option=orjson.OPT_SORT_KEYS))
     tokens = attachment_tokens(value) if kind in ("image", "file") else None
-    return Block(kind, tokens or estimate_tokens(encoded), tag(encoded), inner)
+    return OutlinedBlock(kind, tokens or estimate_tokens(encoded), tag(encoded), inner)

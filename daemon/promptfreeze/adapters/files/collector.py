@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from promptfreeze.core.inputs import globs
 from promptfreeze.core.inputs.conventions import MODE, SKILL_FILE, Convention
-from promptfreeze.core.inputs.documents import Document, DocumentError, Reading, parse
+from promptfreeze.core.inputs.documents import Document, DocumentError, ParsedFile, parse
 from promptfreeze.core.inputs.duplicates import Found
 from promptfreeze.core.inputs.imports import Mention
 from promptfreeze.core.inputs.sources import Skipped, Source
@@ -165,7 +165,7 @@ class Collector:
 
     def _take(self, place: _Place, name: str) -> None:
         row = place.row
-        documents = self._read(place, Reading(row.kind, row.dialect, row.imports, row.hides_comments))
+        documents = self._read(place, ParsedFile(row.kind, row.dialect, row.imports, row.hides_comments))
         for index, document in enumerate(documents):
             source = Source(
                 kind=row.kind,
@@ -207,7 +207,7 @@ class Collector:
                 if hops >= MAX_IMPORT_HOPS:
                     raise DocumentError(f"is more than {MAX_IMPORT_HOPS} imports away")
                 is_markdown = target.entry.path.lower().endswith(".md")
-                reading = Reading("rule", "plain", is_markdown, is_markdown and place.row.hides_comments)
+                reading = ParsedFile("rule", "plain", is_markdown, is_markdown and place.row.hides_comments)
                 for part in self._read(target, reading):
                     imported = evolve(
                         source, path=target.shown, name=target.shown, description="", text=part.text
@@ -279,7 +279,7 @@ class Collector:
             and os.path.lexists(os.path.join(place.parent, posixpath.basename(place.shown)))
         )
 
-    def _read(self, place: _Place, reading: Reading) -> tuple[Document, ...]:
+    def _read(self, place: _Place, reading: ParsedFile) -> tuple[Document, ...]:
         self._check(place)
         return self._disk.read(place.entry, parse, reading)
 

@@ -76,7 +76,7 @@ class FreshnessChecker:
         known = self._assessments.get(task.id)
         if known and not (known.current.inputs is inputs and known.current.route == route):
             known = None
-        if known and known.task is task and known.current.library is files:
+        if known and known.task is task and known.current.files is files:
             return known
         current = Current(inputs, route, files)
         sections = self._sharing_tools(read_sections(current, known.sections if known else None))

@@ -17,7 +17,7 @@ from promptfreeze.core.cache.cache_entry import facts_of
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Facts
 from promptfreeze.core.threads.drafts import origin_quote
-from promptfreeze.core.threads.history import History, is_recovery
+from promptfreeze.core.threads.history import ThreadHistory, is_recovery
 from promptfreeze.core.threads.records import Entry, Note, SentPrefix, ThreadRecord, pending_calls
 from promptfreeze.core.threads.request_state import Action
 from promptfreeze.providers.compile.attachments import cleaned, require_carried
@@ -54,7 +54,7 @@ class ThreadWriter:
         head_id = self.thread.head_id
         return self._threads.entry(head_id).total_tokens if head_id else 0
 
-    def history(self) -> History:
+    def history(self) -> ThreadHistory:
         return self._histories.at(self.thread.id, self.thread.head_id, self.task.snapshot).history
 
     def newest_first(self) -> Iterable[Entry]:

@@ -39,7 +39,7 @@ class DocumentError(ValueError):
 
 
 @frozen(cache_hash=True)
-class Reading:
+class ParsedFile:
     """How a file is to be read."""
 
     kind: SourceKind
@@ -61,7 +61,7 @@ class Document:
     mentions: tuple[Mention, ...] = ()
 
 
-def parse(text: str, reading: Reading) -> tuple[Document, ...]:
+def parse(text: str, reading: ParsedFile) -> tuple[Document, ...]:
     """What the file offers the model: usually one thing, nothing if it is empty or switched off."""
     if reading.dialect == "toml":
         table = _toml(text)
@@ -91,7 +91,7 @@ def _listing(fields: FrontMatter, body: str) -> tuple[Document, ...]:
     return (Document("listed", fields.text("name"), description, body),)
 
 
-def _rule(fields: FrontMatter, body: str, reading: Reading) -> tuple[Document, ...]:
+def _rule(fields: FrontMatter, body: str, reading: ParsedFile) -> tuple[Document, ...]:
     scope = next(filter(None, map(fields.items, _GLOB_KEYS)), ())
     never = reading.dialect == "cline" and fields.word("paths").replace(" ", "") == "[]"
     text = _trimmed(without_comments(body)) if reading.hides_comments else body

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.observed import Piece
 
-from .outlines import Block, read_message, role_of, shared_start_tokens
+from .outlines import OutlinedBlock, read_message, role_of, shared_start_tokens
 
 WORTH_A_MARKER_TOKENS = 1_024
 _CHANCE_TOKENS = 64
@@ -76,7 +76,7 @@ def note_left_behind(old: Sequence[Piece], new: Sequence[Piece]) -> int | None:
     return min(tokens(old), tokens(replayed))
 
 
-def _grew_a_note(block: Block, replayed: list[Block]) -> bool:
+def _grew_a_note(block: OutlinedBlock, replayed: list[OutlinedBlock]) -> bool:
     """Some agents append their note to the last tool result, which is then replayed a little shorter."""
     others = (each for each in replayed if each.kind == block.kind == "result")
     return any(block.tokens <= 2 * each.tokens < 2 * block.tokens for each in others)
@@ -129,7 +129,7 @@ def _shift(longer: Sequence[Piece], shorter: Sequence[Piece]) -> int:
     return next(starts, 0)
 
 
-def _block_change(before: list[Block], after: list[Block], at: int) -> Cause:
+def _block_change(before: list[OutlinedBlock], after: list[OutlinedBlock], at: int) -> Cause:
     gone = [block for block in before if block not in after]
     come = [block for block in after if block not in before]
     if not gone:

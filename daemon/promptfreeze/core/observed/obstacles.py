@@ -10,7 +10,7 @@ from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, P
 
 from .history_diff import WORTH_A_MARKER_TOKENS, tokens, unanswered_start
 from .kernel_diff import detail_of
-from .outlines import Block, read_message, role_of
+from .outlines import OutlinedBlock, read_message, role_of
 
 _PARTS = {"tools": "the tools", "system": "the system prompt"}
 
@@ -126,7 +126,7 @@ def _order(marker: MarkerPlace) -> tuple[int, int]:
     return marker.message, marker.block
 
 
-def _blocks(pieces: Sequence[Piece]) -> list[Block]:
+def _blocks(pieces: Sequence[Piece]) -> list[OutlinedBlock]:
     return [block for piece in pieces for block in read_message(piece.outline).blocks if not block.nested]
 
 

@@ -52,7 +52,7 @@ class Line(NamedTuple):
     """The tags of those three, or nothing."""
 
 
-class Block(NamedTuple):
+class OutlinedBlock(NamedTuple):
     kind: BlockKind
     tokens: int
     tag: str
@@ -65,7 +65,7 @@ class Block(NamedTuple):
 
 class Outline(NamedTuple):
     role: str | None
-    blocks: list[Block]
+    blocks: list[OutlinedBlock]
 
 
 def tag(data: str | bytes) -> str:
@@ -104,7 +104,7 @@ def changed_value(old: Line, new: Line) -> ValueKind | None:
     return next((kind for kind, before, after in pairs if before != after), None)
 
 
-def outline_message(role: str, blocks: Iterable[Block]) -> str:
+def outline_message(role: str, blocks: Iterable[OutlinedBlock]) -> str:
     fields = (f"{'j' if b.nested else _LETTERS[b.kind]},{b.tokens},{b.tag},{b.inner}" for b in blocks)
     return " ".join([role[0] if role in _ROLES.values() else "o", *fields])
 
@@ -113,7 +113,7 @@ def read_message(outline: str | None) -> Outline:
     """Any client may have made it, so what cannot be read is left out."""
     role, *fields = (outline or "o").split(" ")
     blocks = [
-        Block(_KINDS[parts[0]], int(parts[1]), parts[2], parts[3], parts[0] == "j")
+        OutlinedBlock(_KINDS[parts[0]], int(parts[1]), parts[2], parts[3], parts[0] == "j")
         for parts in (field.split(",") for field in fields)
         if len(parts) == 4 and parts[0] in _KINDS and parts[1].isdigit() and len(parts[1]) < 12
     ]

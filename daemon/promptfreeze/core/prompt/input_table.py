@@ -21,7 +21,7 @@ class Current:
 
     inputs: Inputs
     route: Route | None
-    library: WorkspaceInputs
+    files: WorkspaceInputs
 
     @property
     def runtime(self) -> Runtime:
@@ -70,7 +70,7 @@ def _text(name: str, read: Callable[[Inputs], str | None]) -> Callable[[Current]
 
 
 def _files(kind: SourceKind) -> Callable[[Current], Section]:
-    return lambda c: c.library.section(kind, getattr(c.toggles, f"{kind}s"), c.inputs.mode)
+    return lambda c: c.files.section(kind, getattr(c.toggles, f"{kind}s"), c.inputs.mode)
 
 
 def _subagents(current: Current) -> Section:
@@ -82,7 +82,7 @@ def _remote_rules(current: Current) -> Section:
     if not rules:
         return Section()
     on_disk = {item.path for item in _files("rule")(current).items if not item.listed}
-    seen = {"", *(s.text.strip("\n") for s in current.library.scan.sources if s.path in on_disk)}
+    seen = {"", *(s.text.strip("\n") for s in current.files.scan.sources if s.path in on_disk)}
     items = []
     named = (("remote", rule) if isinstance(rule, str) else (rule.name, rule.text) for rule in rules)
     for name, text in sorted((name, _unix_lines(text).strip("\n")) for name, text in named):

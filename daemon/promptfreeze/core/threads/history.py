@@ -12,7 +12,7 @@ from .quotes import quotes_block
 from .records import Entry, Note, parts_of
 
 
-class History:
+class ThreadHistory:
     """Grows with its thread, so that earlier messages keep their identity and are encoded once."""
 
     def __init__(self, thread_id: str, chain: Sequence[Entry], snapshot: Snapshot) -> None:

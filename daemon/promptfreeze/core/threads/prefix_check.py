@@ -8,7 +8,7 @@ from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.prompt.snapshot import Snapshot
 from promptfreeze_protocol.models.requests import Manifest, PrefixBreak
 
-from .history import History
+from .history import ThreadHistory
 from .records import SentPrefix, ThreadRecord
 
 
@@ -16,8 +16,8 @@ def trace(
     thread: ThreadRecord,
     sent: SentPrefix,
     snapshot: Snapshot,
-    history: History,
-    history_at: Callable[[str], History],
+    history: ThreadHistory,
+    history_at: Callable[[str], ThreadHistory],
     manifest: Manifest,
     hashes: Sequence[str],
     long_ttl: bool,
@@ -90,7 +90,7 @@ def _why_cache_differs(last: SentPrefix, sent: SentPrefix) -> list[PrefixBreak]:
     return []
 
 
-def _common_length(earlier: History, later: History) -> int:
+def _common_length(earlier: ThreadHistory, later: ThreadHistory) -> int:
     for index, (old, new) in enumerate(zip(earlier.shown, later.shown, strict=False)):
         if (old.role, old.parts) != (new.role, new.parts):
             return index
