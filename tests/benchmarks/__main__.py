@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 
-BENCHMARKS = ("startup", "saves", "steps", "gateway", "methods", "history", "cost_report", "cost")
+BENCHMARKS = ("startup", "saves", "steps", "gateway", "methods", "history", "cost_report")
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))

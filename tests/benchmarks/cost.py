@@ -1,191 +1,231 @@
-"""Avoidable input cost on simulated conversations, beside three common ways of caching.
+"""Avoidable input cost on real Claude Code sessions, under what `tune` advises and under simpler ways.
 
-Run it with `python -m tests.benchmarks.cost`. Every figure is the simulator's bill, not a provider's.
-
-The floor writes each token once, at the short TTL's price, and reads it ever after. The first table
-sets each row against the floor of its own prompts. The second sets all against freeze-and-append's, so that
-promptfreeze's rule for quotes and its headings count against it. Our rows run the whole daemon. Its policy
-comes from the record of other conversations: each measured one is deleted before the next begins.
+Run it with `python -m tests.benchmarks.cost FOLDER`, where FOLDER is `traces/` of
+github.com/callanjfox/kv-cache-tester. docs/performance.md gives the method. The bill is worked out here,
+block by block, and shares no code with the replay that the advice comes from.
 """
 
 import argparse
-import asyncio
-import logging
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from promptfreeze_protocol.home import Home
-from promptfreeze_protocol.models.parts import ToolCallPart
-from tests.simulator import ANTHROPIC, MODELS, Provider, Reply, ToolCall
-from tests.support.costs import KEY, ROUTES, Rig, running_rig
+from promptfreeze.core.cache import keep_warm
+from promptfreeze.core.cache.pauses import PastTurn, Sender, summarise
+from promptfreeze.core.cache.pricing import Rates, Tariff
+from promptfreeze.core.cache.tuning import CLAUDE_CODE_SUBAGENT_TTL, CLAUDE_CODE_TTL, Lane, Record, Settings
+from promptfreeze.core.config import KeepWarmConfig
+from promptfreeze.providers.catalog.routes import resolve_route
+from promptfreeze_protocol.models.inputs import RouteSpec
 
-from .cost_conversations import LAST_PAUSE_SECONDS, PACES, Conversation, conversations
+from .real_sessions import Request, Session, read_session
 
-Json = dict[str, Any]
-REBUILD = "Rebuild each request"
-APPEND = "Freeze and append, 5 minutes"
-HOUR = "Freeze and append, 1 hour"
-DEFAULT = "promptfreeze, default settings"
-CONSENT = "promptfreeze, both consents"
-SHORT_WRITE_FACTOR = 1.25
-
-
-class Spent(NamedTuple):
-    cost: float
-    floor: float
+HOUR, DAY = 3_600, 86_400
+TTL, WRITE, INTERVAL = {False: 300, True: HOUR}, {False: 1.25, True: 2.0}, {False: 240, True: 3_480}
+SESSIONS_A_DAY = 8
+PING_COUNTS = range(25)
 
 
-def floor_of(talk: Conversation, sizes: list[int], model: str) -> float:
-    """`sizes` are the prompt tokens of each step."""
-    prices, latest, floor = MODELS[model], dict[int, int](), 0.0
-    for number, (step, size) in enumerate(zip(talk.steps, sizes, strict=True)):
-        parent = latest.get(step.thread, step.fork_from)
-        cached = 0 if parent is None else sizes[parent]
-        floor += cached * prices.read_ratio + (size - cached) * SHORT_WRITE_FACTOR
-        latest[step.thread] = number
-    return floor * prices.input_price / 1e6
+class Model(NamedTuple):
+    name: str
+    input_price: float
+    """Dollars per token."""
+    read: float
+    """As a share of that."""
+    targets: tuple[float, float]
+    """Left open, and quits."""
 
 
-def bill_other_agent(talks: list[Conversation], model: str, *, rebuilds: bool, ttl: str) -> Spent:
-    """An agent that marks its system prompt and last two messages."""
-    provider, floor = Provider(keep_prompts=False), 0.0
-    marker = {"cache_control": {"type": "ephemeral", "ttl": ttl}}
-    for talk in talks:
-        # After each step: the history, the rules that it has been told, and the request's size.
-        after: list[tuple[list[Json], str, int]] = []
-        latest: dict[int, int] = {}
-        for number, step in enumerate(talk.steps):
-            provider.advance(step.wait)
-            parent = latest.get(step.thread, step.fork_from)
-            history, told = ([], step.rules) if parent is None else after[parent][:2]
-            blocks: list[Json] = [{"type": "text", "text": step.text}]
-            if step.is_tool_result:
-                blocks = [{"type": "tool_result", "tool_use_id": f"call_{parent}", "content": step.text}]
-            if step.rules != told and not rebuilds:
-                blocks.append({"type": "text", "text": step.rules.removeprefix(told)})
-            history = [*history, {"role": "user", "content": blocks}]
-            system = talk.kernel + (step.rules if rebuilds else talk.steps[0].rules)
-            body = {
-                "model": model,
-                "max_tokens": 8_192,
-                "tools": [{"name": "run", "input_schema": {"type": "object"}}],
-                "system": [{"type": "text", "text": system, **marker}],
-                "messages": history[:-2] + [_marked(message, marker) for message in history[-2:]],
-            }
-            size = provider.send(ANTHROPIC, body).usage.prompt
-            answer: list[Json] = [{"type": "text", "text": step.answer}]
-            if step.calls_tool:
-                answer.append({"type": "tool_use", "id": f"call_{number}", "name": "run", "input": {}})
-            after.append(([*history, {"role": "assistant", "content": answer}], step.rules, size))
-            latest[step.thread] = number
-        floor += floor_of(talk, [size for _, _, size in after], model)
-        provider.advance(LAST_PAUSE_SECONDS)
-    assert not provider.rejections
-    return Spent(provider.bill.input_cost, floor)
+MODELS = {
+    "Sonnet 5.5": Model("claude-sonnet-5-5", 2e-6, 0.05, (0.8, 0.55)),
+    "Opus 5.5": Model("claude-opus-5-5", 4e-6, 0.05, (0.8, 0.55)),
+    "Sonnet 4.6": Model("claude-sonnet-4-6", 3e-6, 0.1, (1.0, 0.9)),
+}
 
 
-def _marked(message: Json, marker: Json) -> Json:
-    *others, last = message["content"]
-    return message | {"content": [*others, last | marker]}
+def start_of(position: int) -> float:
+    return position // SESSIONS_A_DAY * DAY + position % SESSIONS_A_DAY * HOUR
 
 
-async def converse(rig: Rig, talk: Conversation, route: str) -> tuple[str, list[int]]:
-    """The task's id, and the prompt tokens of each step as the simulator counted them."""
-    client, rules = rig.client, rig.workspace / "AGENTS.md"
-    rules.write_text(talk.steps[0].rules)
-    task = await rig.open(route, kernel=talk.kernel, tools=[{"name": "run"}])
-    threads, answers, sizes = {0: task.thread_id}, [], []
-    for step in talk.steps:
-        await rig.wait(step.wait)
-        if step.rules != rules.read_text():
-            rules.write_text(step.rules)
-            await client.refresh_prompt(task_id=task.task_id, strategy="append")
-        if step.fork_from is not None:
-            threads[step.thread] = (await client.fork_thread(message_id=answers[step.fork_from].id)).thread_id
-        thread = threads[step.thread]
-        if step.is_tool_result:
-            [call] = [part for part in answers[-1].parts if isinstance(part, ToolCallPart)]
-            await client.add_tool_results(
-                thread_id=thread, results=[{"callId": call.call_id, "content": step.text}]
+def extra(requests: Sequence[Request], pings: Sequence[int], long_ttl: bool, model: Model) -> float:
+    """One conversation's bill above the floor, in input tokens. `pings` follow each request."""
+    total = 0.0
+    for request, sent in zip(requests, pings, strict=True):
+        total += sent * request.tokens * model.read
+        total += (request.tokens - sum(size for _, size in request.shared)) * (WRITE[long_ttl] - WRITE[False])
+        for sender, size in request.shared:
+            if request.at >= requests[sender].at + pings[sender] * INTERVAL[long_ttl] + TTL[long_ttl]:
+                total += size * (WRITE[long_ttl] - model.read)
+    return total
+
+
+def floor(sessions: Sequence[Session], model: Model) -> float:
+    requests = [each for session in sessions for talk in (session.main, *session.subagents) for each in talk]
+    reused = sum(size for request in requests for _, size in request.shared)
+    return reused * model.read + (sum(request.tokens for request in requests) - reused) * WRITE[False]
+
+
+def gaps(requests: Sequence[Request], left_open: bool) -> list[float]:
+    following = [later.at - request.at for request, later in pairwise(requests)]
+    return [*following, DAY if left_open else 0][: len(requests)]
+
+
+def subagents(session: Session, long_ttl: bool, model: Model) -> float:
+    return sum(extra(each, [0] * len(each), long_ttl, model) for each in session.subagents)
+
+
+def fixed(sessions: Sequence[Session], long_ttl: bool, most: int, left_open: bool, model: Model) -> float:
+    total = 0.0
+    for session in sessions:
+        pings = [min(most, int(gap // INTERVAL[long_ttl])) for gap in gaps(session.main, left_open)]
+        total += extra(session.main, pings, long_ttl, model) + subagents(session, long_ttl, model)
+    return total
+
+
+def best_fixed(sessions: Sequence[Session], left_open: bool, model: Model) -> float:
+    """With hindsight, and no caps."""
+    options = [(False, most) for most in PING_COUNTS] + [(True, most) for most in PING_COUNTS[:8]]
+    return min(fixed(sessions, long_ttl, most, left_open, model) for long_ttl, most in options)
+
+
+def clairvoyant(session: Session, model: Model) -> float:
+    """Pings only in a pause that they will bridge at a gain, and the better TTL for the session."""
+
+    def under(long_ttl: bool) -> float:
+        pings = [0] * len(session.main)
+        for index, (request, later) in enumerate(pairwise(session.main)):
+            needed = max(0, math.floor((later.at - request.at - TTL[long_ttl]) / INTERVAL[long_ttl]) + 1)
+            gain = dict(later.shared).get(index, 0) * (WRITE[long_ttl] - model.read)
+            pings[index] = needed if needed * request.tokens * model.read < gain else 0
+        return extra(session.main, pings, long_ttl, model) + subagents(session, long_ttl, model)
+
+    return min(under(False), under(True))
+
+
+def turns_of(session: Session, start: float, left_open: bool) -> list[PastTurn]:
+    """As a gateway records them, with the five-minute TTL and no pings."""
+    turns = []
+    for number, requests in enumerate((session.main, *session.subagents)):
+        sender = Sender(1, "gateway", "Claude Code", is_subagent=number > 0)
+        for request, gap in zip(requests, gaps(requests, left_open), strict=True):
+            shared = sum(size for _, size in request.shared)
+            read = sum(size for index, size in request.shared if request.at - requests[index].at < TTL[False])
+            thread, counts = f"{session.number}.{number}", (request.tokens, 0, read, shared - read, shared)
+            turns.append(
+                PastTurn(sender, thread, start + request.at, *counts, None, False, 0 if number else gap)
             )
-        else:
-            await client.add_message(thread_id=thread, content=step.text)
-        rig.sim.enqueue(Reply(step.answer, *[ToolCall("run")] * step.calls_tool))
-        answers.append(await client.generate(thread_id=thread, api_key=KEY))
-        sizes.append(rig.sim.requests[-1].usage.prompt)
-    await rig.wait(LAST_PAUSE_SECONDS)
-    return task.task_id, sizes
+    return turns
 
 
-async def bill_ours(known: list[Conversation], talks: list[Conversation], route: str) -> dict[str, Spent]:
-    async def measure() -> Spent:
-        before, floor = rig.sim.bill.input_cost, 0.0
-        for talk in talks:
-            task_id, sizes = await converse(rig, talk, route)
-            floor += floor_of(talk, sizes, ROUTES[route][1])
-            await rig.client.delete_task(task_id=task_id)
-        return Spent(rig.sim.bill.input_cost - before, floor)
-
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = Path(folder, "workspace").resolve()
-        workspace.mkdir()
-        async with running_rig(Home.at(Path(folder, "home")), workspace, keep_prompts=False) as rig:
-            spent = {DEFAULT: await measure()}
-            for talk in known:
-                await converse(rig, talk, route)
-            await rig.configure(pings=True, long_ttl=True)
-            spent[CONSENT] = await measure()
-            assert not rig.sim.rejections
-    return spent
+def record_of(turns: list[PastTurn], now: float, model: Model) -> Record:
+    route, price = resolve_route(RouteSpec(provider="anthropic", model=model.name), None), model.input_price
+    tariff = Tariff(((0, Rates(price, 0, price * model.read, price * WRITE[False], price * WRITE[True])),))
+    past = sorted((turn for turn in turns if turn.started_at < now), key=lambda turn: turn.started_at)
+    paces = summarise(past[-keep_warm.REPLAYED_TURNS :], now)
+    return Record([Lane(*each, route, tariff) for each in paces.items()], keep_warm.learned_from(paces))
 
 
-def bill_all(pace: str, route: str, count: int, first_seed: int) -> dict[str, Spent]:
-    known = conversations(pace, range(first_seed, first_seed + count))
-    talks = conversations(pace, range(first_seed + count, first_seed + 2 * count))
-    model = ROUTES[route][1]
-    return {
-        REBUILD: bill_other_agent(talks, model, rebuilds=True, ttl="5m"),
-        APPEND: bill_other_agent(talks, model, rebuilds=False, ttl="5m"),
-        HOUR: bill_other_agent(talks, model, rebuilds=False, ttl="1h"),
-        **asyncio.run(bill_ours(known, talks, route)),
-    }
+def ours(
+    known: Sequence[Session],
+    sessions: Sequence[Session],
+    left_open: bool,
+    model: Model,
+    settle: Callable[[Record], Settings],
+) -> tuple[float, Settings]:
+    """The settings are fixed before the first session. The limit on pings is chosen anew each day."""
+    first = math.ceil(len(known) / SESSIONS_A_DAY) * SESSIONS_A_DAY
+    turns = [turn for at, each in enumerate(known) for turn in turns_of(each, start_of(at), left_open)]
+    settings = settle(record_of(turns, start_of(first), model))
+    long_ttl, due = settings.long_ttls[CLAUDE_CODE_TTL], []
+    for at, session in enumerate(sessions):
+        if at % SESSIONS_A_DAY == 0:
+            record = record_of(turns[-2 * keep_warm.REPLAYED_TURNS :], start_of(first + at), model)
+            choice = keep_warm.choose(
+                record.learned, record.lanes[0].tariff, record.lanes[0].facts, settings.consent
+            )
+        turns += turns_of(session, start_of(first + at), left_open)
+        for index, (request, gap) in enumerate(zip(session.main, gaps(session.main, left_open), strict=True)):
+            if most := min(choice.by_ttl[long_ttl].max_pings, int(gap // INTERVAL[long_ttl])):
+                due.append((start_of(first + at) + request.at + INTERVAL[long_ttl], at, index, most))
+    pings = within_caps(sessions, due, INTERVAL[long_ttl], settings.consent, model)
+    long_subagents = settings.long_ttls.get(CLAUDE_CODE_SUBAGENT_TTL, False)
+    total = sum(
+        extra(session.main, sent, long_ttl, model) + subagents(session, long_subagents, model)
+        for session, sent in zip(sessions, pings, strict=True)
+    )
+    return total, settings
 
 
-def print_shares(title: str, shares: dict[str, list[float]]) -> None:
-    rows = {title: list(PACES)} | {name: [f"{share:.2%}" for share in row] for name, row in shares.items()}
-    for target, other, factor in (("half of 5 minutes", APPEND, 0.5), ("the blanket hour", HOUR, 1)):
-        pairs = zip(shares[CONSENT], shares[other], strict=True)
-        rows[f"Target: at most {target}"] = [
-            "met" if ours <= factor * its else "MISSED" for ours, its in pairs
-        ]
-    print()
-    for name, cells in rows.items():
-        print(f"{name:<44}" + "".join(f"{cell:>9}" for cell in cells))
+def within_caps(
+    sessions: Sequence[Session],
+    due: list[tuple[float, int, int, int]],
+    interval: float,
+    caps: KeepWarmConfig,
+    model: Model,
+) -> list[list[int]]:
+    """Sends each ping at its time, if both caps then allow it."""
+    pings, paid, in_a_day = [[0] * len(each.main) for each in sessions], deque[tuple[float, float]](), 0.0
+    heapq.heapify(due)
+    while due:
+        now, at, index, most = heapq.heappop(due)
+        while paid and paid[0][0] <= now - DAY:
+            in_a_day -= paid.popleft()[1]
+        cost = sessions[at].main[index].tokens * model.read * model.input_price
+        if (pings[at][index] + 1) * cost <= caps.gap_cap_usd and in_a_day + cost <= caps.daily_cap_usd:
+            paid.append((now, cost))
+            in_a_day += cost
+            pings[at][index] += 1
+            if pings[at][index] < most:
+                heapq.heappush(due, (now + interval, at, index, most))
+    return pings
+
+
+def advised(record: Record) -> Settings:
+    now = record.settings_now(KeepWarmConfig(), {})
+    return steps[-1].settings if (steps := record.steps(now)) else now
+
+
+def pings_alone(record: Record) -> Settings:
+    return record.settings_now(KeepWarmConfig(pings=True), {})
+
+
+def compare(known: Sequence[Session], sessions: Sequence[Session]) -> None:
+    print(f"{len(sessions)} sessions, after a record of {len(known)} others. Avoidable cost over the floor:")
+    for title, model in MODELS.items():
+        least, hour = floor(sessions, model), fixed(sessions, True, 0, False, model)
+        rows = {"Five-minute TTL": fixed(sessions, False, 0, False, model), "One-hour TTL": hour}
+        rows["Clairvoyant"] = sum(clairvoyant(session, model) for session in sessions)
+        remarks = {}
+        for left_open, name, target in zip((True, False), ("left open", "quits"), model.targets, strict=True):
+            rows[f"Best fixed pings, {name}"] = best_fixed(sessions, left_open, model)
+            rows[f"Pings at default caps, {name}"], _ = ours(known, sessions, left_open, model, pings_alone)
+            rows[row := f"As tune advises, {name}"], settings = ours(
+                known, sessions, left_open, model, advised
+            )
+            verdict = "met" if rows[row] <= target * hour else "MISSED"
+            remarks[row] = f"target {target}: {verdict}; {settings.consent}; {dict(settings.long_ttls)}"
+        print(f"\n{title}")
+        for name, cost in rows.items():
+            print(f"  {name:<36}{cost / least:>7.1%}{cost / hour:>7.3f} of the hour  {remarks.get(name, '')}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--route", choices=["claude", "older-claude"], default="claude")
-    parser.add_argument("--conversations", type=int, default=20, help="measured; as many make the record")
-    parser.add_argument("--seed", type=int, default=1_000)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--odd", action="store_true", help="for tuning: use only the odd-numbered sessions")
     options = parser.parse_args()
-    bill_pace = partial(bill_all, route=options.route, count=options.conversations, first_seed=options.seed)
-    with ProcessPoolExecutor(len(PACES)) as pool:
-        bills = list(pool.map(bill_pace, PACES))
-    print(f"Simulated: {ROUTES[options.route][1]}, {options.conversations} conversations at each pace")
-    print_shares(
-        "Avoidable cost, as a share of the floor",
-        {name: [bill[name].cost / bill[name].floor - 1 for bill in bills] for name in bills[0]},
-    )
-    print_shares(
-        "The same, counting the tokens that we add",
-        {name: [bill[name].cost / bill[APPEND].floor - 1 for bill in bills] for name in bills[0]},
-    )
+    if not (sessions := [read_session(path) for path in sorted(options.folder.glob("trace_*.json"))]):
+        parser.error(f"{options.folder} has no file named trace_*.json")
+    odd = [session for session in sessions if session.number % 2]
+    if options.odd:
+        compare(odd[::2], odd[1::2])
+    else:
+        compare(odd, [session for session in sessions if session.number % 2 == 0])
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
     main()

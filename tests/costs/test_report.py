@@ -36,7 +36,8 @@ async def test_nothing_to_gain(rig: Rig) -> None:
     assert (await cli("report")).startswith("No requests are recorded yet. `promptfreeze import` reads")
     await work(rig, 20)
     report = await rig.client.get_report()
-    assert report.headline.startswith("There is nothing to gain") and report.advice is None
+    assert report.headline.startswith("No miss was found") and "nothing to gain" in report.headline
+    assert report.advice is None and not report.actions
 
 
 @pytest.mark.parametrize(("pause", "option"), [(400, "--pings"), (3_000, "--long-ttl")])
@@ -89,7 +90,8 @@ async def test_other_remedies(rig: Rig) -> None:
     assert await advised() == "promptfreeze refresh --append"
     rig.sim.evict()
     await rig.say(task)
-    assert await advised() == f"promptfreeze explain --task {task.task_id}"
+    *_, unexplained = (await rig.client.get_report()).actions
+    assert (unexplained.command, unexplained.saving) == (f"promptfreeze explain --task {task.task_id}", None)
     rig.sim.reseller = Reseller()
     await work(rig, 20, "shop")
     assert await advised() == "promptfreeze probe shop"

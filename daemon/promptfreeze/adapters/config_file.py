@@ -1,13 +1,12 @@
 """Reading and editing `config.toml`."""
 
 import math
-import os
 import re
-import tempfile
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
@@ -19,6 +18,7 @@ from promptfreeze.providers.catalog.routes import resolve_route
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs
 
+from .files.rewrite import read_as_saved, rewrite
 from .files.text import decode
 
 MOST_BYTES = 4 * 2**20
@@ -54,17 +54,40 @@ def parse_config(text: str) -> Config:
 
 def save_settings(path: Path, table: str, changes: Mapping[str, object]) -> None:
     """Replaces the file in one step. A link to it, its comments, encoding, line ends and mode are kept."""
+    read_config_text(path)  # It names what is wrong with a file that cannot be read.
+    text = read_as_saved(path)
+    for key, value in changes.items():
+        text = with_setting(text, (table, key), value)
+    _save(path, text)
+
+
+def settings_in(saved: str) -> dict[str, Any]:
+    """A config's text, as it was saved, by the snake_case names of its tables and their keys."""
+    return {
+        to_snake(name): {to_snake(key): each for key, each in value.items()}
+        if isinstance(value, dict)
+        else value
+        for name, value in _toml(_plain(saved)).items()
+    }
+
+
+def with_setting(saved: str, keys: Sequence[str], value: object) -> str:
+    """None removes it."""
     import tomlkit
 
-    document = tomlkit.parse(read_config_text(path))
-    name = _spelled(table, document)
-    if name not in document:
-        document[name] = tomlkit.table()
-    for key, value in changes.items():
-        document[name][_spelled(key, document[name])] = value
-    text = tomlkit.dumps(document)
-    parse_config(text)
-    _save(path, text)
+    _toml(_plain(saved))
+    document = tomlkit.parse(_plain(saved))
+    table: Any = document
+    for name in keys[:-1]:
+        if _spelled(name, table) not in table:
+            table[name] = tomlkit.table()
+        table = table[_spelled(name, table)]
+    if value is None:
+        del table[_spelled(keys[-1], table)]
+    else:
+        table[_spelled(keys[-1], table)] = value
+    parse_config(text := tomlkit.dumps(document))
+    return "\ufeff" * saved.startswith("\ufeff") + (text.replace("\n", "\r\n") if "\r\n" in saved else text)
 
 
 def start_config(path: Path) -> None:
@@ -80,23 +103,13 @@ def _spelled(key: str, table: Mapping[str, object]) -> str:
 
 def _save(path: Path, text: str) -> None:
     try:
-        _replace(path.resolve(), text)
+        rewrite(path, text)
     except OSError as error:
         raise Refusal(Reason.CONFIG_INVALID, f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _replace(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    before = path.read_bytes() if path.exists() else b""
-    _, encoding = decode(before)
-    as_saved = before.decode(encoding)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        mark = "\ufeff" if as_saved.startswith("\ufeff") else ""
-        draft.write_text(mark + text, encoding=encoding, newline="\r\n" if "\r\n" in as_saved else "\n")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        os.replace(draft, path)
+def _plain(saved: str) -> str:
+    return re.sub(r"\r\n?", "\n", saved.removeprefix("\ufeff"))
 
 
 def _toml(text: str) -> dict[str, object]:

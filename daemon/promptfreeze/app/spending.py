@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import define
+from attrs import define, field
 
 from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.reports import period_start
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.cache.sent_request import SentRequest
@@ -24,6 +25,7 @@ from promptfreeze_protocol.models.usage import Health
 
 from .cache.keep_warm import KeepWarm
 from .cache.ledger import Ledger
+from .cache.replays import Replayer
 from .cache.reports import build_report
 from .calls import Call
 from .ids import new_id
@@ -45,6 +47,10 @@ class SpendingHandlers:
     _keep_warm: KeepWarm
     _freshness: FreshnessChecker
     _publisher: Publisher
+    _replayer: Replayer = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._replayer = Replayer(self._db, self._ledger)
 
     async def report_usage(self, call: Call, params: ReportUsageParams) -> Health:
         usage = read_usage(params.usage) if params.usage else None
@@ -89,7 +95,11 @@ class SpendingHandlers:
         if params.workspace is not None:
             params = params.model_copy(update={"workspace": Path(workspace_root(params.workspace)).as_uri()})
         call.step_aside()
-        return await build_report(self._db, self._ledger, params, self._clock(), self._titles)
+        now = self._clock()
+        replayed = await self._replayer.replayed(
+            period_start(params, now), now, self._keep_warm.stays.waiting()
+        )
+        return await build_report(self._db, self._ledger, params, now, replayed, self._titles)
 
     async def pause_keep_warm(self, call: Call, params: PauseKeepWarmParams) -> Task:
         await self._freshness.check_task(self._tasks.get(params.task_id))

@@ -31,6 +31,7 @@ COMMANDS = {
     "Cost": {
         "explain": "Say why each of a task's requests hit or missed the cache.",
         "report": "Sum up cost and avoidable cost.",
+        "tune": "Find the cheapest settings for your record, and apply them.",
         "keep-warm": "See or set what may be spent on keeping caches warm.",
         "probe": "Test whether a route really caches.",
     },

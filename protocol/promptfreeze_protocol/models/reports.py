@@ -4,8 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from .base import Model, Open, Params
+from .base import JsonObject, Model, Open, Params
 from .causes import Cause, Remedy
+
+
+class UtcOffset(Params):
+    until: int = Field(ge=0, le=2**40)
+    """In seconds since 1970."""
+    minutes: int = Field(ge=-1440, le=1440)
 
 
 class ReportParams(Params):
@@ -14,6 +20,8 @@ class ReportParams(Params):
     """Only this many calendar days, today included."""
     utc_offset_minutes: int = Field(default=0, ge=-1440, le=1440)
     """Says where a day begins."""
+    earlier_offsets: list[UtcOffset] = Field(default_factory=list, max_length=100)
+    """The same for earlier times, such as before a change of summer time."""
     titles: bool = False
     """Name tasks by their titles. Off by default, because a title often repeats a user's first message."""
     text: Literal["all", "cause", "agent", "project", "model", "month", "day", "route", "task"] | None = None
@@ -46,7 +54,34 @@ class Advice(Model):
     summary: str
     command: str
     saving: float
-    """An estimate, over the reported period."""
+    """An estimate, over the reported period. For a setting, over at most the latest 30 days of it."""
+
+
+class Action(Model):
+    """One thing that would lower the bill."""
+
+    id: str
+    title: str
+    summary: str
+    command: str
+    saving: float | None = None
+    """An estimate, as in `Advice`. Absent where none can be promised."""
+    after: list[str] = Field(default_factory=list)
+    """The saving holds once these other actions have been taken."""
+    settings: JsonObject = Field(default_factory=dict)
+    """What `promptfreeze tune` would set. Empty where the user has to act."""
+
+
+class Measured(Model):
+    """What a setting that was in use cost, against the cache reads that really followed."""
+
+    label: str
+    summary: str
+    spent: float
+    saved: float
+    """Net of `spent`. Below zero, the setting lost money."""
+    command: str | None = None
+    """Switches off a setting that lost money."""
 
 
 class Fix(Model):
@@ -85,7 +120,7 @@ class PingSums(Model):
     pings: int
     spent: float
     saved: float
-    """An estimate, net of the pings."""
+    """By the cache reads that followed them, and net of the pings."""
 
 
 class Unlogged(Model):
@@ -108,6 +143,9 @@ class Report(Sums):
     headline: str
     advice: Advice | None = None
     """The one command that would remove most of the avoidable cost."""
+    actions: list[Action] = Field(default_factory=list)
+    """The most valuable first."""
+    measured: list[Measured] = Field(default_factory=list)
     fixes: list[Fix] = Field(default_factory=list)
     """Costliest first."""
     notes: list[str]

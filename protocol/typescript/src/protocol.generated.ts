@@ -187,6 +187,20 @@ export type Reason =
   | "empty_draft"
   | (string & {});
 
+/** One thing that would lower the bill. */
+export interface Action {
+  id: string;
+  title: string;
+  summary: string;
+  command: string;
+  /** An estimate, as in `Advice`. Absent where none can be promised. */
+  saving?: number;
+  /** The saving holds once these other actions have been taken. */
+  after: string[];
+  /** What `promptfreeze tune` would set. Empty where the user has to act. */
+  settings: Record<string, unknown>;
+}
+
 export interface AddArtifactParams {
   /** Repeating the call with the same id returns the first result, and changes nothing. */
   commandId?: string | null;
@@ -227,7 +241,7 @@ export interface AddToolResultsParams {
 export interface Advice {
   summary: string;
   command: string;
-  /** An estimate, over the reported period. */
+  /** An estimate, over the reported period. For a setting, over at most the latest 30 days of it. */
   saving: number;
 }
 
@@ -744,6 +758,17 @@ export interface MarkerPlace {
   block?: number;
 }
 
+/** What a setting that was in use cost, against the cache reads that really followed. */
+export interface Measured {
+  label: string;
+  summary: string;
+  spent: number;
+  /** Net of `spent`. Below zero, the setting lost money. */
+  saved: number;
+  /** Switches off a setting that lost money. */
+  command?: string;
+}
+
 export interface Message {
   id: string;
   /** `context` is runtime control, an amendment or a scoped rule. `summary` is a compaction's. */
@@ -917,7 +942,7 @@ export interface PingRequested {
 export interface PingSums {
   pings: number;
   spent: number;
-  /** An estimate, net of the pings. */
+  /** By the cache reads that followed them, and net of the pings. */
   saved: number;
 }
 
@@ -1226,6 +1251,9 @@ export interface Report {
   headline: string;
   /** The one command that would remove most of the avoidable cost. */
   advice?: Advice;
+  /** The most valuable first. */
+  actions: Action[];
+  measured: Measured[];
   /** Costliest first. */
   fixes: Fix[];
   notes: string[];
@@ -1253,6 +1281,8 @@ export interface ReportParams {
   days?: number | null;
   /** Says where a day begins. */
   utcOffsetMinutes?: number;
+  /** The same for earlier times, such as before a change of summer time. */
+  earlierOffsets?: UtcOffset[];
   /** Name tasks by their titles. Off by default, because a title often repeats a user's first message. */
   titles?: boolean;
   /** Also give the report as lines of text: an overview, or one of its tables in full. */
@@ -1765,6 +1795,12 @@ export interface UsageStep {
 export interface UseNetworkParams {
   /** By upper-case name: `HTTPS_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` and the like. Paths are absolute. */
   variables: Record<string, string>;
+}
+
+export interface UtcOffset {
+  /** In seconds since 1970. */
+  until: number;
+  minutes: number;
 }
 
 export interface WorkspaceStatus {

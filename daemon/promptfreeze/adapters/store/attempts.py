@@ -10,7 +10,6 @@ from attrs import Factory, define
 
 from promptfreeze.core.cache.cache_entry import CacheEntry
 from promptfreeze.core.cache.duplicates import Identity, Twin
-from promptfreeze.core.cache.keep_warm import Turn
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.cache.totals import Totals
 from promptfreeze.core.routes import Route
@@ -21,10 +20,6 @@ from . import records
 from .database import Database
 
 IS_TURN = "purpose = 'turn' AND cached_tokens IS NOT NULL"
-TURN_COLUMNS = (
-    "coalesce(thread_id, task_id), started_at, cached_tokens, repeated_tokens, at_risk_tokens, source_age, "
-    "in_fork, can_ping"
-)
 _LATEST_FIRST = "ORDER BY ordered_at DESC, seq DESC"
 # How far a transcript's time for a request may be from a gateway's.
 _SAME_TIME_SECONDS = 60
@@ -187,14 +182,6 @@ class AttemptStore:
         """One for each of the task's threads."""
         threads = self._db.query("SELECT DISTINCT thread_id FROM attempts WHERE task_id = ?", task_id)
         return [turn for (thread_id,) in threads if (turn := self.last_turn(task_id, thread_id))]
-
-    def recent_turns(self, limit: int) -> list[Turn]:
-        """Of all tasks, oldest first. Keep-warm learns only from turns that it could have acted on."""
-        sql = (
-            f"SELECT {TURN_COLUMNS} FROM attempts WHERE {IS_TURN} AND (can_ping OR can_choose_ttl) "
-            "ORDER BY started_at DESC, seq DESC LIMIT ?"
-        )
-        return self._db.query(sql, limit)[::-1]
 
     def replace_footprint(self, attempt_id: str, footprint: CacheEntry) -> None:
         self._db.write("UPDATE attempts SET footprint = ? WHERE id = ?", records.dump(footprint), attempt_id)

@@ -44,6 +44,9 @@ class PingStore:
         )
         return float(spent)
 
+    def note_stay(self, attempt_id: str, seconds: float) -> None:
+        self._db.write("UPDATE attempts SET stayed_seconds = ? WHERE id = ?", seconds, attempt_id)
+
     def has_task(self, task_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM tasks WHERE id = ?", task_id))
 

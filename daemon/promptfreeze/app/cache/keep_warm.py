@@ -7,10 +7,12 @@ from collections.abc import Awaitable, Callable
 from attrs import define, evolve
 
 from promptfreeze.adapters.store.database import Database
+from promptfreeze.adapters.store.past_turns import OWN_SOURCES, read_turns
 from promptfreeze.adapters.store.pings import PingStore
 from promptfreeze.app.ids import new_id
 from promptfreeze.app.signals import Signal
 from promptfreeze.core.cache import keep_warm
+from promptfreeze.core.cache.pauses import Pace, summarise
 from promptfreeze.core.cache.pricing import Tariff, bill
 from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.config import Config, KeepWarmConfig
@@ -20,6 +22,7 @@ from promptfreeze_protocol.models import usage
 from promptfreeze_protocol.models.observed import ObservedAnswer
 
 from .ledger import Ledger
+from .stays import Stay, Stays
 
 log = logging.getLogger(__name__)
 Ping = Callable[[str], Awaitable[ObservedAnswer | None]]
@@ -27,7 +30,6 @@ Ping = Callable[[str], Awaitable[ObservedAnswer | None]]
 StillReads = Callable[[str, Route], bool]
 """Whether a task's next request would still read its entry in a route's cache."""
 
-_REPLAYED_TURNS = 4_000
 _TURNS_BETWEEN_REPLAYS = 100
 _SECONDS_BETWEEN_REPLAYS = 3_600
 # Timers stand still while a laptop sleeps, so the wall clock is looked at this often.
@@ -43,8 +45,7 @@ class _Pause:
 
     turn: SentRequest
     route: Route
-    owner: object
-    """The client whose key the pings use."""
+    stay: Stay
     ping: Ping
     still_reads: StillReads
     ttl_seconds: float
@@ -83,6 +84,8 @@ class KeepWarm:
         self.pinged: Signal[str] = Signal()
         """With the id of a task that has paid for a ping."""
         self._pauses: dict[str, _Pause] = {}
+        self.stays = Stays(db, self._store, clock)
+        self._pace: Pace | None = None
         self._pinging: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._last_seen = clock()
@@ -106,10 +109,14 @@ class KeepWarm:
         thread_id, route = sent_request.thread_id or sent_request.task_id, sent_request.route
         self._turns += 1
         self.disarm(thread_id)
-        if not (self._config().keep_warm.pings and route):
+        if not route:
             return
         turn = self._ledger.store.turn(sent_request.attempt_id)
         if not turn or turn.footprint.warm_until is None or not _reports_cache(sent_request):
+            return
+        stay = Stay(turn.attempt_id, sent_request.task_id, sent_request.started_at, owner)
+        self.stays.begin(thread_id, stay)
+        if not self._config().keep_warm.pings:
             return
         left = turn.footprint
         rates = self._ledger.tariff(route, sent_request.started_at, sent_request.usage).at(left.prompt_tokens)
@@ -118,21 +125,20 @@ class KeepWarm:
         if pings and cost is not None and left.ttl_seconds:
             self._now()
             self._pauses[thread_id] = _Pause(
-                sent_request, route, owner, ping, still_reads, left.ttl_seconds, left.touched_at, pings, cost
+                sent_request, route, stay, ping, still_reads, left.ttl_seconds, left.touched_at, pings, cost
             )
             self._set_timer()
 
     def disarm(self, thread_id: str) -> None:
+        self.stays.end(thread_id)
         if self._pauses.pop(thread_id, None):
             self._set_timer()
 
     def disarm_task(self, task_id: str) -> None:
-        for pause in [pause for pause in self._pauses.values() if pause.task_id == task_id]:
-            self.disarm(pause.thread_id)
+        self._disarm_where(lambda stay: stay.task_id == task_id)
 
     def disarm_owner(self, owner: object) -> None:
-        for pause in [pause for pause in self._pauses.values() if pause.owner is owner]:
-            self.disarm(pause.thread_id)
+        self._disarm_where(lambda stay: stay.owner is owner)
 
     def set_paused(self, task_id: str, paused: bool) -> None:
         self._store.set_paused(task_id, paused)
@@ -155,11 +161,15 @@ class KeepWarm:
             await asyncio.wait(self._pinging)
 
     async def close(self) -> None:
-        self._pauses.clear()
-        self._set_timer()
+        self._disarm_where(lambda _: True)
         for task in self._pinging:
             task.cancel()
         await asyncio.gather(*self._pinging, return_exceptions=True)
+
+    def _disarm_where(self, holds: Callable[[Stay], bool]) -> None:
+        stays = self.stays.by_thread | {thread_id: pause.stay for thread_id, pause in self._pauses.items()}
+        for thread_id in [thread_id for thread_id, stay in stays.items() if holds(stay)]:
+            self.disarm(thread_id)
 
     def _start_due(self) -> None:
         now = self._now()
@@ -252,13 +262,15 @@ class KeepWarm:
         is_old = abs(now - self._chosen_at) > _SECONDS_BETWEEN_REPLAYS
         if is_old or self._turns - self._turns_when_chosen > allowed_turns:
             self._choices.clear()
+            self._pace = None
             self._chosen_at, self._turns_when_chosen = now, self._turns
         tariff, facts = self._ledger.tariff(route, now), route.facts
         key = (tariff, facts, consent)
         if key not in self._choices:
-            # The pace is the user's, whatever the route; only the prices and TTLs are this route's.
-            history = keep_warm.summarise(self._ledger.store.recent_turns(_REPLAYED_TURNS), facts, now)
-            self._choices[key] = keep_warm.choose(history, tariff, facts, consent)
+            if self._pace is None:
+                turns, _ = read_turns(self._db.query, OWN_SOURCES, self.stays.waiting())
+                self._pace = keep_warm.learned_from(summarise(turns, now))
+            self._choices[key] = keep_warm.choose(self._pace, tariff, facts, consent)
         return self._choices[key]
 
 

@@ -5,25 +5,26 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from itertools import islice
 from operator import attrgetter
+from pathlib import PurePath
 
 from promptfreeze.adapters.store.database import Database
-from promptfreeze.adapters.store.reports import Recorded, describe_tasks, read_recorded
+from promptfreeze.adapters.store.reports import Recorded, has_requests, period_start, read_recorded
 from promptfreeze.adapters.unrecorded import count_unrecorded
 from promptfreeze.app.uris import workspace_root
-from promptfreeze.core.cache import advice, keep_warm
+from promptfreeze.core.cache import advice
 from promptfreeze.core.cache.causes import REASONS
-from promptfreeze.core.cache.fixes import fixes
+from promptfreeze.core.cache.fixes import actions_from, fixes
 from promptfreeze.core.cache.report import Cell, grouped, ping_sums, project_names, row, sums
 from promptfreeze.core.cache.report_text import report_lines
 from promptfreeze.core.wording import dollars, plural
-from promptfreeze_protocol.models.reports import Fix, Report, ReportParams, ReportRow, Sums, Unlogged
+from promptfreeze_protocol.models.reports import Action, Fix, Report, ReportParams, ReportRow, Sums, Unlogged
 
 from .ledger import Ledger
 
 _MOST_TASKS = 100
-_DAY_SECONDS = 86_400
 _DAY_ZERO = date(1970, 1, 1)
 _CAUSES = {"ping": "keep-warm renewed the cache"} | REASONS
+_ALL_PROJECTS_NOTE = "A setting holds for all projects, so its saving is that of all."
 _SUBSCRIPTION_NOTE = "An agent ran on a subscription: its dollars are those that the API would have charged."
 
 
@@ -32,32 +33,50 @@ async def build_report(
     ledger: Ledger,
     params: ReportParams,
     now: float,
+    replayed: advice.Replayed,
     titles: Callable[[list[str]], dict[str, str]],
 ) -> Report:
     if params.workspace is not None:
         params = params.model_copy(update={"workspace": workspace_root(params.workspace)})
     recorded = await asyncio.to_thread(read_recorded, db, params, now)
-    found = fixes(
+    losses = [
         (each, ledger.situation(each.source, recorded.routes.get(each.route_id or 0)))
         for each in recorded.losses
-    )
-    report = await asyncio.to_thread(_build, recorded, found, ledger, now)
-    task_ids = [task.key for task in report.by_task]
-    details, has_subscription = describe_tasks(db, task_ids)
-    if params.titles:
-        details |= {task_id: title for task_id, title in titles(task_ids).items() if title}
-    report = report.model_copy(
-        update={
-            "by_task": [task.model_copy(update={"detail": details.get(task.key)}) for task in report.by_task],
-            "notes": _unrecorded_notes(db, params, now)
-            + report.notes
-            + [_SUBSCRIPTION_NOTE] * has_subscription,
-        }
-    )
+    ]
+    if not recorded.cells:
+        replayed = advice.Replayed([], [], [], False)
+    # No remedy changes what a subscriber pays.
+    remedies = actions_from(fixes((each, situation) for each, situation in losses if not each.subscription))
+    actions = advice.ranked([*replayed.actions, *remedies])
+    report = await asyncio.to_thread(_build, recorded, fixes(losses), actions, replayed, ledger, now)
+    notes = _unrecorded_notes(db, params, now) + report.notes
+    if params.workspace and (replayed.actions or replayed.policies):
+        notes.append(_ALL_PROJECTS_NOTE)
+    named = titles([task.key for task in report.by_task]) if params.titles else {}
+    tasks = [task.model_copy(update={"detail": named.get(task.key, task.detail)}) for task in report.by_task]
+    headline = report.headline if report.attempts else _why_empty(db, params)
+    report = report.model_copy(update={"by_task": tasks, "notes": notes, "headline": headline})
     return report.model_copy(update={"text": report_lines(report, params.text)}) if params.text else report
 
 
-def _build(recorded: Recorded, found: list[Fix], ledger: Ledger, now: float) -> Report:
+def _why_empty(db: Database, params: ReportParams) -> str:
+    if not has_requests(db, None):
+        return "No requests are recorded yet. `promptfreeze import` reads your agents' past sessions."
+    if not has_requests(db, params.workspace):
+        return f"No requests are recorded in {params.workspace}, but there are some in other folders."
+    days = "today" if params.days == 1 else f"in the last {params.days} days"
+    where = " in this folder" if params.workspace else ""
+    return f"No requests were made {days}{where}, but there are earlier ones."
+
+
+def _build(
+    recorded: Recorded,
+    found: list[Fix],
+    actions: list[Action],
+    replayed: advice.Replayed,
+    ledger: Ledger,
+    now: float,
+) -> Report:
     cells, total = recorded.cells, sums(recorded.cells)
     labels = {route_id: route.label for route_id, route in recorded.routes.items()}
     models = {route_id: route.model for route_id, route in recorded.routes.items()}
@@ -72,15 +91,20 @@ def _build(recorded: Recorded, found: list[Fix], ledger: Ledger, now: float) -> 
     unlogged = None if has_own_prices else recorded.unlogged
     causes = grouped(cells, lambda cell: cell.cause)
     tasks = grouped(cells, lambda cell: cell.task_id)
-    replays = advice.replay_consents(_replayable(recorded, ledger, now), ledger.config().keep_warm)
-    best = advice.best_advice(found, replays) if total.avoidable else None
+    pings = ping_sums(cells)
+    measured = advice.measured_pings(pings, ledger.config().keep_warm) + replayed.measured
+    subscribed = [cell.cost for cell in cells if cell.task_id in recorded.subscribed_tasks]
+    uncounted = sum(cell.attempts for cell in causes.get("usage_unavailable", ()))
+    known = advice.Known(uncounted, sum(subscribed), replayed.has_record)
     return Report(
         **dict(total),
         made_at=now,
-        headline=advice.headline(total, best),
-        advice=best,
+        headline=advice.headline(total, known, actions, measured),
+        advice=advice.best_advice(actions),
+        actions=actions,
+        measured=measured,
         fixes=found,
-        notes=_notes(total) + _unlogged_notes(unlogged),
+        notes=_notes(total) + _unlogged_notes(unlogged) + [_SUBSCRIPTION_NOTE] * bool(subscribed),
         unlogged=unlogged,
         by_day=sorted(rows(lambda cell: dates[cell.day]), key=attrgetter("key")),
         by_month=sorted(rows(lambda cell: dates[cell.day][:7]), key=attrgetter("key")),
@@ -89,30 +113,18 @@ def _build(recorded: Recorded, found: list[Fix], ledger: Ledger, now: float) -> 
         by_model=rows(lambda cell: models.get(cell.route_id or 0, "unknown")),
         by_agent=rows(lambda cell: cell.agent or "other"),
         by_project=rows(lambda cell: projects[cell.workspace]),
-        by_task=[row(task_id, group) for task_id, group in islice(tasks.items(), _MOST_TASKS)],
+        by_task=[
+            row(task_id, group, PurePath(group[0].workspace).name)
+            for task_id, group in islice(tasks.items(), _MOST_TASKS)
+        ],
         tasks=len(tasks),
-        policies=replays,
-        keep_warm=ping_sums(cells),
+        policies=replayed.policies,
+        keep_warm=pings,
     )
 
 
-def _replayable(recorded: Recorded, ledger: Ledger, now: float) -> list[advice.Replayable]:
-    found = []
-    for (route_id, can_choose_ttl), turns in recorded.turns.items():
-        route = recorded.routes[route_id]
-        tariff, facts = ledger.tariff(route, now), route.facts
-        # A request that we compile carries no cache field until its route is enabled.
-        if keep_warm.can_replay(tariff, facts) and (route.rollout == "enabled" or not can_choose_ttl):
-            found.append(
-                advice.Replayable(keep_warm.summarise(turns, facts, now), tariff, facts, can_choose_ttl)
-            )
-    return found
-
-
 def _unrecorded_notes(db: Database, params: ReportParams, now: float) -> list[str]:
-    today_began = now - (now + params.utc_offset_minutes * 60) % _DAY_SECONDS
-    since = today_began - (params.days - 1) * _DAY_SECONDS if params.days else 0
-    if not (count := count_unrecorded(db.path.parent, params.workspace, since)):
+    if not (count := count_unrecorded(db.path.parent, params.workspace, period_start(params, now))):
         return []
     return [
         f"The gateway passed on {plural(count, 'request')} that it could not record. The sums are too low."

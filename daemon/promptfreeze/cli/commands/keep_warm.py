@@ -9,24 +9,14 @@ from promptfreeze.adapters.config_file import parse_config, read_config_text, sa
 from promptfreeze.cli.choose import choose_task, task_option, workspace_option
 from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import confirm, json_option, print_json, say, yes_option
+from promptfreeze.cli.render.consent_terms import new_terms
 from promptfreeze.cli.render.task_lines import Fact, print_fact
+from promptfreeze.core.cache.report_text import measured_line
 from promptfreeze.core.config import KeepWarmConfig
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.launcher import with_one_config
-
-_PINGS = """\
-Pings spend your money. While a conversation pauses, promptfreeze sends its last request again,
-with your key, asking for no output. Each ping is billed as a cache read, and keeps the prompt in
-the provider's cache. Pings stop at break-even, when the agent leaves, at {gap} in one pause and
-at {daily} in 24 hours. If the provider has dropped the entry early, that one ping is billed as a
-write, which can pass a cap."""
-_LONG_TTL = """\
-The longer TTL lets the provider keep your prompts cached for longer: 1 hour instead of 5 minutes
-at Anthropic, 12 hours instead of 30 minutes at OpenAI. Check that your data-retention terms allow
-it. Writes then cost 1.6 to 2 times as much. Once you have a record of some 50 requests, it is
-used only while that record shows it to be cheaper."""
 
 
 def _amount(_ctx: click.Context, _option: click.Parameter, value: float | None) -> float | None:
@@ -77,15 +67,10 @@ def command(
 
 
 def _get_consent(before: KeepWarmConfig, after: KeepWarmConfig, yes: bool) -> None:
-    pings = _PINGS.format(gap=dollars(after.gap_cap_usd), daily=dollars(after.daily_cap_usd))
-    for is_new, terms, question in (
-        (after.pings > before.pings, pings, "Allow pings?"),
-        (after.long_ttl > before.long_ttl, _LONG_TTL, "Allow the longer TTL?"),
-    ):
-        if is_new:
-            say(f"{terms}\n", err=True)
-            if not yes:
-                confirm(question)
+    for question, terms in new_terms(before, after).items():
+        say(f"{terms}\n", err=True)
+        if not yes:
+            confirm(question)
 
 
 @with_client
@@ -102,14 +87,13 @@ async def _print_state(client: Client, settings: KeepWarmConfig, path: Path, as_
         Fact("Long TTL", "allowed" if settings.long_ttl else "off; --long-ttl allows it"),
         Fact("Config", str(path)),
     ]
-    if used := report.keep_warm:
-        spent = f"{dollars(used.spent)} spent on pings, about {dollars(used.saved)} saved net of that"
-        facts.append(Fact("30 days", spent))
+    for index, measured in enumerate(report.measured):
+        facts.append(Fact("" if index else "Measured", measured_line(measured)))
     for index, replay in enumerate(report.policies[1:]):
         outcome = (
             f"would have {'saved' if replay.saving >= 0 else 'cost'} about {dollars(abs(replay.saving))}"
         )
-        facts.append(Fact("" if index else "Replay", f"{replay.label} {outcome} in 30 days"))
+        facts.append(Fact("" if index else "Estimate", f"{replay.label} {outcome} in 30 days"))
     for fact in facts:
         print_fact(fact)
 

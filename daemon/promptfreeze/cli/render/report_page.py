@@ -12,8 +12,8 @@ from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.models.reports import Report, ReportRow
 
-_CHARTED_DAYS = 92
-_DAY_LABELS = 7
+_MOST_COLUMNS = 92
+_DAY_LABELS = 5
 _COST_LEGEND = (("plain", "Needed"), ("lost", "Avoidable"))
 _POLICY_LEGEND = (("lost", "Expiries"), ("pings", "Pings"), ("long", "Longer writes"))
 _HEAD = (
@@ -34,6 +34,7 @@ def render_page(report: Report) -> str:
     if report.attempts:
         parts += [
             _figures(report),
+            _measured(report),
             _fixes(report),
             _section("Cost by day", _COST_LEGEND, _day_chart(report.by_day), _folded_days(report.by_day)),
             _section("By cause", _COST_LEGEND, _sum_table("Cause", report.by_cause)),
@@ -63,14 +64,21 @@ def _header(report: Report) -> _Markup:
     period = f" · {days[0].key} to {days[-1].key}" if days else ""
     made = datetime.fromtimestamp(report.made_at).strftime("%Y-%m-%d %H:%M")
     parts = [_tag("p", f"promptfreeze{period} · made {made}", class_="quiet"), _tag("h1", report.headline)]
-    if advice := report.advice:
-        parts.append(_tag("div", _tag("p", advice.summary), _tag("code", advice.command), class_="advice"))
+    for action in tables.leading_actions(report):
+        parts.append(_tag("div", _tag("p", action.summary), _tag("code", action.command), class_="advice"))
+    if not report.attempts:
+        parts += (_tag("p", note) for note in report.notes)
     return _tag("header", *parts)
 
 
 def _figures(report: Report) -> _Markup:
     pairs = zip(tables.SUM_HEADINGS, tables.sum_cells(report), strict=True)
     return _tag("dl", *(_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in pairs))
+
+
+def _measured(report: Report) -> _Markup:
+    items = [_tag("p", tables.measured_line(each)) for each in report.measured]
+    return _section(tables.MEASURED_TITLE, (), *items) if items else _Markup()
 
 
 def _fixes(report: Report) -> _Markup:
@@ -100,19 +108,31 @@ def _cost_parts(row: ReportRow) -> list[tuple[str, float]]:
 
 
 def _day_chart(rows: Sequence[ReportRow]) -> _Markup:
-    by_day = {date.fromisoformat(row.key): row for row in rows}
-    count = min(_CHARTED_DAYS, (max(by_day) - min(by_day)).days + 1)
-    days = [max(by_day) - timedelta(days=back) for back in reversed(range(count))]
-    highest = max(by_day[day].cost or 0 for day in days if day in by_day)
-    if not highest:
+    """In a long record, each column holds several days."""
+    first, last = (date.fromisoformat(row.key) for row in (rows[0], rows[-1]))
+    width = (last - first).days // _MOST_COLUMNS + 1
+    costs = [[0.0, 0.0] for _ in range((last - first).days // width + 1)]
+    for row in rows:
+        column = costs[(date.fromisoformat(row.key) - first).days // width]
+        column[0] += row.cost or 0
+        column[1] += row.avoidable or 0
+    if not (highest := max(cost for cost, _ in costs)):
         return _tag("p", "No request has a known price above zero.", class_="quiet")
-    top, label_every = _round_up(highest), math.ceil(count / _DAY_LABELS)
+    top, label_every = _round_up(highest), math.ceil(len(costs) / _DAY_LABELS)
     columns = []
-    for index, day in enumerate(days):
-        row = by_day.get(day) or ReportRow(key=day.isoformat(), cost=0, avoidable=0)
-        label = [_tag("span", f"{day:%b} {day.day}")] if index % label_every == 0 else []
-        hint = f"{row.key}: {dollars(row.cost)}, of which {dollars(row.avoidable)} avoidable"
-        columns.append(_tag("div", *_stack(_cost_parts(row), top, "height"), *label, title=hint))
+    for index, (cost, avoidable) in enumerate(costs):
+        day = first + timedelta(days=index * width)
+        name = f"{day:%b %Y}" if (last - first).days > 365 else f"{day:%b} {day.day}"
+        label = [_tag("span", name)] if index % label_every == 0 else []
+        span = f"{width} days from {day}" if width > 1 else str(day)
+        hint = f"{span}: {dollars(cost)}, of which {dollars(avoidable)} avoidable"
+        parts = _cost_parts(ReportRow(key=span, cost=cost, avoidable=avoidable))
+        columns.append(_tag("div", *_stack(parts, top, "height"), *label, title=hint))
+    caption = _tag("p", f"Each column is {width} days.", class_="quiet") if width > 1 else ""
+    return _tag("div", _chart(columns, top), caption)
+
+
+def _chart(columns: Sequence[_Markup], top: float) -> _Markup:
     return _tag(
         "div",
         _tag("div", *(_tag("span", dollars(top * share)) for share in (1, 0.5, 0)), class_="axis"),
@@ -164,11 +184,11 @@ def _bar_table(
     lines = [
         _tag(
             "tr",
-            _tag("th", name, _tag("small", detail or ""), scope="row"),
+            _tag("th", title, _tag("small", detail or ""), scope="row"),
             _tag("td", _tag("div", *_stack(parts, longest, "width")), class_="bar"),
-            *(_tag("td", cell) for cell in cells),
+            *(_tag("td", cell, data_label=name) for name, cell in zip(headings[1:], cells, strict=True)),
         )
-        for name, detail, parts, cells in rows
+        for title, detail, parts, cells in rows
     ]
     first, *others = (_tag("th", heading, scope="col") for heading in headings)
     head = _tag("thead", _tag("tr", first, _tag("td", class_="bar"), *others))

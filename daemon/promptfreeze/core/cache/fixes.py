@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from promptfreeze.core.wording import dollars, plural
 from promptfreeze_protocol.models.causes import Cause, Remedy
-from promptfreeze_protocol.models.reports import Advice, Fix
+from promptfreeze_protocol.models.reports import Action, Fix
 
 from .causes import DELIBERATE, describe
 from .remedies import Situation, is_mended, remedy_for
+
+# Their remedies only look further into the cause, or move a cost that is paid in any case.
+_NOT_PROMISED = ("unknown", "provider_miss", "separate_caches", "first_image")
 
 
 class Losses(NamedTuple):
@@ -24,6 +27,7 @@ class Losses(NamedTuple):
     highest_cost: float
     task_id: str
     """Of the costliest miss, as is `cause`."""
+    subscription: bool
     cause: Cause
 
 
@@ -37,14 +41,16 @@ def fixes(losses: Iterable[tuple[Losses, Situation]]) -> list[Fix]:
     return sorted(found, key=lambda fix: (fix.cost or 0, fix.lost_tokens), reverse=True)
 
 
-def advice_from(found: Iterable[Fix]) -> Iterator[Advice]:
+def actions_from(found: Iterable[Fix]) -> Iterator[Action]:
     """Whether anything bridges an expiry at a gain is for the replay of the pauses to say."""
-    for fix in found:
+    for number, fix in enumerate(found):
         if fix.cost and not (fix.deliberate or fix.mended or fix.cause.kind == "expired"):
-            yield Advice(
+            yield Action(
+                id=f"fix:{number}:{fix.cause.kind}",
+                title=fix.remedy.summary.rstrip("."),
                 summary=f"{fix.summary} {fix.remedy.summary}",
                 command=fix.remedy.command or f"promptfreeze explain --task {shlex.quote(fix.task_id)}",
-                saving=fix.cost,
+                saving=None if fix.cause.kind in _NOT_PROMISED else fix.cost,
             )
 
 

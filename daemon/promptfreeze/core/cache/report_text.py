@@ -3,13 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from promptfreeze.core.wording import dollars, plural
-from promptfreeze_protocol.models.reports import Fix, PolicyReplay, Report, ReportRow, Sums, TextLine
+from promptfreeze_protocol.models.reports import (
+    Action,
+    Fix,
+    Measured,
+    PolicyReplay,
+    Report,
+    ReportRow,
+    Sums,
+    TextLine,
+)
 
 from .remedies import remedy_line
 
 SUM_HEADINGS = ("Requests", "Hit rate", "Lost tokens", "Cost", "Avoidable")
 POLICY_HEADINGS = ("Expiries", "Pings", "Longer writes", "Saving")
 POLICY_TITLE = "Your pauses replayed under each policy (estimates)"
+MEASURED_TITLE = "What keeping the cache warm has saved (measured)"
+_MOST_ACTIONS = 3
 _MOST_FIXES = 5
 _MOST_DAYS = 14
 _MOST_ROWS = 10
@@ -19,9 +30,8 @@ _BLANK = TextLine(text="")
 def report_lines(report: Report, part: str) -> list[TextLine]:
     """`part` is `all`, or the name of one table."""
     lines = [TextLine(text=report.headline, style="headline")]
-    if report.advice and part == "all":
-        lines.append(TextLine(text=report.advice.summary))
-        lines.append(TextLine(text=f"    {report.advice.command}", style="command"))
+    for action in leading_actions(report) if part == "all" else ():
+        lines += [TextLine(text=action.summary), TextLine(text=f"    {action.command}", style="command")]
     if not report.attempts:
         return lines + [TextLine(text=note) for note in report.notes]
     if part == "all":
@@ -56,10 +66,18 @@ def sum_cells(sums: Sums) -> tuple[str, ...]:
     )
 
 
+def leading_actions(report: Report) -> list[Action]:
+    return report.actions[:_MOST_ACTIONS]
+
+
 def further_fixes(report: Report) -> list[Fix]:
-    """The costliest, without the one that the advice has given."""
-    advised = report.advice.summary if report.advice else ""
-    return [fix for fix in report.fixes[:_MOST_FIXES] if not advised.startswith(fix.summary)]
+    """The costliest, without those that an action has given."""
+    advised = [action.summary for action in leading_actions(report)]
+    return [fix for fix in report.fixes[:_MOST_FIXES] if not any(a.startswith(fix.summary) for a in advised)]
+
+
+def measured_line(measured: Measured) -> str:
+    return measured.summary + (f" `{measured.command}` switches that off." if measured.command else "")
 
 
 def policy_name(replay: PolicyReplay) -> str:
@@ -72,11 +90,6 @@ def policy_cells(replay: PolicyReplay) -> tuple[str, ...]:
 
 def remarks(report: Report, shown_tasks: Sequence[ReportRow]) -> list[str]:
     found = list(report.notes)
-    if pings := report.keep_warm:
-        found.append(
-            f"Keep-warm sent {plural(pings.pings, 'ping')} for {dollars(pings.spent)}. "
-            f"Net of that, it saved about {dollars(pings.saved)}."
-        )
     if report.tasks > len(shown_tasks):
         found.append(f"Of {plural(report.tasks, 'task')}, the {len(shown_tasks)} that lost most are listed.")
     return found
@@ -90,6 +103,9 @@ def _overview(report: Report) -> Iterator[TextLine]:
             TextLine(text=f"    {remedy_line(fix.remedy)}", style="quiet"),
         )
     yield from _sum_table("cause", report.by_cause)
+    if report.measured:
+        yield from _quiet([MEASURED_TITLE])
+        yield from (TextLine(text=measured_line(each)) for each in report.measured)
     if report.policies:
         yield from _quiet([POLICY_TITLE])
         rows = [(policy_name(replay), *policy_cells(replay)) for replay in report.policies]

@@ -1,0 +1,1 @@
+"""Editing settings files for `tune`, and taking the edits back."""

@@ -1,0 +1,132 @@
+"""One setting of one file: what changing it would do to the text, and how to take that back."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from promptfreeze.adapters import config_file
+from promptfreeze.adapters.files.rewrite import read_as_saved
+from promptfreeze_protocol.errors import Refusal
+
+from . import jsonc
+
+
+class Edit(NamedTuple):
+    path: Path
+    keys: tuple[str, ...]
+    value: object
+
+
+@frozen
+class Undo:
+    """It holds none of the file but the setting, since the file may hold keys."""
+
+    action: str
+    path: str
+    keys: list[str]
+    value: Any
+    earlier: Any
+    """None where the setting was absent."""
+    depth: int
+    """How many of the keys were there already."""
+    is_new_file: bool
+    text_hash: str
+    """Of the file as it was written. While that holds, the span below restores every byte."""
+    start: int
+    end: int
+    replaced: str
+
+
+def read_settings(path: Path) -> str:
+    try:
+        if path.exists() and (not path.is_file() or path.stat().st_size > config_file.MOST_BYTES):
+            raise ValueError(f"it is not a regular file of at most {config_file.MOST_BYTES // 2**20} MiB")
+        text = read_as_saved(path)
+        _load(path, text)
+        return text
+    except UnicodeDecodeError:
+        raise unusable(path, "it is not UTF-8 text") from None
+    except (OSError, ValueError) as error:
+        raise unusable(path, str(getattr(error, "strerror", error))) from None
+
+
+def unusable(path: Path, cause: str) -> Refusal:
+    return Refusal("settings_unusable", f"{path} cannot be changed: {cause}.")
+
+
+def value_at(path: Path, text: str, keys: Sequence[str]) -> Any:
+    depth, value = _descend(path, text, keys)
+    return value if depth == len(keys) else None
+
+
+def edited(edit: Edit, text: str) -> str:
+    if value_at(edit.path, text, edit.keys) == edit.value:
+        return text
+    try:
+        return _set(edit.path, text, edit.keys, edit.value)
+    except ValueError as error:
+        raise unusable(edit.path, str(error)) from None
+
+
+def undo_for(action: str, edit: Edit, before: str, after: str) -> Undo:
+    start = _shared_start(before, after)
+    tail = _shared_start(before[start:][::-1], after[start:][::-1])
+    return Undo(
+        action=action,
+        path=str(edit.path),
+        keys=list(edit.keys),
+        value=edit.value,
+        earlier=value_at(edit.path, before, edit.keys),
+        depth=_descend(edit.path, before, edit.keys)[0],
+        is_new_file=not (before or edit.path.exists()),
+        text_hash=_hash(after),
+        start=start,
+        end=len(after) - tail,
+        replaced=before[start : len(before) - tail],
+    )
+
+
+def undone(undo: Undo, text: str) -> str | None:
+    """None where the user has changed that setting since."""
+    path = Path(undo.path)
+    if _hash(text) == undo.text_hash:
+        return text[: undo.start] + undo.replaced + text[undo.end :]
+    if value_at(path, text, undo.keys) != undo.value:
+        return None
+    text = _set(path, text, undo.keys, undo.earlier)
+    for depth in range(len(undo.keys) - 1, undo.depth, -1):
+        if value_at(path, text, undo.keys[:depth]) == {}:
+            text = _set(path, text, undo.keys[:depth], None)
+    return text
+
+
+def _load(path: Path, text: str) -> dict[str, Any]:
+    return config_file.settings_in(text) if path.suffix == ".toml" else jsonc.load(text)
+
+
+def _set(path: Path, text: str, keys: Sequence[str], value: object) -> str:
+    """None removes the setting."""
+    if path.suffix == ".toml":
+        return config_file.with_setting(text, keys, value)
+    return jsonc.without(text, keys) if value is None else jsonc.with_value(text, keys, value)
+
+
+def _descend(path: Path, text: str, keys: Sequence[str]) -> tuple[int, Any]:
+    value: Any = _load(path, text)
+    for depth, key in enumerate(keys):
+        if not isinstance(value, dict) or key not in value:
+            return depth, None
+        value = value[key]
+    return len(keys), value
+
+
+def _shared_start(one: str, other: str) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
