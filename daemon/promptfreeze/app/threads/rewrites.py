@@ -49,6 +49,8 @@ class RewriteHandlers:
         kept = params.message_id or thread.fork_message_id
         # Reading them in slices spares other clients the wait. Only this list keeps them in memory.
         dropped = await self._histories.read(thread.head_id, after=kept)
+        if (task := self._tasks.get(thread.task_id)).compacted_thread_id == thread.id:
+            await self._freshness.check_task(task)
 
         def change(writer: ThreadWriter) -> ThreadInfo:
             if kept != writer.thread.fork_message_id and all(e.id != kept for e in writer.own_newest_first()):
