@@ -10,7 +10,7 @@ import pytest
 from promptfreeze.gateway.analysis.bodies import read_answer
 from promptfreeze.gateway.analysis.call import read_call
 from promptfreeze.observe.flat_copies import FlatCopyFinder
-from promptfreeze.observe.sent_files import SentFileFinder
+from promptfreeze.observe.projects import Projects
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.methods import Methods
@@ -35,7 +35,7 @@ class Bench:
         """In another workspace, with an empty cache."""
         self.workspace = self._folder / f"workspace{len(self.sim.requests)}"
         self.workspace.mkdir(exist_ok=True)
-        self._finders = SentFileFinder(self.workspace), FlatCopyFinder()
+        self._finders = Projects(self.workspace), FlatCopyFinder()
         self.sim.evict()
 
     def report(self, api: Any, body: Json, headers: dict[str, str], response: object) -> ObserveRequestParams:

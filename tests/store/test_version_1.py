@@ -33,6 +33,8 @@ def differences(old, new, path=""):
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old.keys() - NOT_STORED:
             yield from differences(old[key], new.get(key), f"{path}.{key}")
+    elif path.endswith(".actions") and set(old) <= set(new):
+        return
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for pair in zip(old, new, strict=True):
             yield from differences(*pair, path)
