@@ -11,11 +11,11 @@ from promptfreeze_protocol.models.usage import Cost, Health, KeepWarm
 from promptfreeze_protocol.models.view import RefreshButton, Row, RowKey, RowLink, Severity, TaskView
 
 from .cache_view import CacheView
+from .prompt.change_text import changed_names
 from .prompt.snapshot import TaskRecord
-from .wording import dollars, listing, plural, tokens
+from .wording import dollars, plural, tokens
 
 _MOST_SUMMARIES = 4
-_MOST_NAMES = 8
 _GENERATED_ID = re.compile("[0-9a-f]{12}")
 _FIRST_STEP = (
     "Edit a rule file to see this prompt go stale. To see what your own agent's cache saves and loses, "
@@ -87,10 +87,6 @@ def problem_row(problem: Problem, workspace_uri: str) -> Row:
         name = unquote(problem.uri.removeprefix(f"{workspace_uri.rstrip('/')}/").removeprefix("file://"))
         label, text = "Skipped", f"{name}: {text}"
     return Row(key="problem", label=label, text=text, severity="warning", uri=problem.uri)
-
-
-def change_line(change: Change, most_names: int | None = _MOST_NAMES) -> str:
-    return listing(change.summary, [link.name for link in _links(change, most_names)])
 
 
 def rebuild_detail(changes_bytes: bool, warm: bool, rewritten: int | None, cost: float | None) -> str:
@@ -169,10 +165,7 @@ def _state_rows(task: TaskRecord, freshness: Freshness, cache: CacheView) -> lis
             text=f"closed, {text}" if task.closed else text,
             severity="ok" if status == "fresh" else "warning",
         ),
-        *(
-            Row(key="change", label="", text=each.summary, links=_links(each, _MOST_NAMES))
-            for each in freshness.changes
-        ),
+        *(Row(key="change", label="", text=each.summary, links=_links(each)) for each in freshness.changes),
         Row(key="cache", label="Cache", text=banner.title, severity=banner.severity),
         *(Row(key="cache", label="", text=text) for text in (banner.detail, banner.remedy) if text),
     ]
@@ -181,16 +174,8 @@ def _state_rows(task: TaskRecord, freshness: Freshness, cache: CacheView) -> lis
     return rows
 
 
-def _links(change: Change, most: int | None) -> list[RowLink]:
-    links = [
-        RowLink(
-            name=item.name if item.change == "changed" else f"{item.name} ({item.change})",
-            uri=None if item.change == "removed" else item.uri,
-        )
-        for item in change.items[:most]
-    ]
-    hidden = len(change.items) - len(links)
-    return [*links, RowLink(name=f"and {hidden:,} more")] if hidden else links
+def _links(change: Change) -> list[RowLink]:
+    return [RowLink(name=name, uri=uri) for name, uri in changed_names(change)]
 
 
 def _cost(cost: Cost) -> str | None:

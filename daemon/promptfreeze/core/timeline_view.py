@@ -1,7 +1,7 @@
-"""A task's requests in words: the timeline that editors draw, and the table that `explain` prints."""
+"""A task's requests in words: the timeline that editors draw."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from itertools import groupby
 
 from attrs import frozen
@@ -18,47 +18,26 @@ from promptfreeze_protocol.models.pages import (
     Table,
     TableRow,
 )
-from promptfreeze_protocol.models.usage import Attempt, Explanation
+from promptfreeze_protocol.models.usage import Attempt
 from promptfreeze_protocol.models.view import RowLink, TaskView
 
-from .cache.remedies import remedy_line
-from .wording import dollars, duration, plural, tokens
-
-HEADINGS = (
-    *("#", "Time", "Model", "Idle", "Prompt", "Read", "Written"),
-    *("First token", "Cost", "Extra", "Reason"),
+from .cache.attempt_text import (
+    HEADINGS,
+    attempt_cells,
+    is_waste,
+    remarks,
+    remedy_line,
+    start_time,
+    with_evidence,
 )
+from .wording import dollars, plural, tokens
+
 _MOST_BARS = 120
 _LEGEND = [
     LegendKey(shade="read", label="Read from the cache"),
     LegendKey(shade="plain", label="Not read"),
     LegendKey(shade="lost", label="Lost to a miss"),
 ]
-
-
-def attempt_cells(attempt: Attempt, zone: tzinfo | None = None) -> list[str]:
-    usage, why = attempt.usage, attempt.explanation
-    counts = (usage.prompt_tokens, usage.read_tokens, usage.written_tokens) if usage else (None,) * 3
-    remarks = _remarks(attempt) + ["by choice"] * bool(why.deliberate)
-    return [
-        str(attempt.number),
-        _time(attempt, zone),
-        attempt.model or "-",
-        "-" if why.idle_seconds is None else duration(why.idle_seconds),
-        *("unknown" if count is None else f"{count:,}" for count in counts),
-        "-" if attempt.first_token_ms is None else f"{attempt.first_token_ms:,.0f} ms",
-        dollars(attempt.cost),
-        "-" if why.lost_tokens == 0 else dollars(why.lost_cost),
-        why.reason + (f" ({', '.join(remarks)})" if remarks else ""),
-    ]
-
-
-def with_evidence(why: Explanation) -> str:
-    return f"{why.summary} The provider says: {why.evidence.code}." if why.evidence else why.summary
-
-
-def is_waste(why: Explanation) -> bool:
-    return bool(why.lost_tokens and not why.deliberate)
 
 
 @frozen
@@ -95,7 +74,7 @@ class Timeline:
         is_hit = why.reason == "hit"
         return PageEntry(
             id=first.id,
-            label=" · ".join([numbers, _time(first, self._zone), *_remarks(last)]),
+            label=" · ".join([numbers, start_time(first, self._zone), *remarks(last)]),
             figure=_price(run),
             text=f"{plural(len(run), 'request')} hit the cache." if is_hit else with_evidence(why),
             severity="warning" if is_waste(why) else "ok" if is_hit else "info",
@@ -120,7 +99,7 @@ def _run_key(attempt: Attempt) -> object:
     why = attempt.explanation
     if why.lost_tokens:
         return attempt.id
-    return why.reason == "hit" or why.summary, _remarks(attempt)
+    return why.reason == "hit" or why.summary, remarks(attempt)
 
 
 def _price(run: list[Attempt]) -> str:
@@ -146,11 +125,3 @@ def _bar(attempt: Attempt, entry: str, top: int) -> Bar:
         parts=[BarPart(shade=shade, share=round(size / top, 4)) for shade, size in sizes.items() if size],
         entry=entry,
     )
-
-
-def _remarks(attempt: Attempt) -> list[str]:
-    return [word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")]
-
-
-def _time(attempt: Attempt, zone: tzinfo | None) -> str:
-    return datetime.fromtimestamp(attempt.started_at, zone).strftime("%b %d %H:%M:%S")

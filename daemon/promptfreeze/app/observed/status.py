@@ -16,8 +16,8 @@ from promptfreeze.core.inputs.sources import Scan
 from promptfreeze.core.observed.followed import Followed, after_running, began, text_hash
 from promptfreeze.core.observed.freshness import Difference, differences, freshness_of, preview_of
 from promptfreeze.core.observed.matching import sendable_text
+from promptfreeze.core.prompt.change_text import change_line
 from promptfreeze.core.prompt.snapshot import TaskRecord
-from promptfreeze.core.task_view import change_line
 from promptfreeze.core.transcripts import OVER_AFTER_SECONDS
 from promptfreeze_protocol.models.observed import ObservedPrompt, ObserveRequestParams
 from promptfreeze_protocol.models.tasks import Freshness, RefreshPreview

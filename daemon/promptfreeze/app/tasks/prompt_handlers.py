@@ -12,6 +12,7 @@ from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
 from promptfreeze.core.hashing import digest, estimate_tokens
 from promptfreeze.core.prompt import freshness
+from promptfreeze.core.prompt.change_text import change_line
 from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze.core.prompt.rendering import document
 from promptfreeze.core.prompt.snapshot import TaskRecord, digests_of
@@ -102,7 +103,7 @@ class PromptHandlers:
         strategies, cache_expired = self._strategies(assessment, await _amendment(assessment))
         return RefreshPreview(
             preview_id=_preview_id(assessment),
-            summaries=[task_view.change_line(change) for change in assessment.freshness.changes],
+            summaries=[change_line(change) for change in assessment.freshness.changes],
             diff=diff,
             frozen=frozen,
             current=current,

@@ -1,20 +1,24 @@
 """`promptfreeze daemon`. No subcommand starts one."""
 
-import asyncio
+from __future__ import annotations
+
 import sys
 import time
+from typing import TYPE_CHECKING
 
 import click
 
 from promptfreeze.cli.choose import relative_name
 from promptfreeze.cli.output import Exit, json_option, print_json, say
+from promptfreeze.cli.quick_client import QuickClient
 from promptfreeze.cli.render.task_lines import Fact, print_fact
 from promptfreeze.core.wording import duration, plural
 from promptfreeze_protocol import launcher
-from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.home import Home
-from promptfreeze_protocol.models.daemon import DaemonStatus
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.daemon import DaemonStatus
 
 
 @click.group("daemon")
@@ -26,7 +30,7 @@ def command() -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Describe the daemon. Exits with 0 if it runs, 1 if not, and 2 on an error."""
-    found = asyncio.run(_find(Home.from_environment()))
+    found = _find(Home.from_environment())
     if as_json:
         print_json({"running": True, **found.to_wire()} if found else {"running": False, "pid": None})
     elif found:
@@ -68,10 +72,10 @@ def paths(start_config: bool, as_json: bool) -> None:
         print_fact(Fact(name.title(), path))
 
 
-async def _find(home: Home) -> DaemonStatus | None:
+def _find(home: Home) -> DaemonStatus | None:
     try:
-        async with await Client.connect(home=home, start=False) as client:
-            return await client.daemon_status()
+        with QuickClient.connect(home=home, start=False) as client:
+            return client.daemon_status()
     except Refusal as refusal:
         if refusal.reason != Reason.DAEMON_UNAVAILABLE:
             raise

@@ -1,17 +1,21 @@
 """`promptfreeze diff`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import freshness_exit, is_fresh
-from promptfreeze.core.task_view import change_line
-from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.models.tasks import RefreshPreview
+from promptfreeze.core.prompt.change_text import change_line
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.tasks import RefreshPreview
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -20,16 +24,16 @@ _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 @workspace_option
 @task_option
 @json_option
-@with_client
-async def command(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> int:
+@with_quick_client
+def command(client: QuickClient, workspace: Path | None, task_id: str | None, as_json: bool) -> int:
     """Show what a refresh would change, and its price. Changes nothing.
 
     For an observed task, show how the files differ from what the agent sent.
     The diff goes to stdout and the prices to stderr. Exits with 0 if the prompt is fresh, 1 if it is not,
     and 2 on an error.
     """
-    task = await choose_task(client, workspace, task_id)
-    preview = await client.preview_refresh(task_id=task.task_id)
+    task = client.choose_task(workspace, task_id)
+    preview = client.preview_refresh(task_id=task.task_id)
     if as_json:
         print_json(preview)
     elif is_fresh(task):

@@ -1,17 +1,20 @@
 """`promptfreeze explain`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import by_prefix, choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import by_prefix, task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import heading
-from promptfreeze.core.cache.remedies import remedy_line
-from promptfreeze.core.timeline_view import HEADINGS, attempt_cells, is_waste, with_evidence
-from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.models.usage import Attempt
+from promptfreeze.core.cache.attempt_text import HEADINGS, attempt_cells, is_waste, remedy_line, with_evidence
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.usage import Attempt
 
 
 @click.command("explain")
@@ -29,9 +32,9 @@ from promptfreeze_protocol.models.usage import Attempt
 )
 @click.option("--misses", is_flag=True, help="Only the requests that lost something.")
 @json_option
-@with_client
-async def command(
-    client: Client,
+@with_quick_client
+def command(
+    client: QuickClient,
     workspace: Path | None,
     task_id: str | None,
     thread: str | None,
@@ -40,11 +43,11 @@ async def command(
     as_json: bool,
 ) -> None:
     """Say why each of a task's requests hit or missed the cache, and what each miss cost."""
-    task = await choose_task(client, workspace, task_id)
+    task = client.choose_task(workspace, task_id)
     if thread is not None:
-        threads = (await client.list_threads(task_id=task.task_id)).threads
+        threads = client.list_threads(task_id=task.task_id).threads
         thread = by_prefix(((found.thread_id, found.thread_id) for found in threads), thread, "thread")
-    found = await client.list_attempts(task_id=task.task_id, thread_id=thread, limit=last, misses_only=misses)
+    found = client.list_attempts(task_id=task.task_id, thread_id=thread, limit=last, misses_only=misses)
     attempts = found.attempts
     if as_json:
         print_json({"taskId": task.task_id, "cost": task.cost, "attempts": attempts})
@@ -69,7 +72,7 @@ def _print_causes(attempts: list[Attempt]) -> None:
         why = attempt.explanation
         if why.reason != "hit" and why.summary != said:
             say(safe_line(f"#{attempt.number} {with_evidence(why)}"), fg="yellow" if is_waste(why) else None)
-        if why.remedy and why.remedy not in remedies:
-            say(f"    {safe_line(remedy_line(why.remedy))}", fg="green")
-            remedies.add(why.remedy)
+        if why.remedy and (remedy := remedy_line(why.remedy)) not in remedies:
+            say(f"    {safe_line(remedy)}", fg="green")
+            remedies.add(remedy)
         said = why.summary

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import click
 
-from promptfreeze.cli.connect import with_client
 from promptfreeze.cli.output import confirm, json_option, print_json, say, yes_option
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.core.wording import plural
-from promptfreeze_protocol.client import Client
 
 from .tasks import print_tasks
 
@@ -34,9 +33,9 @@ from .tasks import print_tasks
 @click.option("-n", "--dry-run", is_flag=True, help="List the tasks, and delete nothing.")
 @yes_option
 @json_option
-@with_client
-async def command(
-    client: Client,
+@with_quick_client
+def command(
+    client: QuickClient,
     days: int,
     include_open: bool,
     workspace: Path | None,
@@ -47,15 +46,15 @@ async def command(
     """Delete closed tasks that have not been used for some days, with their conversations. Asks first."""
     uri = workspace.as_uri() if workspace else None
     purge = partial(client.purge_tasks, older_than_days=days, workspace=uri, include_open=include_open)
-    task_ids = (await purge(dry_run=True)).task_ids
+    task_ids = purge(dry_run=True).task_ids
     if task_ids and not (as_json and (dry_run or yes)):
         old = set(task_ids)
-        tasks = [task for task in (await client.list_tasks(workspace=uri)).tasks if task.task_id in old]
+        tasks = [task for task in client.list_tasks(workspace=uri).tasks if task.task_id in old]
         print_tasks(tasks, with_workspace=True, err=as_json)
     if task_ids and not dry_run:
         if not yes:
             confirm(f"Delete {plural(len(task_ids), 'task')}, with all conversations, for good?")
-        task_ids = (await purge(task_ids=task_ids)).task_ids
+        task_ids = purge(task_ids=task_ids).task_ids
     if as_json:
         print_json({"taskIds": task_ids, "dryRun": dry_run})
     elif task_ids:

@@ -1,17 +1,21 @@
 """`promptfreeze refresh`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import freshness_exit, is_fresh
-from promptfreeze.core.task_view import change_line
-from promptfreeze_protocol.client import Client
+from promptfreeze.core.prompt.change_text import change_line
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.tasks import Strategy, Task
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.tasks import Strategy, Task
 
 from .diff import print_preview
 
@@ -26,9 +30,9 @@ from .diff import print_preview
 @workspace_option
 @task_option
 @json_option
-@with_client
-async def command(
-    client: Client,
+@with_quick_client
+def command(
+    client: QuickClient,
     append: bool,
     preview_id: str | None,
     workspace: Path | None,
@@ -40,12 +44,12 @@ async def command(
     Exits with 0 if the prompt is now fresh, 1 if --append could not carry every change, and 2 on an error.
     """
     strategy: Strategy = "append" if append else "rebuild"
-    before = await choose_task(client, workspace, task_id)
+    before = client.choose_task(workspace, task_id)
     try:
-        task = await client.refresh_prompt(task_id=before.task_id, strategy=strategy, preview_id=preview_id)
+        task = client.refresh_prompt(task_id=before.task_id, strategy=strategy, preview_id=preview_id)
     except Refusal as refusal:
         if refusal.reason == Reason.PREVIEW_OUTDATED and not as_json:
-            print_preview(before.task_id, await client.preview_refresh(task_id=before.task_id))
+            print_preview(before.task_id, client.preview_refresh(task_id=before.task_id))
         raise
     if as_json:
         print_json(task)

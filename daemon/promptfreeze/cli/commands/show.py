@@ -1,15 +1,19 @@
 """`promptfreeze show`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, print_table, say
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.core.wording import tokens
-from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.models.tasks import PromptContents, PromptEntry
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.tasks import PromptContents, PromptEntry
 
 
 @click.command("show")
@@ -17,13 +21,13 @@ from promptfreeze_protocol.models.tasks import PromptContents, PromptEntry
 @workspace_option
 @task_option
 @json_option
-@with_client
-async def command(
-    client: Client, files: bool, workspace: Path | None, task_id: str | None, as_json: bool
+@with_quick_client
+def command(
+    client: QuickClient, files: bool, workspace: Path | None, task_id: str | None, as_json: bool
 ) -> None:
     """Print a task's frozen prompt: system text, tools, amendments and settings. Never rebuilds."""
-    task = await choose_task(client, workspace, task_id)
-    contents = await client.inspect_prompt(task_id=task.task_id)
+    task = client.choose_task(workspace, task_id)
+    contents = client.inspect_prompt(task_id=task.task_id)
     if as_json:
         print_json(contents)
     elif files:

@@ -1,18 +1,22 @@
 """`promptfreeze threads`."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import heading
 from promptfreeze.core.wording import plural
-from promptfreeze_protocol.client import Client
-from promptfreeze_protocol.models.threads import ThreadInfo
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.threads import ThreadInfo
 
 _PASSAGE_CHARS = 50
 _DEEPEST_INDENT = 20 * 3
@@ -22,11 +26,11 @@ _DEEPEST_INDENT = 20 * 3
 @workspace_option
 @task_option
 @json_option
-@with_client
-async def command(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
+@with_quick_client
+def command(client: QuickClient, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
     """Show a task's tree of threads, and the passage that each fork started from."""
-    task = await choose_task(client, workspace, task_id)
-    listing = await client.list_threads(task_id=task.task_id)
+    task = client.choose_task(workspace, task_id)
+    listing = client.list_threads(task_id=task.task_id)
     if as_json:
         print_json(listing)
         return
