@@ -6,7 +6,6 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from attrs import evolve
-from cachetools import LRUCache
 
 from promptfreeze.core.hashing import digest_json
 from promptfreeze.core.prompt.sections import Section, Sections
@@ -16,6 +15,7 @@ from promptfreeze_protocol.models.inputs import RequestParams, Runtime, Tool
 
 from . import records
 from .database import Database
+from .task_cache import TaskCache
 
 
 class Listed(NamedTuple):
@@ -26,7 +26,9 @@ class Listed(NamedTuple):
 class TaskStore:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tasks: LRUCache[str, TaskRecord] = LRUCache(1024)
+        self.watched: set[str] = set()
+        """The tasks whose changes clients hear of."""
+        self._tasks: TaskCache[TaskRecord] = TaskCache(self.watched)
         self._sections: WeakValueDictionary[str, Section] = WeakValueDictionary()
         self._tools: WeakValueDictionary[str, Tool] = WeakValueDictionary()
         self.unreadable: dict[str, str] = {}
@@ -70,13 +72,14 @@ class TaskStore:
         blank = Snapshot("", "task_start", at, 0, {}, {}, Runtime(), RequestParams())
         return TaskRecord(task_id, workspace, "", at, blank, parent_id=parent_id, closed=bool(closed))
 
-    def listed(self, workspace: str | None = None, *, closed: bool = False) -> list[Listed]:
+    def listed(self, workspace: str | None = None, *, closed: bool = False, limit: int = -1) -> list[Listed]:
         """The open tasks, and the `closed` ones too if asked. Most recently used first."""
         where, values = ("", []) if workspace is None else ("AND workspace = ?", [workspace])
         sql = (
-            f"SELECT id, workspace FROM tasks WHERE closed <= ? {where} ORDER BY updated_at DESC, rowid DESC"
+            f"SELECT id, workspace FROM tasks WHERE closed <= ? {where} "
+            "ORDER BY updated_at DESC, rowid DESC LIMIT ?"
         )
-        return [Listed(*row) for row in self._db.query(sql, closed, *values)]
+        return [Listed(*row) for row in self._db.query(sql, closed, *values, limit)]
 
     def exists(self, task_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM tasks WHERE id = ?", task_id))
@@ -112,7 +115,7 @@ class TaskStore:
     def delete(self, task_id: str) -> None:
         self.keep_sections(task_id, (), set())
         self._db.write("DELETE FROM tasks WHERE id = ?", task_id)
-        self._tasks.pop(task_id, None)
+        self._tasks.forget(task_id)
         self.unreadable.pop(task_id, None)
 
     def sections(self, digests: Mapping[str, str]) -> Sections:
@@ -145,8 +148,7 @@ class TaskStore:
         if known is None or known.inputs is not task.inputs:
             for tools in (task.inputs.tools or [], *(task.inputs.mcp_servers or {}).values()):
                 tools[:] = [self._tools.setdefault(digest_json(vars(tool)), tool) for tool in tools]
-        self._tasks[task.id] = task
-        return task
+        return self._tasks.put(task.id, task)
 
     def _section(self, digest: str) -> Section:
         section = self._sections.get(digest)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from attrs import frozen
-from cachetools import LRUCache
 
+from promptfreeze.adapters.store.task_cache import TaskCache
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.background import Pacer
 from promptfreeze.app.config import UserConfig
@@ -26,6 +26,7 @@ from promptfreeze_protocol.models.tasks import BuildReason, Freshness, Problem
 
 TaskStatus = tuple[Route | None, Freshness, BuildReason | None, list[Problem]]
 """A task's route, freshness, due rebuild and problems."""
+_LATEST_TASKS = 8
 
 
 @frozen(eq=False)
@@ -47,14 +48,14 @@ class FreshnessChecker:
         self._config = config
         self._routes = routes
         self._workspaces = workspaces
-        self._inputs: LRUCache[str, tuple[Config, Inputs, Inputs]] = LRUCache(1024)
+        self._inputs: TaskCache[tuple[Config, Inputs, Inputs]] = TaskCache(tasks.watched)
         self._tools: WeakValueDictionary[str, Section] = WeakValueDictionary()
-        self._assessments: LRUCache[str, Assessment] = LRUCache(1024)
+        self._assessments: TaskCache[Assessment] = TaskCache(tasks.watched)
 
     def inputs(self, task: TaskRecord) -> Inputs:
         config, known = self._config.current, self._inputs.get(task.id)
         if known is None or known[0] is not config or known[1] is not task.inputs:
-            known = self._inputs[task.id] = (config, task.inputs, self.effective(task.inputs))
+            known = self._inputs.put(task.id, (config, task.inputs, self.effective(task.inputs)))
         return known[2]
 
     def effective(self, own: Inputs) -> Inputs:
@@ -82,7 +83,7 @@ class FreshnessChecker:
         sections = self._sharing_tools(read_sections(current, known.sections if known else None))
         comparable = task.snapshot.contract_version == CONTRACT_VERSION
         told = self._tasks.sections(task.snapshot.told)
-        assessment = self._assessments[task.id] = Assessment(
+        assessment = Assessment(
             task=task,
             current=current,
             sections=sections,
@@ -93,7 +94,7 @@ class FreshnessChecker:
             due=due_rebuild(task, digests_of(sections)),
             skipped=workspace.skipped(files.scan),
         )
-        return assessment
+        return self._assessments.put(task.id, assessment)
 
     def status(self, task: TaskRecord) -> TaskStatus:
         assessment = self.assess(task)
@@ -113,15 +114,16 @@ class FreshnessChecker:
         await self.check(task.workspace, [task.id])
 
     async def check_workspace(self, root: str) -> None:
-        await self.check(root, [each.id for each in self._tasks.listed(root)])
+        """For the conventions of its latest tasks. Those of an older one are scanned when it is loaded."""
+        await self.check(root, [each.id for each in self._tasks.listed(root, limit=_LATEST_TASKS)])
 
     async def load(self, task: TaskRecord) -> None:
         """Enough for `assess`, without touching the disk if the workspace is being watched."""
         await self._workspaces.get(task.workspace).load(chosen_conventions(self.inputs(task)))
 
     def forget(self, task_id: str) -> None:
-        self._inputs.pop(task_id, None)
-        self._assessments.pop(task_id, None)
+        self._inputs.forget(task_id)
+        self._assessments.forget(task_id)
 
     def _sharing_tools(self, sections: Sections) -> Sections:
         """Tasks with equal tools hold one copy of them."""
