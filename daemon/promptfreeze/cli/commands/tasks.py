@@ -1,12 +1,14 @@
 """`promptfreeze tasks`."""
 
+from __future__ import annotations
+
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import choose_task, relative_name, workspace_option, workspace_tasks
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import relative_name, workspace_option
 from promptfreeze.cli.output import (
     confirm,
     json_option,
@@ -16,10 +18,12 @@ from promptfreeze.cli.output import (
     say,
     yes_option,
 )
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.core.wording import dollars, duration
-from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.tasks import Task
+
+if TYPE_CHECKING:
+    from promptfreeze_protocol.models.tasks import Task
 
 # An imported history has thousands.
 _LISTED = 40
@@ -43,15 +47,15 @@ def command(
         raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
 
 
-@with_client
-async def _list(
-    client: Client, everywhere: bool, limit: int | None, workspace: Path | None, as_json: bool
+@with_quick_client
+def _list(
+    client: QuickClient, everywhere: bool, limit: int | None, workspace: Path | None, as_json: bool
 ) -> None:
     limit = limit or (None if as_json else _LISTED)
     folder, tasks = (
-        (None, (await client.list_tasks(limit=limit)).tasks)
+        (None, client.list_tasks(limit=limit).tasks)
         if everywhere
-        else await workspace_tasks(client, workspace, limit)
+        else client.workspace_tasks(workspace, limit)
     )
     if as_json:
         print_json({"tasks": tasks})
@@ -95,10 +99,10 @@ def short_cost(task: Task) -> str:
 @command.command()
 @click.argument("task_id", metavar="ID")
 @json_option
-@with_client
-async def close(client: Client, task_id: str, as_json: bool) -> None:
+@with_quick_client
+def close(client: QuickClient, task_id: str, as_json: bool) -> None:
     """Stop watching a task, and keep its data."""
-    task = await client.close_task(task_id=(await choose_task(client, None, task_id)).task_id)
+    task = client.close_task(task_id=(client.choose_task(None, task_id)).task_id)
     print_json(task) if as_json else say(f"Closed {task.task_id}.")
 
 
@@ -106,22 +110,22 @@ async def close(client: Client, task_id: str, as_json: bool) -> None:
 @click.argument("task_id", metavar="ID")
 @yes_option
 @json_option
-@with_client
-async def delete(client: Client, task_id: str, yes: bool, as_json: bool) -> None:
+@with_quick_client
+def delete(client: QuickClient, task_id: str, yes: bool, as_json: bool) -> None:
     """Delete a task with its conversations, after asking."""
     title = "damaged"
-    if not await _is_damaged(client, task_id):
-        task = await choose_task(client, None, task_id)
+    if not _is_damaged(client, task_id):
+        task = client.choose_task(None, task_id)
         task_id, title = task.task_id, task.view.title
     if not yes:
         confirm(safe_line(f"Delete {task_id} ({title}) and its conversations for good?"))
-    task = await client.delete_task(task_id=task_id)
+    task = client.delete_task(task_id=task_id)
     print_json(task) if as_json else say(f"Deleted {task.task_id}.")
 
 
-async def _is_damaged(client: Client, task_id: str) -> bool:
+def _is_damaged(client: QuickClient, task_id: str) -> bool:
     try:
-        await client.get_task(task_id=task_id)
+        client.get_task(task_id=task_id)
     except Refusal as refusal:
         return refusal.reason == Reason.STORAGE_FAILED
     return False
