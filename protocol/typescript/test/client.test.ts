@@ -2,10 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Client, type Message } from "../src";
+import { Client, textOf } from "../src";
 import { connect, folder, heard, nextRequest, workspace } from "./rig";
-
-const textOf = ({ parts }: Message) => parts.map((part) => (part.type === "text" ? part.text : "")).join("");
 
 async function asked(client: Client): Promise<{ threadId: string }> {
   const { threadId } = await client.openTask({ workspace });
