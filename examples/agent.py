@@ -9,13 +9,14 @@ docs/agents.md walks through it.
 import argparse
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Iterator
 from datetime import date
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
-from promptfreeze.cli.output import say  # Like print, but a model's text cannot steer the terminal.
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Inputs, Tool
@@ -28,6 +29,16 @@ MOST_STEPS = 30
 MOST_LINES = 400
 MOST_LINE_CHARS = 500
 MOST_FILE_BYTES = 2**20
+
+
+def say(text: str, to: TextIO = sys.stdout, end: str = "\n") -> None:
+    """Like print, but a model's text cannot steer the terminal."""
+    print(
+        re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text),
+        file=to,
+        end=end,
+        flush=True,
+    )
 
 
 def tool(name: str, description: str, required: list[str], **types: str) -> Tool:
@@ -112,21 +123,21 @@ class Agent:
             await self.client.add_tool_results(thread_id=thread_id, results=results, touched_paths=touched)
             if message.usage and message.usage.prompt_tokens >= self.compact_at:
                 await self.compact(keep_from=message)
-        say(f"Gave up after {MOST_STEPS} steps.", err=True)
+        say(f"Gave up after {MOST_STEPS} steps.", sys.stderr)
 
     async def generate(self) -> Message:
         stream = self.client.stream(thread_id=self.task.thread_id, api_key=self.key)
         async for event in stream:
             if event.type == "text" and event.text:
-                say(event.text, nl=False)
+                say(event.text, end="")
         if stream.message.text:
-            say()
+            say("")
         return stream.message
 
     async def run_tool(self, call: ToolCallPart) -> ToolResult:
         # A tool that the user switches off stays in the frozen prompt, so the model may still call it.
         verdict = (await self.client.check_tool_call(task_id=self.task.task_id, name=call.name)).verdict
-        say(f"[{call.name} {call.input}]", err=True, dim=True)
+        say(f"[{call.name} {call.input}]", sys.stderr)
         if verdict != "allowed":
             return ToolResult(call_id=call.call_id, content=f"This tool is {verdict}.", is_error=True)
         try:
@@ -146,7 +157,7 @@ class Agent:
             await self.client.commit_compaction(
                 thread_id=thread_id, summary=summary.text, keep_from_message_id=keep_from.id
             )
-            say("[compacted]", err=True, dim=True)
+            say("[compacted]", sys.stderr)
 
 
 async def main(options: argparse.Namespace) -> None:
@@ -160,7 +171,7 @@ async def main(options: argparse.Namespace) -> None:
             raise Refusal(Reason.NO_ROUTE, "Pass --route, or set a default: see examples/config.toml.")
         await Agent(client, task, Files(root), options.compact_at).answer(options.question)
         task = await client.get_task(task_id=task.task_id)
-        say(f"{task.view.status}. {task.view.cost}. Continue with --task {task.task_id}", err=True, dim=True)
+        say(f"{task.view.status}. {task.view.cost}. Continue with --task {task.task_id}", sys.stderr)
 
 
 if __name__ == "__main__":
@@ -173,7 +184,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(main(parser.parse_args()))
     except Refusal as refusal:
-        say(refusal.message, err=True)
+        say(refusal.message, sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:  # Leaving stops the request, and the daemon keeps the partial answer.
         sys.exit(130)

@@ -1,8 +1,9 @@
-"""examples/agent.py, and the code in its guide."""
+"""examples/agent.py, and the Python programs in the guides."""
 
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,11 @@ import pytest
 from promptfreeze_protocol.home import Home
 from tests.simulator import Reply, Simulator, ToolCall
 from tests.support import write_config
+from tests.support.guides import SCENES, Scene, programs
 
-from .conftest import as_json, routes_to
+from .conftest import routes_to
 
 ROOT = Path(__file__).parents[2]
-GUIDE = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
 
 
 def python(*args: str | Path) -> str:
@@ -79,12 +80,17 @@ def test_it_compacts_and_goes_on(sim: Simulator) -> None:
     assert "A summary of it all." in after.text and "A forgettable question" not in after.text
 
 
-@pytest.mark.parametrize("level", range(3))
-def test_each_program_in_the_guide_runs(level: int, sim: Simulator, monkeypatch: pytest.MonkeyPatch) -> None:
-    assert len(GUIDE) == 3
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", sim.url)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    sim.enqueue("First answer.", "Second answer.")
-    assert "Second answer." in python("-c", GUIDE[level])
-    assert "Use tabs." in sim.requests[0].text and sim.requests[1].usage.read > 5000
-    assert as_json("status")["health"]["status"] == "healthy"
+@pytest.mark.parametrize("scene", SCENES, ids=str)
+def test_each_program_in_the_guides_runs(scene: Scene, sim: Simulator, workspace: Path) -> None:
+    scene.play("python", sim, workspace, [sys.executable], workspace.parent / "program.py")
+
+
+def test_no_program_in_the_guides_is_left_out() -> None:
+    counts = Counter(scene.page for scene in SCENES)
+    for page in (ROOT / "docs").glob("*.md"):
+        assert len(programs(page.name, "python")) == len(programs(page.name, "ts")) == counts[page.name], page
+
+
+def test_the_examples_import_only_the_client() -> None:
+    sources = [scene.program("python") for scene in SCENES] + [(ROOT / "examples/agent.py").read_text()]
+    assert not re.search(r"(from|import) promptfreeze\b", "".join(sources))

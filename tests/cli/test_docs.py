@@ -3,8 +3,6 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -46,11 +44,6 @@ async def test_every_config_is_accepted(client, home):
     for config in configs:
         write_config(home, config if "routes" in tomllib.loads(config) else config + EXAMPLE_ROUTES)
         assert (await client.daemon_status()).problems == [], config
-
-
-@pytest.mark.parametrize("program", blocks(ROOT / "docs/protocol.md", "python"), ids=["async", "blocking"])
-def test_the_client_example_prints_the_prompt(program, rules):
-    assert "Use tabs." in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
 def test_the_questions_are_answered(sim, workspace):

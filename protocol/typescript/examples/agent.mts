@@ -41,7 +41,7 @@ async function useTool(name: string, path: string): Promise<string> {
 
 /** Like `write`, but a model's text cannot steer the terminal. */
 function say(text: string, to: NodeJS.WriteStream = process.stdout): void {
-  to.write(text.replace(/[^\P{Cc}\n\t]/gu, "\ufffd"));
+  to.write(text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, "\ufffd"));
 }
 
 async function runTool(client: Client, { taskId }: Task, call: ToolCallPart): Promise<ToolResult> {
