@@ -115,9 +115,22 @@ async def test_a_damaged_page_stops_only_the_thread_that_it_held(chat, home, sto
 
 async def test_damaged_text_in_a_column_is_named_and_not_quoted(chat, home, store, connect):
     await stop(home)
-    execute(store, "UPDATE tasks SET workspace = CAST(x'ff' || 'PRIVATE' AS TEXT)")
-    message = await refused((await connect()).list_tasks(), "storage_failed")
+    execute(store, "UPDATE threads SET id = CAST(x'ff' || 'PRIVATE' AS TEXT)")
+    message = await refused((await connect()).list_threads(task_id=chat.task_id), "storage_failed")
     assert "not UTF-8" in message and "backup" in message and "PRIVATE" not in message
+
+
+@pytest.mark.parametrize(
+    "damage", ["workspace = CAST(x'ff' AS TEXT)", "workspace = 7", "updated_at = 'x', closed = 'y'"]
+)
+async def test_a_damaged_column_hides_no_task(chat, home, store, connect, workspace, damage):
+    victim = await Chat.open(chat.client, chat.sim, workspace, ANTHROPIC)
+    await stop(home)
+    execute(store, f"UPDATE tasks SET {damage} WHERE id = :task", task=victim.task_id)
+    client = await connect()
+    assert {task.task_id for task in (await client.list_tasks()).tasks} == {chat.task_id, victim.task_id}
+    await client.delete_task(task_id=victim.task_id)
+    assert [task.task_id for task in (await client.list_tasks()).tasks] == [chat.task_id]
 
 
 @pytest.mark.parametrize(("table", "damage"), list(zip(RECORDS, DAMAGE * 2, strict=False)))

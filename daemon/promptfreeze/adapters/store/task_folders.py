@@ -25,7 +25,8 @@ class TaskFolders:
         return {mark for marks in self._column(sql, workspace, inode) for mark in marks.split()}
 
     def unknown_paths(self) -> list[str]:
-        return self._column(f"SELECT DISTINCT workspace FROM {_UNKNOWN}")
+        rows = self._db.query(f"SELECT DISTINCT CAST(workspace AS BLOB) FROM {_UNKNOWN}")
+        return [path.decode(errors="replace") for (path,) in rows]
 
     def unknown_tasks(self, workspace: str) -> list[str]:
         return self._column(f"SELECT id FROM {_UNKNOWN} AND workspace = ?", workspace)

@@ -1,5 +1,6 @@
 """Tasks and the sections of their snapshots, in the database."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -64,7 +65,7 @@ class TaskStore:
         if task := self.readable(task_id):
             return task
         rows = self._db.query(
-            "SELECT workspace, parent_id, closed, updated_at FROM tasks WHERE id = ?", task_id
+            "SELECT workspace, parent_id, closed, CAST(updated_at AS REAL) FROM tasks WHERE id = ?", task_id
         )
         if not rows:
             return self.get(task_id)
@@ -76,10 +77,11 @@ class TaskStore:
         """The open tasks, and the `closed` ones too if asked. Most recently used first."""
         where, values = ("", []) if workspace is None else ("AND workspace = ?", [workspace])
         sql = (
-            f"SELECT id, workspace FROM tasks WHERE closed <= ? {where} "
+            f"SELECT id, CAST(workspace AS BLOB) FROM tasks WHERE (? OR NOT closed) {where} "
             "ORDER BY updated_at DESC, rowid DESC LIMIT ?"
         )
-        return [Listed(*row) for row in self._db.query(sql, closed, *values, limit)]
+        rows = self._db.query(sql, closed, *values, limit)
+        return [Listed(task_id, root) for task_id, stored in rows if (root := self._root(task_id, stored))]
 
     def exists(self, task_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM tasks WHERE id = ?", task_id))
@@ -88,7 +90,8 @@ class TaskStore:
         return int(self._db.query("SELECT count(*) FROM tasks")[0][0])
 
     def updated_at(self, task_id: str) -> float:
-        return float(self._db.query("SELECT updated_at FROM tasks WHERE id = ?", task_id)[0][0])
+        """A damaged time reads as long ago."""
+        return float(self._db.query("SELECT CAST(updated_at AS REAL) FROM tasks WHERE id = ?", task_id)[0][0])
 
     def orphan_children(self, task_id: str) -> list[str]:
         children = [child for (child,) in self._db.query("SELECT id FROM tasks WHERE parent_id = ?", task_id)]
@@ -141,6 +144,14 @@ class TaskStore:
                 "AND NOT EXISTS (SELECT 1 FROM section_uses WHERE digest = ?1)",
                 digest,
             )
+
+    def _root(self, task_id: str, stored: bytes) -> str | None:
+        """Where the column is damaged, the record still knows."""
+        root = stored.decode(errors="replace")
+        if os.path.isabs(root) and "\ufffd" not in root:
+            return root
+        task = self.readable(task_id)
+        return task.workspace if task else None
 
     def _remember(self, task: TaskRecord) -> TaskRecord:
         """A host gives all its tasks the same tools. A copy each would make garbage collections long."""
