@@ -131,3 +131,10 @@ def test_without_git_any_sign_of_it_is_a_doubt(root: Path, monkeypatch: pytest.M
     assert paths(scan(root, IMPORTS)) == list(IMPORTS)
     found = scan(root, {".gitignore": "key*"})
     assert paths(found) == ["CLAUDE.md"] and "git is not installed" in causes(found)["notes.txt"]
+
+
+@pytest.mark.parametrize("saved", ["key*\r\n".encode("utf-16"), b"dist\n" + "key*\r\n".encode("utf-16-le")])
+def test_a_rule_that_powershell_wrote_is_a_doubt(root: Path, saved: bytes) -> None:
+    write(root, IMPORTS)
+    (root / ".gitignore").write_bytes(saved)
+    assert "save it as UTF-8" in causes(scan(root))["key1.json"]

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from promptfreeze.core.inputs.documents import DocumentError
 from promptfreeze_protocol import git_settings
 
-from .disk_view import DiskView, is_inside
+from .disk_view import MAX_FILE_CHARACTERS, DiskView, is_inside
 
 MAX_FILES = 500
 TIMEOUT_SECONDS = 5
@@ -71,6 +71,8 @@ class GitIgnore:
         if top in self._failures:
             raise DocumentError(self._failures[top])
         try:
+            if any(_holds_utf_16(entry.path) for entry in lists if entry.is_file):
+                raise DocumentError("a .gitignore has UTF-16 text, which git cannot read; save it as UTF-8")
             with _git_folder(top, is_repository) as git_folder:
                 gits = [_Git(program, top, git_folder, self._home, each) for each in self._every_settings]
                 if top not in self._configured:
@@ -159,6 +161,12 @@ class _Git:
             said = done.stderr.decode(errors="replace").partition("\n")[0][:300]
             raise DocumentError(f"git failed ({said or done.returncode})")
         return os.fsdecode(done.stdout)
+
+
+def _holds_utf_16(path: str) -> bool:
+    """PowerShell's `>` and `>>` write it. Git then silently misses what the user meant it to ignore."""
+    with open(path, "rb") as file:
+        return b"\0" in file.read(MAX_FILE_CHARACTERS)
 
 
 def _find_git(top: PurePath) -> str | None:
