@@ -75,7 +75,7 @@ def decoded(data: bytes | str) -> Any:
 
 
 def name(value: object) -> str:
-    """A model, an id or a setting. These are stored, so nothing that looks like prose gets through."""
+    """A model, an id or a setting. These are stored, so only what could be a name gets through."""
     if not isinstance(value, str) or not _NAME.fullmatch(value):
         raise ValueError("not a name")
     return value

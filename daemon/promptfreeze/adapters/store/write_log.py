@@ -13,6 +13,7 @@ from pathlib import Path
 _LONGEST_BYTES = 4 * 2**20
 # SQLite copies the log itself, inside a commit, only where the thread cannot keep up.
 _BACKSTOP_PAGES = 20_000
+_LONGEST_IN_BULK_BYTES = 48 * 2**20
 _PAGES_PER_STEP = 128
 # A commit during another connection's checkpoint can corrupt the store: sqlite.org/wal.html#walresetbug
 HAS_RESET_BUG = sqlite3.sqlite_version_info < (3, 51, 3)
@@ -28,6 +29,7 @@ class WriteLog:
         self._file = Path(f"{store}-wal")
         self._writer = writer
         self._holds_deleted = False
+        self._longest_bytes = _LONGEST_BYTES
         self._tidying: asyncio.Task[None] | None = None
         # The file shrinks to this size when the log starts again, so a larger one is a longer log.
         writer.execute(f"PRAGMA journal_size_limit = {_LONGEST_BYTES}")
@@ -37,6 +39,12 @@ class WriteLog:
         is_idle = self._tidying is None or self._tidying.done()
         if is_idle and (self._holds_deleted or self._is_long()):
             self._tidying = asyncio.create_task(self._tidy())
+
+    def expect_bulk(self, is_bulk: bool) -> None:
+        """Many small rows touch the same pages again and again, so it pays to go to the disk less often."""
+        self._longest_bytes = _LONGEST_IN_BULK_BYTES if is_bulk else _LONGEST_BYTES
+        # Each insert that has a trigger copies the pages that it changes to a temporary file.
+        self._writer.execute(f"PRAGMA temp_store = {'MEMORY' if is_bulk else 'DEFAULT'}")
 
     def note_deletion(self) -> None:
         """Deleted text stays in the log until that is emptied, which a reader can put off."""
@@ -53,7 +61,7 @@ class WriteLog:
 
     def _is_long(self) -> bool:
         with suppress(OSError):
-            return self._file.stat().st_size > _LONGEST_BYTES
+            return self._file.stat().st_size > self._longest_bytes
         return False
 
     async def _tidy(self) -> None:

@@ -60,6 +60,7 @@ class Following:
     def catch_up(self) -> _Outcome:
         """Done once all that the transcripts now hold is recorded."""
         self._waiting.append(outcome := asyncio.get_running_loop().create_future())
+        self._db.log.expect_bulk(True)
         if self._running is None:
             self._running = asyncio.create_task(self._run())
         elif self._process:
@@ -118,6 +119,7 @@ class Following:
                     tell(news)
             case CaughtUp():
                 self.latest = news
+                self._db.log.expect_bulk(len(self._waiting) > 1)
                 with self._db.transaction():
                     self._recorder.close_finished()
                 self._waiting.popleft().set_result(news)
@@ -126,6 +128,8 @@ class Following:
         self._running = self._process = None
         if self._retry:
             self._retry.cancel()
+        if self._waiting:
+            self._db.log.expect_bulk(False)
         while self._waiting:
             self._waiting.popleft().set_result(refusal)
 
