@@ -131,7 +131,8 @@ class OpenAIRequest:
                 "invalid_value",
                 where,
             )
-            kind, value = ("text", part["text"]) if "text" in part else ("media", without(part, BREAKPOINT))
+            media = without(part, BREAKPOINT, "cache_control")
+            kind, value = ("text", part["text"]) if "text" in part else ("media", media)
             self.mark(self.prompt.add(section, role, kind, value, opens and not number), part, where)
 
     def mark(self, index: int, part: Json, path: str) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from promptfreeze.adapters.frozen_files import FrozenFiles
 from promptfreeze.adapters.http import Sender
 from promptfreeze.adapters.store.commands import CommandStore
 from promptfreeze.adapters.store.context_file import ContextFiles
@@ -33,6 +34,7 @@ from .history.recorder import Recorder
 from .history.session_cache import SessionCacheHandler
 from .history_cache import HistoryCache
 from .needs import Needs
+from .observed.frozen import FrozenPrompts
 from .observed.handlers import ObservedHandlers
 from .observed.status import ObservedStatus
 from .observed.tasks import ObservedTasks
@@ -67,6 +69,7 @@ class App:
         self.db = db = Database(home.state_dir / "promptfreeze.db")
         tasks, threads, conversations = TaskStore(db), ThreadStore(db), ConversationStore(db)
         context_files = ContextFiles(home.state_dir / "tasks")
+        frozen_files = FrozenFiles(home)
         self._commands = Commands(db, CommandStore(db), clock)
         self._sender = sender = Sender()
         self._background = background = Background()
@@ -118,6 +121,7 @@ class App:
             tasks,
             threads,
             context_files,
+            frozen_files,
             config,
             ledger,
             routes,
@@ -152,6 +156,9 @@ class App:
         )
         pages = PageHandlers(tasks, ledger, workspaces, freshness, publisher, spending.report)
         observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher)
+        frozen = FrozenPrompts(
+            db, tasks, conversations, frozen_files, config, ledger, routes, keep_warm, publisher, prompt
+        )
         observed = ObservedHandlers(
             clock,
             db,
@@ -165,6 +172,7 @@ class App:
             publisher,
             observed_status,
             observed_tasks,
+            frozen,
         )
         transcripts = HistoryStore(db)
         recorder = Recorder(
@@ -191,9 +199,9 @@ class App:
             Methods.list_tasks: Steps(task.list, following.wait_after_start),
             Methods.purge_tasks: Steps(task.purge),
             Methods.get_prompt: Steps(prompt.get),
-            Methods.inspect_prompt: Steps(prompt.inspect),
-            Methods.preview_refresh: Steps(prompt.preview, needs.prices),
-            Methods.refresh_prompt: Steps(prompt.refresh),
+            Methods.inspect_prompt: Steps(frozen.inspect),
+            Methods.preview_refresh: Steps(frozen.preview, needs.prices),
+            Methods.refresh_prompt: Steps(frozen.refresh),
             Methods.check_tool_call: Steps(prompt.check_tool_call, needs.config),
             Methods.add_message: Steps(thread.add_message, way_for("edit")),
             Methods.add_tool_results: Steps(thread.add_tool_results, way_for("edit")),

@@ -35,6 +35,11 @@ class KeepWarmConfig(Params):
     daily_cap_usd: NonNegativeFloat = 2.00
 
 
+class GatewayConfig(Params):
+    freeze: bool = False
+    """The default of `--freeze`."""
+
+
 class Config(Params):
     version: Literal[1] = 1
     transport: Literal["auto", "tcp"] = "auto"
@@ -48,3 +53,4 @@ class Config(Params):
     route_groups: dict[str, list[str]] = {}
     """Routes to one model. A new task that names the group takes the cheapest verified one."""
     keep_warm: KeepWarmConfig = Field(default_factory=KeepWarmConfig)
+    gateway: GatewayConfig = Field(default_factory=GatewayConfig)

@@ -23,6 +23,10 @@ class Facts:
     can_prewarm: bool = False
     cache_key: Literal["none", "routes", "partitions"] = "none"
     binds_reasoning: bool = False
+    late_instructions: bool = False
+    """The model takes a system message in the middle of its history. Likewise tools, and a new effort."""
+    late_tools: bool = False
+    late_effort: bool = False
     needs_key: bool = True
     takes_images: bool = True
     takes_pdfs: bool = True

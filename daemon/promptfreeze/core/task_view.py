@@ -11,6 +11,7 @@ from promptfreeze_protocol.models.usage import Cost, Health, KeepWarm
 from promptfreeze_protocol.models.view import RefreshButton, Row, RowKey, RowLink, Severity, TaskView
 
 from .cache_view import CacheView
+from .freezing.view import frozen_line, frozen_notices, saving_clause
 from .prompt.change_text import changed_names
 from .prompt.snapshot import TaskRecord
 from .wording import dollars, plural, tokens
@@ -25,7 +26,7 @@ _FIRST_STEP = (
 
 def actions(task: TaskRecord, freshness: Freshness, keep_warm: KeepWarm | None) -> list[Action]:
     offered: list[Action] = []
-    if task.kind == "managed":
+    if task.kind == "managed" or _is_frozen(task):
         offered += ["show", "diff"] if task.closed else ["show", "diff", "refresh"]
     elif freshness.changes:
         offered.append("diff")
@@ -50,12 +51,13 @@ def describe(
         route and route.model,
         task.inputs.profile,
         task.inputs.mode,
-        "observed" if task.kind == "observed" else None,
+        "frozen" if _is_frozen(task) else "observed" if task.kind == "observed" else None,
     ]
     spent, miss = _cost(cost), health.last_miss.summary if health.last_miss else None
     pings, notices = _keep_warm(keep_warm) if keep_warm else None, _notices(task, route, due)
     is_new = task.kind == "managed" and not (route or cost.attempts or task.closed or freshness.changes)
     texts: list[tuple[RowKey, str, str | None]] = [
+        ("frozen", "Frozen", frozen_line(task.frozen) if task.frozen else None),
         ("cost", "Cost", spent),
         ("lastMiss", "Last miss", miss),
         ("keepWarm", "Pings", pings),
@@ -131,7 +133,15 @@ def _button(task: TaskRecord, freshness: Freshness) -> RefreshButton:
     summaries = [change.summary for change in freshness.changes]
     hidden = len(summaries) - _MOST_SUMMARIES
     stale = freshness.status == "stale"
-    if task.kind == "observed":
+    confirmation = (
+        "Refresh the prompt? The model will see the current rules and tools."
+        if freshness.status != "fresh"
+        else "The prompt is up to date. Refresh it anyway?"
+    )
+    if _is_frozen(task):
+        label = "Rebuild the frozen prompt"
+        confirmation = "Rebuild the prompt? The agent's next request will be frozen as it sends it."
+    elif task.kind == "observed":
         label = "The agent has an outdated prompt" if stale else "The agent owns its prompt"
     else:
         label = "Refresh stale prompt" if stale else "Refresh prompt"
@@ -140,12 +150,12 @@ def _button(task: TaskRecord, freshness: Freshness) -> RefreshButton:
         warning=stale,
         summaries=summaries[:_MOST_SUMMARIES],
         more=f"{hidden} more" if hidden > 0 else None,
-        confirmation=(
-            "Refresh the prompt? The model will see the current rules and tools."
-            if freshness.status != "fresh"
-            else "The prompt is up to date. Refresh it anyway?"
-        ),
+        confirmation=confirmation,
     )
+
+
+def _is_frozen(task: TaskRecord) -> bool:
+    return bool(task.frozen and task.frozen.frozen_at)
 
 
 def _title(task: TaskRecord) -> str:
@@ -189,7 +199,9 @@ def _cost(cost: Cost) -> str | None:
         text += f" ({cost.unpriced_attempts:,} of them not fully priced)"
     if cost.avoidable:
         text += f", {dollars(cost.avoidable)} avoidable"
-    return f"{text}, {dollars(cost.switches)} for switches of model or effort" if cost.switches else text
+    if cost.switches:
+        text += f", {dollars(cost.switches)} for switches of model or effort"
+    return text if cost.saved_by_freezing is None else f"{text}; {saving_clause(cost.saved_by_freezing)}"
 
 
 def _keep_warm(keep_warm: KeepWarm) -> str:
@@ -201,7 +213,7 @@ def _keep_warm(keep_warm: KeepWarm) -> str:
 
 
 def _notices(task: TaskRecord, route: RouteInfo | None, due: BuildReason | None) -> list[str]:
-    notices = []
+    notices = frozen_notices(task.frozen)
     if due in ("capability_change", "mode_switch"):
         notices.append("The prompt will be rebuilt before the next request.")
     if route and not route.verified and route.api and task.kind == "managed":

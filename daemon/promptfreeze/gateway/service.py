@@ -7,16 +7,18 @@ from promptfreeze.core.wording import plural
 from promptfreeze_protocol.errors import Reason, Refusal
 
 from .chains import is_gateway
+from .proxy.exchange import Stage
 from .proxy.forwarder import Forwarder
 from .proxy.tap import Tap
 from .proxy.upstream import Upstream
 
 
 class Gateway:
-    def __init__(self, workspace: Callable[[], Path], *, quiet: bool) -> None:
+    def __init__(self, workspace: Callable[[], Path], *, quiet: bool, freezes: bool = False) -> None:
         """`workspace` is asked for when the first address opens."""
         self._workspace = workspace
         self._quiet = quiet
+        self._stage = Stage(workspace, freezes=freezes)
         self._tap: Tap | None = None
         self._forwarders: dict[str, Forwarder] = {}
 
@@ -25,7 +27,8 @@ class Gateway:
         upstream = Upstream(base_url)
         if upstream.base_url not in self._forwarders:
             self._tap = self._tap or Tap(self._workspace(), quiet=self._quiet)
-            forwarder = Forwarder(upstream, self._tap)
+            self._stage.prepare()
+            forwarder = Forwarder(upstream, self._tap, self._stage)
             await forwarder.start(port)
             if is_gateway(upstream.origin):
                 await forwarder.close()
@@ -38,6 +41,10 @@ class Gateway:
     def ports(self) -> dict[str, int]:
         """By the upstream's base URL."""
         return {base_url: forwarder.port for base_url, forwarder in self._forwarders.items()}
+
+    @property
+    def freezes(self) -> bool:
+        return self._stage.freezes
 
     @property
     def is_busy(self) -> bool:

@@ -41,7 +41,8 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
     successor = start_process(__name__)
     assert successor.stdin and successor.stdout
     # Not as arguments, which other users can read: a base URL's path may hold a token.
-    successor.stdin.write(orjson.dumps({"workspace": os.fspath(workspace), "ports": ports, "since": since}))
+    settings = {"workspace": os.fspath(workspace), "ports": ports, "since": since, "freezes": gateway.freezes}
+    successor.stdin.write(orjson.dumps(settings))
     # It loads first, so that the ports are closed for only an instant.
     with successor.stdout:
         await asyncio.to_thread(successor.stdout.readline)
@@ -52,8 +53,8 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
     return successor.pid
 
 
-async def _serve(workspace: str, ports: dict[str, int], since: float) -> None:
-    gateway = Gateway(lambda: Path(workspace), quiet=True)
+async def _serve(workspace: str, ports: dict[str, int], since: float, freezes: bool) -> None:
+    gateway = Gateway(lambda: Path(workspace), quiet=True, freezes=freezes)
     try:
         for base_url, port in ports.items():
             await gateway.open(base_url, port)

@@ -75,6 +75,12 @@ def read_prompt(request: RawRequest) -> Fingerprint:
     )
 
 
+def plain_message(item: object) -> tuple[object, int]:
+    """With the tokens that its attachments' bytes suggest, and that they do not cost."""
+    plain = _Plainer()
+    return plain.message(item, 0), plain.overcount
+
+
 def _no_outline(tools: object) -> None:
     """Each tool has a print of its own."""
 
@@ -108,13 +114,13 @@ class _Plainer:
         self.has_images = False
         self._marked = False
         """A marker was met that is not in `markers` yet."""
-        self._overcount = 0
+        self.overcount = 0
         """Tokens that the bytes of the current piece's attachments suggest, and that they do not cost."""
 
     def piece(self, content: object, outline: Callable[[object], str | None]) -> Piece:
         """Of what was made plain since the last piece."""
         encoded = orjson.dumps(content)
-        overcount, self._overcount = self._overcount, 0
+        overcount, self.overcount = self.overcount, 0
         key = (short_hash(encoded), outline)
         if (piece := _PIECES.get(key)) is None:
             tokens = max(estimate_tokens(encoded) - overcount, 0)
@@ -164,7 +170,7 @@ class _Plainer:
         }
         if (tokens := raw_request.attachment_tokens(block)) is not None:
             self.has_images |= raw_request.is_image(block)
-            self._overcount += estimate_tokens(orjson.dumps(plain)) - tokens
+            self.overcount += estimate_tokens(orjson.dumps(plain)) - tokens
         return plain
 
 

@@ -1,7 +1,8 @@
 """All that differs from one API to the next. Each API's folder has one subclass, listed in `apis.py`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -17,6 +18,14 @@ from .encoding import Encoder
 from .raw_request import RawRequest
 
 
+class LateChange(NamedTuple):
+    """A change that costs no miss. Its item follows a user's turn, and stays there in every later request."""
+
+    item: JsonObject
+    beta: str | None = None
+    """A new beta costs a miss itself, so this one must be sent from the conversation's first request."""
+
+
 class Api(ABC):
     name: ApiFormat
     maker: str
@@ -24,6 +33,10 @@ class Api(ABC):
     encoder: Encoder
     version_path = ""
     """The part of the path that this API's base URLs leave out."""
+    system_field = "instructions"
+    history_field = "messages"
+    text_type = "text"
+    """Of a block of the user's or the system's text."""
     takes_cache_control = True
     """Whether Anthropic's kind of marker has a place in it."""
 
@@ -68,6 +81,18 @@ class Api(ABC):
 
         Only top-level fields change, and `body` is left as it is. The caller checks `facts.can_prewarm`.
         """
+        return None
+
+    @abstractmethod
+    def late_instruction(self, text: str, facts: Facts) -> JsonObject | None:
+        """A system message for the end of a history. None where the text must go in the user's turn."""
+
+    def late_tools(self, tools: Sequence[JsonObject], facts: Facts, *, replaces: bool) -> LateChange | None:
+        """Offers tools, given in this API's shape. With `replaces`, some take the place of others."""
+        return None
+
+    def late_effort(self, effort: str, facts: Facts) -> LateChange | None:
+        """The request's own field keeps its first value. Claude refuses this while thinking is off."""
         return None
 
     def usable_facts(self, facts: Facts) -> Facts:

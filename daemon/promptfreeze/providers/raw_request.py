@@ -75,8 +75,8 @@ def read_parts(
     """`system` and `messages` name the fields that hold them."""
     tools = [tool for tool in _located(body, "tools") if not field_of(tool.value, "defer_loading")]
     blocks = _located(body, system)
-    billing_lines = [block.value for block in blocks if _is_billing_line(block.value)]
-    blocks = [block for block in blocks if not _is_billing_line(block.value)]
+    billing_lines = [block.value for block in blocks if is_billing_line(block.value)]
+    blocks = [block for block in blocks if not is_billing_line(block.value)]
     history: list[Located] = []
     for item in _located(body, messages):
         if not history and field_of(item.value, "type") == "additional_tools":
@@ -112,6 +112,12 @@ def marker_of(holder: JsonObject) -> object:
 
 def has_long_ttl(marker: object) -> bool:
     return field_of(marker, "ttl") in _LONG_TTLS
+
+
+def is_answer(item: object) -> bool:
+    """Whether the model wrote this item of a history."""
+    role, kind = field_of(item, "role"), str(field_of(item, "type"))
+    return role == "assistant" or (role is None and kind.endswith(("reasoning", "_call")))
 
 
 def is_image(block: JsonObject) -> bool:
@@ -150,6 +156,6 @@ def _located(holder: JsonObject, name: str, at: Path = ()) -> list[Located]:
     return [Located((*at, name), value)] if value else []
 
 
-def _is_billing_line(block: object) -> bool:
+def is_billing_line(block: object) -> bool:
     text = field_of(block, "text") if isinstance(block, dict) else block
     return isinstance(text, str) and text.startswith(_BILLING_LINE)

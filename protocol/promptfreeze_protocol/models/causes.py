@@ -52,6 +52,7 @@ CauseKind = Literal[
 ]
 BlockKind = Literal["text", "image", "file", "call", "result", "reasoning", "other"]
 ValueKind = Literal["date", "id", "counter"]
+FreezingProspect = Literal["mends", "needs_both", "needs_rollout"]
 Counterpart = Literal["parent", "earlier_chat"]
 
 

@@ -12,6 +12,8 @@ Hash = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 """The start of a SHA-256."""
 Name = Annotated[str, Field(max_length=200)]
 Outline = Annotated[str, Field(pattern="^[0-9a-z ,]*$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+FROZEN_ID = "^[0-9a-f]{16}-[0-9a-f]{16}-[0-9a-f]{8}$"
 
 
 class Piece(Params):
@@ -116,6 +118,43 @@ class ObservedAnswer(Params):
     """The tool calls as they were generated, outlined like a message."""
 
 
+class Unfrozen(Params):
+    """An estimate of how the agent's own request would have fared. Shares are of its prompt."""
+
+    read_share: Share | None = None
+    """Absent if it would have read all that the sent one did."""
+    cached_share: Share = 0
+    """Up to its last marker."""
+    long_ttl: bool = False
+    added_tokens: NonNegativeInt = 0
+    """What the sent request holds beyond it."""
+    readded_tokens: NonNegativeInt = 0
+    """The part of that which earlier requests held too."""
+
+
+class Freezing(Params):
+    """What a freezing gateway did with a request."""
+
+    id: Annotated[str, Field(pattern=FROZEN_ID)] | None = None
+    """Of the frozen prompt. Only a turn names one."""
+    frozen_at: float = 0
+    amendments: NonNegativeInt = 0
+    appended_tools: NonNegativeInt = 0
+    appended_tokens: NonNegativeInt = 0
+    rebuilt: bool = False
+    """A refresh was carried out in this request."""
+    is_held_back: bool = False
+    """It lacks a cache marker that the route's rollout does not allow."""
+    stopped: Name | None = None
+    """Why the conversation is no longer frozen."""
+    untouched: Literal["signed", "continues", "unreadable"] | None = None
+    """Why the request could not be frozen."""
+    has_other_start: bool = False
+    """Its tools or system prompt are not the agent's. `files` are those of the agent's own."""
+    unfrozen: Unfrozen | None = None
+    """Absent if it went out unchanged."""
+
+
 class ObserveRequestParams(Params):
     attempt_id: Id
     """Chosen by the gateway. Reporting an attempt again changes nothing."""
@@ -130,6 +169,8 @@ class ObserveRequestParams(Params):
     answer: ObservedAnswer
     can_ping: bool = False
     """The gateway is able to repeat the request as a keep-warm ping."""
+    freezing: Freezing | None = None
+    """Present under `--freeze`. `prompt` is always what went out."""
 
 
 class Observed(Model):

@@ -51,6 +51,21 @@ class Problem(Model):
     message: str
 
 
+class FrozenInfo(Model):
+    """Of an observed task whose last turn went through a gateway with `--freeze`."""
+
+    frozen_at: float | None = None
+    amendments: int = 0
+    appended_tools: int = 0
+    appended_tokens: int = 0
+    is_rebuild_due: bool = False
+    """The agent's next request is frozen as it sends it."""
+    is_held_back: bool = False
+    """Cache markers are missing that the route's rollout does not allow."""
+    not_frozen: str | None = None
+    """Why its requests go out unchanged, ready to show."""
+
+
 class Task(Model):
     task_id: str
     thread_id: str
@@ -65,6 +80,7 @@ class Task(Model):
     route: RouteInfo | None = None
     actions: list[Open[Action]]
     snapshot: SnapshotInfo
+    frozen: FrozenInfo | None = None
     freshness: Freshness
     health: Health
     problems: list[Problem] = []

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from .base import JsonObject, Model, Open
-from .causes import Cause, Remedy
+from .causes import Cause, FreezingProspect, Remedy
 
 Purpose = Literal["turn", "compaction", "side"]
 HealthStatus = Literal["disabled", "waiting", "warming", "healthy", "warning"]
@@ -97,6 +97,9 @@ class Explanation(Model):
     """Present where something was lost."""
     deliberate: bool | None = None
     """True for a switch of model or effort. Its `lostCost` is summed apart from the avoidable cost."""
+    freezing: Open[FreezingProspect] | None = None
+    """Present where `--freeze` removes this loss: alone, or together with the rollout `enabled`. With
+    `needs_rollout`, it was in use already."""
 
 
 class Attempt(Model):
@@ -118,6 +121,8 @@ class Attempt(Model):
     cost: float | None = None
     known_cost: float | None = None
     """Where `cost` is absent: the part that is known, such as the input of a stream that was stopped."""
+    saved_by_freezing: float | None = None
+    """Under `--freeze`: an estimate, which is below zero where it cost more."""
     first_token_ms: float | None = None
     explanation: Explanation
 
@@ -153,6 +158,8 @@ class Cost(Model):
     avoidable: float | None = None
     switches: float | None = None
     """What deliberate switches of model or effort cost. It is no part of `avoidable`."""
+    saved_by_freezing: float | None = None
+    """An estimate, which is below zero where it cost more."""
     api_equivalent: bool = False
     """The agent runs on a subscription: these are the dollars that the API would have charged."""
 

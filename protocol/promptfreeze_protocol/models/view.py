@@ -6,7 +6,17 @@ from .base import Model, Open
 
 Severity = Literal["ok", "info", "warning"]
 RowKey = Literal[
-    "prompt", "change", "cache", "expiry", "cost", "lastMiss", "keepWarm", "next", "notice", "problem"
+    "prompt",
+    "frozen",
+    "change",
+    "cache",
+    "expiry",
+    "cost",
+    "lastMiss",
+    "keepWarm",
+    "next",
+    "notice",
+    "problem",
 ]
 
 

@@ -300,6 +300,8 @@ export interface Attempt {
   cost?: number;
   /** Where `cost` is absent: the part that is known, such as the input of a stream that was stopped. */
   knownCost?: number;
+  /** Under `--freeze`: an estimate, which is below zero where it cost more. */
+  savedByFreezing?: number;
   firstTokenMs?: number;
   explanation: Explanation;
 }
@@ -434,6 +436,8 @@ export interface Cost {
   avoidable?: number;
   /** What deliberate switches of model or effort cost. It is no part of `avoidable`. */
   switches?: number;
+  /** An estimate, which is below zero where it cost more. */
+  savedByFreezing?: number;
   /** The agent runs on a subscription: these are the dollars that the API would have charged. */
   apiEquivalent: boolean;
 }
@@ -506,6 +510,8 @@ export interface Explanation {
   remedy?: Remedy;
   /** True for a switch of model or effort. Its `lostCost` is summed apart from the avoidable cost. */
   deliberate?: boolean;
+  /** Present where `--freeze` removes this loss: alone, or together with the rollout `enabled`. With `needs_rollout`, it was in use already. */
+  freezing?: "mends" | "needs_both" | "needs_rollout" | (string & {});
 }
 
 /** A text file as `text`, or a PDF as base64 `data`. */
@@ -554,6 +560,28 @@ export interface ForkThreadParams {
   title?: string | null;
 }
 
+/** What a freezing gateway did with a request. */
+export interface Freezing {
+  /** Of the frozen prompt. Only a turn names one. */
+  id?: string | null;
+  frozenAt?: number;
+  amendments?: number;
+  appendedTools?: number;
+  appendedTokens?: number;
+  /** A refresh was carried out in this request. */
+  rebuilt?: boolean;
+  /** It lacks a cache marker that the route's rollout does not allow. */
+  isHeldBack?: boolean;
+  /** Why the conversation is no longer frozen. */
+  stopped?: string | null;
+  /** Why the request could not be frozen. */
+  untouched?: "signed" | "continues" | "unreadable" | null;
+  /** Its tools or system prompt are not the agent's. `files` are those of the agent's own. */
+  hasOtherStart?: boolean;
+  /** Absent if it went out unchanged. */
+  unfrozen?: Unfrozen | null;
+}
+
 export interface Freshness {
   status: "fresh" | "stale" | "unknown" | (string & {});
   changes: Change[];
@@ -564,6 +592,20 @@ export interface Freshness {
 export interface FreshnessChanged {
   taskId: string;
   freshness: Freshness;
+}
+
+/** Of an observed task whose last turn went through a gateway with `--freeze`. */
+export interface FrozenInfo {
+  frozenAt?: number;
+  amendments: number;
+  appendedTools: number;
+  appendedTokens: number;
+  /** The agent's next request is frozen as it sends it. */
+  isRebuildDue: boolean;
+  /** Cache markers are missing that the route's rollout does not allow. */
+  isHeldBack: boolean;
+  /** Why its requests go out unchanged, ready to show. */
+  notFrozen?: string;
 }
 
 /** The `value` of a `$/progress` notification. */
@@ -815,6 +857,8 @@ export interface ObserveRequestParams {
   answer: ObservedAnswer;
   /** The gateway is able to repeat the request as a keep-warm ping. */
   canPing?: boolean;
+  /** Present under `--freeze`. `prompt` is always what went out. */
+  freezing?: Freezing | null;
 }
 
 export interface Observed {
@@ -1378,7 +1422,7 @@ export interface Routes {
 
 export interface Row {
   /** For a client that draws some rows in a way of its own. Print any other as it is. */
-  key: "prompt" | "change" | "cache" | "expiry" | "cost" | "lastMiss" | "keepWarm" | "next" | "notice" | "problem" | (string & {});
+  key: "prompt" | "frozen" | "change" | "cache" | "expiry" | "cost" | "lastMiss" | "keepWarm" | "next" | "notice" | "problem" | (string & {});
   /** Empty where the row continues the one before. */
   label: string;
   text: string;
@@ -1538,6 +1582,7 @@ export interface Task {
   route?: RouteInfo;
   actions: ("show" | "diff" | "refresh" | "pauseKeepWarm" | "resumeKeepWarm" | "close" | "reopen" | "delete" | (string & {}))[];
   snapshot: SnapshotInfo;
+  frozen?: FrozenInfo;
   freshness: Freshness;
   health: Health;
   problems: Problem[];
@@ -1726,6 +1771,19 @@ export interface ToolResultPart {
 
 export interface ToolVerdict {
   verdict: "allowed" | "revoked" | "unknown" | (string & {});
+}
+
+/** An estimate of how the agent's own request would have fared. Shares are of its prompt. */
+export interface Unfrozen {
+  /** Absent if it would have read all that the sent one did. */
+  readShare?: number | null;
+  /** Up to its last marker. */
+  cachedShare?: number;
+  longTtl?: boolean;
+  /** What the sent request holds beyond it. */
+  addedTokens?: number;
+  /** The part of that which earlier requests held too. */
+  readdedTokens?: number;
 }
 
 /** What agents say that their sessions cost, above the requests that their transcripts hold. */

@@ -93,6 +93,7 @@ class AttemptStore:
             lost_tokens=why.lost_tokens,
             lost_cost=why.lost_cost,
             saved=saved,
+            saved_by_freezing=attempt.saved_by_freezing,
             cached_tokens=footprint.tokens if footprint else None,
             repeated_tokens=repeated_tokens,
             at_risk_tokens=at_risk_tokens,

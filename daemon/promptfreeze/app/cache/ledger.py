@@ -10,7 +10,7 @@ from promptfreeze.adapters import prices
 from promptfreeze.adapters.store.attempts import AttemptStore, StoredTurn
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.routes import ProbeStore
-from promptfreeze.core.cache import cache_entry, health
+from promptfreeze.core.cache import cache_entry, freezing, health
 from promptfreeze.core.cache.cache_entry import CacheEntry
 from promptfreeze.core.cache.duplicates import Identity, which_counts
 from promptfreeze.core.cache.explain import explain
@@ -132,6 +132,7 @@ class Ledger:
             raw_usage=request.raw_usage,
             cost=cost,
             known_cost=_known_cost(request, tariff, why) if cost is None else None,
+            saved_by_freezing=freezing.saving(request, tariff),
             first_token_ms=request.first_token_ms,
             explanation=why,
         )

@@ -31,6 +31,7 @@ from promptfreeze.core.transcripts import OVER_AFTER_SECONDS
 from promptfreeze.providers.compile.compiler import eligibility_of
 from promptfreeze_protocol.methods import PING_REQUESTED
 from promptfreeze_protocol.models.base import Empty
+from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.observed import (
     EndSessionsParams,
     Observed,
@@ -41,6 +42,7 @@ from promptfreeze_protocol.models.observed import (
 )
 from promptfreeze_protocol.models.usage import Attempt, Purpose
 
+from .frozen import FrozenPrompts
 from .routes import observed_route
 from .status import ObservedStatus
 from .tasks import ObservedTasks
@@ -63,6 +65,7 @@ class ObservedHandlers:
     _publisher: Publisher
     _status: ObservedStatus
     _observed: ObservedTasks
+    _frozen: FrozenPrompts
     _pings: dict[str, asyncio.Future[ObservedAnswer | None]] = field(init=False, factory=dict)
 
     async def observe(self, call: Call, seen: ObserveRequestParams) -> Observed:
@@ -142,6 +145,9 @@ class ObservedHandlers:
         elif purpose == "turn":
             others = self._conversations.used_since(task.workspace, self._clock() - OVER_AFTER_SECONDS)
             shape = shapes.among(others, shape, seen, route.facts)
+        is_frozen = bool(seen.freezing and seen.freezing.id and not seen.freezing.stopped)
+        if seen.freezing and seen.freezing.rebuilt and shape.changes:
+            shape = evolve(shape, changes=(Cause(kind="rebuilt"),))
         sent_request = SentRequest(
             attempt_id=seen.attempt_id,
             task_id=task.id,
@@ -149,7 +155,10 @@ class ObservedHandlers:
             route=route,
             source="gateway",
             can_ping=seen.can_ping and route.facts.can_prewarm and not conversation.is_subagent,
-            can_choose_ttl=False,
+            can_choose_ttl=is_frozen and not (seen.speaker.subscription or conversation.is_subagent),
+            freezing=seen.freezing,
+            has_cache_fields=prompt.marked or bool(prompt.detail and prompt.detail.explicit_only),
+            continues=seen.prompt.continues is not None,
             purpose=purpose,
             outcome=seen.answer.outcome,
             thread_id=task.root_thread_id,
@@ -174,7 +183,9 @@ class ObservedHandlers:
                 task = evolve(
                     task, snapshot=evolve(task.snapshot, hash=sent, built_at=sent_request.started_at)
                 )
-        self._tasks.put(task, self._clock())
+        if purpose == "turn":
+            task = self._frozen.after_turn(task, seen.freezing, route)
+        self._tasks.put(self._frozen.owning(task, seen.freezing), self._clock())
         self._conversations.put(conversation, seen.speaker.conversation)
         self._publisher.announce(task.id)
         return sent_request, attempt

@@ -68,6 +68,9 @@ class ObservedStatus:
 
         for each in filter(None, (task.id, task.parent_id)):
             self._change(each, noted)
+        if is_turn and seen.freezing and seen.freezing.has_other_start:
+            # What went out holds the old texts too, with their withdrawal.
+            self._change(task.id, lambda followed: evolve(followed, files=tuple(prompt.files)))
         if is_turn and not task.parent_id:
             self._change(task.id, lambda followed: began(followed, seen.speaker.agent, prompt, scan))
 

@@ -7,6 +7,7 @@ from secrets import token_hex
 
 from attrs import define, evolve
 
+from promptfreeze.adapters.frozen_files import FrozenFiles
 from promptfreeze.adapters.store.context_file import ContextFiles
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import Listed, TaskStore
@@ -58,6 +59,7 @@ class TaskHandlers:
     _tasks: TaskStore
     _threads: ThreadStore
     _context_files: ContextFiles
+    _frozen_files: FrozenFiles
     _config: UserConfig
     _ledger: Ledger
     _routes: RouteBook
@@ -160,6 +162,8 @@ class TaskHandlers:
                     with self._db.transaction():
                         self._delete(task)
             await pacer.let_others_run()
+        if not params.dry_run and params.workspace is None:
+            self._erase_ownerless_prompts(cutoff)
         await self._db.log.empty()
         return call.commit(None, lambda: Purged(task_ids=purged))
 
@@ -247,6 +251,12 @@ class TaskHandlers:
         await self._freshness.check_task(self._tasks.remains(task_id))
         await self._states.stop_all(task_id)
 
+    def _erase_ownerless_prompts(self, cutoff: float) -> None:
+        """A gateway freezes a prompt even while it cannot report to the daemon."""
+        if old := set(self._frozen_files.unused_since(cutoff)):
+            tasks = (self._tasks.readable(each.id) for each in self._listed(None, closed=True))
+            self._frozen_files.remove(old.difference(*(task.frozen_ids for task in tasks if task)))
+
     def _is_purgeable(self, task: TaskRecord, params: PurgeParams) -> bool:
         in_use = any(client.uses(task.id) for client in self._publisher.clients)
         return task.closed or (params.include_open and not in_use)
@@ -260,6 +270,7 @@ class TaskHandlers:
         self._threads.forget_task(task.id)
         self._ledger.forget(task.id)
         self._db.after_commit(partial(self._context_files.remove, task.id))
+        self._db.after_commit(partial(self._frozen_files.remove, task.frozen_ids))
         self._db.after_commit(partial(self._publisher.removed, task))
         self._db.after_commit(partial(self._unload, task, thread_ids))
         if task.parent_id:

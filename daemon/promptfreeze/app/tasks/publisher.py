@@ -40,7 +40,17 @@ from .freshness import FreshnessChecker, TaskStatus
 logger = logging.getLogger(__name__)
 
 # Freshness and health have their own notifications, and the view follows from the rest.
-_ANNOUNCED = ("title", "closed", "parent_task_id", "route", "snapshot", "problems", "cost", "keep_warm")
+_ANNOUNCED = (
+    "title",
+    "closed",
+    "parent_task_id",
+    "route",
+    "snapshot",
+    "frozen",
+    "problems",
+    "cost",
+    "keep_warm",
+)
 # A timer stands still while the machine sleeps, so a long one would be late.
 _LONGEST_TIMER_SECONDS = 30
 
@@ -103,6 +113,7 @@ class Publisher:
             snapshot=SnapshotInfo(
                 hash=snapshot.hash, reason=snapshot.reason, built_at=snapshot.built_at, due=due
             ),
+            frozen=task.frozen,
             freshness=freshness,
             health=health,
             problems=problems,

@@ -14,12 +14,19 @@ import click
 
 from promptfreeze.cli.choose import existing_folder
 from promptfreeze.cli.output import safe_line, say
+from promptfreeze_protocol.errors import Refusal
 
 if TYPE_CHECKING:
     from promptfreeze.gateway.service import Gateway
 
 # Below the ports that systems hand out for outgoing connections.
 _PORTS = range(20_000, 30_000)
+freeze_option = click.option(
+    "--freeze/--no-freeze",
+    default=None,
+    help="Keep each conversation's prompt as it began, append what changes, and mend its cache markers. "
+    "This stores system text and tools. Default: `freeze` under [gateway] in config.toml, or off.",
+)
 
 
 @click.command("gateway")
@@ -41,18 +48,21 @@ _PORTS = range(20_000, 30_000)
     is_flag=True,
     help="For a program that starts the gateway: print only the address, and end when stdin closes.",
 )
-def command(upstream: str, port: int | None, workspace: Path | None, attached: bool) -> None:
+@freeze_option
+def command(
+    upstream: str, port: int | None, workspace: Path | None, attached: bool, freeze: bool | None
+) -> None:
     """Serve the gateway on loopback, for an agent that lives in an editor.
 
-    It prints the address to give the agent as its base URL, and passes every request on unchanged until
-    it is interrupted. Each conversation shows up as an observed task.
+    It prints the address to give the agent as its base URL, and passes every request on until it is
+    interrupted: unchanged, unless you give --freeze. Each conversation shows up as an observed task.
     """
     from promptfreeze.gateway.service import Gateway
 
     folder = existing_folder(workspace)
     if port is None:
         port = _PORTS[zlib.crc32(bytes(folder) + ascii(upstream.rstrip("/")).encode()) % len(_PORTS)]
-    gateway = Gateway(lambda: folder, quiet=attached)
+    gateway = Gateway(lambda: folder, quiet=attached, freezes=should_freeze(freeze))
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(gateway, upstream, port, attached))
     if attached:
@@ -92,6 +102,16 @@ def _when_stdin_closes(stop: Callable[[], object]) -> None:
             stop()
 
     threading.Thread(target=wait, daemon=True).start()
+
+
+def should_freeze(option: bool | None) -> bool:
+    from promptfreeze.gateway.proxy.exchange import freezes_by_default
+
+    try:
+        return freezes_by_default() if option is None else option
+    except Refusal as refusal:
+        print_notes([f"Nothing is frozen. {refusal.message}"])
+        return False
 
 
 def print_notes(lines: list[str]) -> None:

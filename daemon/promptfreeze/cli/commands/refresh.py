@@ -55,10 +55,12 @@ def command(
         print_json(task)
     else:
         say(safe_line(outcome(before, task, strategy)))
-    return freshness_exit(task.freshness.status)
+    return 0 if task.frozen else freshness_exit(task.freshness.status)
 
 
 def outcome(before: Task, after: Task, strategy: str) -> str:
+    if after.frozen:
+        return "The agent's next request will be frozen as it sends it."
     if not is_fresh(after):
         left = "; ".join(change_line(change, 3) for change in after.freshness.changes)
         return f"Still {after.freshness.status}, until a rebuild. {left}"

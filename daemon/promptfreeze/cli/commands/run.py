@@ -13,7 +13,7 @@ from promptfreeze.cli.choose import existing_folder
 from promptfreeze.gateway.launch.agents import AGENTS, Launch, point
 from promptfreeze.gateway.launch.child import exit_like, run_child
 
-from .gateway import print_notes
+from .gateway import freeze_option, print_notes, should_freeze
 
 if TYPE_CHECKING:
     from promptfreeze.gateway.service import Gateway
@@ -28,12 +28,13 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
     type=click.Choice(list(AGENTS)),
     help="The agent to which COMMAND passes all of its arguments. Default: by its name.",
 )
+@freeze_option
 @click.argument("words", metavar="-- COMMAND [ARGUMENT]...", nargs=-1, required=True)
-def command(agent: str | None, words: tuple[str, ...]) -> None:
+def command(agent: str | None, freeze: bool | None, words: tuple[str, ...]) -> None:
     """Run an agent through the gateway, as in `promptfreeze run -- opencode`.
 
-    Its requests pass unchanged and none of its files is edited. Each conversation shows up as an observed
-    task, and a summary follows on stderr. The exit status is the agent's.
+    None of its files is edited, and without --freeze its requests pass unchanged. Each conversation shows
+    up as an observed task, and a summary follows on stderr. The exit status is the agent's.
     """
     from promptfreeze.gateway.service import Gateway
 
@@ -43,7 +44,7 @@ def command(agent: str | None, words: tuple[str, ...]) -> None:
     if program is None:
         print_notes([f"{words[0]}: command not found."])
         sys.exit(_NOT_FOUND)
-    gateway: Gateway = Gateway(lambda: launch.workspace, quiet=True)
+    gateway: Gateway = Gateway(lambda: launch.workspace, quiet=True, freezes=should_freeze(freeze))
     launch: Launch = Launch(list(words), dict(os.environ), existing_folder(None), gateway.open)
     try:
         status = asyncio.run(_run(gateway, launch, program, agent))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from promptfreeze.core import wording
 from promptfreeze_protocol.models.causes import Cause
@@ -13,6 +13,7 @@ from .cache_entry import CacheEntry, facts_of, left_by
 from .causes import DELIBERATE, KINDS, REASONS, describe
 from .differences import differences
 from .findings import Finding, find, fresh_start
+from .freezing import prospect
 from .pricing import Tariff, bill, price_loss
 from .remedies import Situation, remedy_for
 from .sent_request import SentRequest
@@ -49,7 +50,12 @@ def explain(
         found = fresh_start(usage)
     own = None if shape and shape.against else previous
     cause = found.cause
+    freezing = prospect(request, cause) if cause and found.lost else None
+    remedy = None
+    if cause and found.lost:
+        remedy = remedy_for(cause.kind, evolve(situation(), freezing=freezing) if freezing else situation())
     explanation = Explanation(
+        freezing=freezing,
         reason=found.reason,
         summary=_summary(found, lost_cost),
         eligibility=shape.eligibility if shape else None,
@@ -62,7 +68,7 @@ def explain(
         lost_tokens=found.lost,
         lost_cost=lost_cost,
         cause=cause,
-        remedy=remedy_for(cause.kind, situation()) if cause and found.lost else None,
+        remedy=remedy,
         deliberate=True if cause and cause.kind in DELIBERATE else None,
     )
     repeated = _repeated_tokens(request, own, resumed, changes) if own else 0

@@ -6,8 +6,12 @@ from typing import Literal
 from attrs import frozen
 
 from promptfreeze.core.routes import Route
-from promptfreeze_protocol.models.causes import CauseKind, Remedy
+from promptfreeze_protocol.models.causes import CauseKind, FreezingProspect, Remedy
 
+FREEZE_COMMAND = "promptfreeze run --freeze -- COMMAND"
+ROLLOUT_REMEDY = (
+    'Name its route in config.toml, and run `promptfreeze probe NAME` or set its rollout to "enabled".'
+)
 _KEEP_HISTORY = "Have the agent replay its history unchanged."
 _TRIM_RARELY = "Have the agent leave its history as it is, or trim it rarely and in large steps."
 _SAME_PREFIX = (
@@ -74,9 +78,12 @@ class Situation:
     route: Route | None = None
     probe: Literal["passed", "failed"] | None = None
     """The latest of that route, which may be later than the request."""
+    freezing: FreezingProspect | None = None
 
 
 def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
+    if situation.freezing:
+        return _by_freezing(kind, situation.freezing)
     route = situation.route
     if kind == "rules_rebuilt":
         return Remedy(summary=_REMEDIES[kind], command="promptfreeze refresh --append")
@@ -94,6 +101,16 @@ def remedy_for(kind: CauseKind, situation: Situation) -> Remedy:
     if situation.probe:
         return Remedy(summary=f"A probe has refused the route {route.label}. Use another route.")
     return Remedy(summary="Name the route in config.toml, and test it with `promptfreeze probe NAME`.")
+
+
+def _by_freezing(kind: CauseKind, prospect: FreezingProspect) -> Remedy:
+    if prospect == "needs_rollout":
+        return Remedy(summary=f"Freezing may add no cache marker at this endpoint. {ROLLOUT_REMEDY}")
+    if prospect == "needs_both":
+        other_way = "Or use `--freeze`, once this endpoint is allowed cache fields."
+        return Remedy(summary=f"{_REMEDIES[kind]} {other_way} {ROLLOUT_REMEDY}")
+    summary = f"{_REMEDIES[kind]} Or let the gateway mend it, with no change to the agent."
+    return Remedy(summary=summary, command=FREEZE_COMMAND)
 
 
 def is_mended(kind: CauseKind, situation: Situation) -> bool:

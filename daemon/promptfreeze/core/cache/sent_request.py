@@ -8,6 +8,7 @@ from attrs import field, frozen
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.causes import Cause, Counterpart
+from promptfreeze_protocol.models.observed import Freezing
 from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.usage import Diagnosis, Eligibility, Purpose, Usage
 
@@ -100,3 +101,9 @@ class SentRequest:
     hints: tuple[Cause, ...] = ()
     """What the source knows to have changed since the previous request. They only ever explain a miss.
     `own_prompt` says that it never meant to read the conversation's cache."""
+    freezing: Freezing | None = None
+    """What a gateway with `--freeze` did with it."""
+    continues: bool = False
+    """The provider keeps its history."""
+    has_cache_fields: bool = False
+    """Its agent sent some, so a gateway may add others on any route."""

@@ -32,6 +32,7 @@ class Totals:
     saved_by_pings: float = 0.0
     latest_at: float | None = None
     switches: float = 0.0
+    saved_by_freezing: float | None = None
 
     def place_in_time(self, request: SentRequest) -> float:
         """Where the daemon itself timed a request, it is the latest, even if the clock has been set back."""
@@ -79,7 +80,11 @@ class Totals:
     def _sums_with(self, attempt: Attempt, saved: float, times: int) -> dict[str, Any]:
         cost, is_ping = attempt.cost or attempt.known_cost or 0.0, attempt.purpose == "ping"
         lost, is_switch = attempt.explanation.lost_cost or 0.0, bool(attempt.explanation.deliberate)
+        by_freezing = self.saved_by_freezing
+        if attempt.saved_by_freezing is not None:
+            by_freezing = (by_freezing or 0.0) + times * attempt.saved_by_freezing
         return {
+            "saved_by_freezing": by_freezing,
             "attempts": self.attempts + times,
             "unpriced": self.unpriced + times * (attempt.cost is None),
             "total": max(0.0, self.total + times * cost),
@@ -112,7 +117,9 @@ def cost_of(accounts: Sequence[Totals]) -> Cost:
     total = sum(account.total for account in accounts)
     # Rejected requests alone say nothing of what the others cost.
     is_known = total > 0 or (attempts > 0 and not unpriced)
+    by_freezing = [each.saved_by_freezing for each in accounts if each.saved_by_freezing is not None]
     return Cost(
+        saved_by_freezing=sum(by_freezing) if by_freezing else None,
         attempts=attempts,
         unpriced_attempts=unpriced,
         total=total if is_known else None,

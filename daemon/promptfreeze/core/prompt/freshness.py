@@ -1,7 +1,7 @@
 """How the current inputs differ from what the model has been told."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from promptfreeze_protocol.models.tasks import Change, ChangedItem, Freshness
@@ -24,18 +24,23 @@ def compare(told: Sections, current: Sections, uri_of: UriOf) -> Freshness:
 
 def amendment_text(told: Sections, current: Sections) -> str:
     """The lines of the system prompt that changed, for the model. Empty if none did."""
-    blocks = []
+    texts = []
     for row, old, new in _differing(told, current):
-        if row.place != "system":
-            continue
-        before, after = _texts(old), _texts(new)
-        for name in {**before, **after}:
-            where = f"{row.kind.replace('_', ' ')}, {name}"
-            withdrawn, added = _changed_lines(before.get(name, ""), after.get(name, ""))
-            if withdrawn:
-                blocks.append("\n".join([f"Withdrawn ({where}):", *withdrawn]))
-            if added:
-                blocks.append("\n".join([f"Added ({where}):", *added]))
+        if row.place == "system":
+            before, after, kind = _texts(old), _texts(new), row.kind.replace("_", " ")
+            texts += [(f"{kind}, {n}", before.get(n, ""), after.get(n, "")) for n in {**before, **after}]
+    return amendment_of(texts)
+
+
+def amendment_of(texts: Iterable[tuple[str, str, str]]) -> str:
+    """Of each text, its name, what the model was told, and what it is now."""
+    blocks = []
+    for where, old, new in texts:
+        withdrawn, added = _changed_lines(old, new)
+        if withdrawn:
+            blocks.append("\n".join([f"Withdrawn ({where}):", *withdrawn]))
+        if added:
+            blocks.append("\n".join([f"Added ({where}):", *added]))
     if not blocks:
         return ""
     preface = "Your standing instructions changed. Stop following the withdrawn lines; follow the added ones."

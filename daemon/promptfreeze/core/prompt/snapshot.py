@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.request import CONTRACT_VERSION
 from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
-from promptfreeze_protocol.models.tasks import Amendment, BuildReason, Freshness
+from promptfreeze_protocol.models.tasks import Amendment, BuildReason, Freshness, FrozenInfo
 
 from .input_table import INPUTS, Current
 from .sections import Sections
@@ -61,6 +61,9 @@ class TaskRecord:
     """Set while a `post_compaction` rebuild is pending."""
     first_workspace: str | None = None
     """Where the task began, if its folder has moved. Its cache key still comes from that path."""
+    frozen: FrozenInfo | None = None
+    frozen_ids: tuple[str, ...] = ()
+    """The prompts that a gateway has frozen for it, the current one last."""
 
 
 def build(

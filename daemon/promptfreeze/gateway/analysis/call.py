@@ -13,6 +13,7 @@ from promptfreeze.observe.projects import Projects
 from promptfreeze.providers.apis import api_named, is_compaction, plain_path
 from promptfreeze.providers.compile.content import json_object
 from promptfreeze_protocol.models.observed import (
+    Freezing,
     ObservedAnswer,
     ObservedPrompt,
     ObserveRequestParams,
@@ -48,6 +49,7 @@ class ModelCall:
             prompt=self.prompt,
             answer=answer,
             can_ping=self.pingable_body is not None,
+            freezing=Freezing.model_validate(self.head["freezing"]) if "freezing" in self.head else None,
         )
 
     def follows(self, earlier: "ModelCall") -> bool:
@@ -59,12 +61,14 @@ class ModelCall:
 
 def read_call(head: RequestHead, raw: bytes, projects: Projects, copies: FlatCopyFinder) -> ModelCall:
     headers = {name.lower(): value for name, value in head["headers"]}
-    [plain] = decompressed([raw], headers.get("content-encoding", ""))
+    size = len(raw) - head.get("own_size", 0)
+    [plain] = decompressed([raw[:size]], headers.get("content-encoding", ""))
     api, body = api_named(head["api"]), json_object(plain) or {}
     request = api.read_request(body, headers)
     if request.model is None:
         raise Unreadable("a request was not JSON with a model")
     prompt = copies.noted(read_prompt(request))
+    own = read_prompt(api.read_request(json_object(raw[size:]) or {}, headers)) if raw[size:] else prompt
     speaker = read_speaker(headers)
     folder = projects.named_in(speaker, prompt)
     compacts = is_compaction(head["url"])
@@ -76,7 +80,7 @@ def read_call(head: RequestHead, raw: bytes, projects: Projects, copies: FlatCop
         speaker=speaker,
         purpose="compaction" if compacts else read_purpose(headers, speaker, prompt),
         is_detached=is_detached(headers),
-        prompt=prompt.outline.model_copy(update=projects.finder(folder).find(prompt)),
+        prompt=prompt.outline.model_copy(update=projects.finder(folder).find(own)),
         pingable_body=plain if can_ping else None,
         folder=folder,
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from promptfreeze.core.cache.causes import describe
 from promptfreeze.core.cache.remedies import remedy_line
+from promptfreeze.core.freezing.view import saving_line
 from promptfreeze.core.wording import dollars, plural, tokens
 from promptfreeze_protocol.models.usage import Attempt, Explanation
 
@@ -26,6 +27,7 @@ class Summary:
         self._losses: dict[str, _Loss] = {}
         """By the kind of their cause."""
         self._subscription = False
+        self._saved_by_freezing: float | None = None
 
     def add(self, attempt: Attempt, *, subscription: bool) -> None:
         usage, why = attempt.usage, attempt.explanation
@@ -34,6 +36,8 @@ class Summary:
         if usage and usage.read_tokens is not None:
             self._counts.update(prompt=usage.prompt_tokens, read=usage.read_tokens)
         self._cost += attempt.cost or attempt.known_cost or 0
+        if attempt.saved_by_freezing is not None:
+            self._saved_by_freezing = (self._saved_by_freezing or 0) + attempt.saved_by_freezing
         if why.deliberate:
             self._switches += why.lost_cost or 0
         elif why.cause and why.lost_tokens:
@@ -43,7 +47,8 @@ class Summary:
     def lines(self) -> list[str]:
         """Once a request has been added."""
         pings = [f"Keep-warm also sent {plural(self.pings, 'ping')}."] if self.pings else []
-        return [self._totals(), *pings, *self._advice()]
+        frozen = [] if self._saved_by_freezing is None else [saving_line(self._saved_by_freezing)]
+        return [self._totals(), *frozen, *pings, *self._advice()]
 
     def _totals(self) -> str:
         counts = self._counts

@@ -1,23 +1,28 @@
-"""Passes an agent's requests to one upstream, and the answers back. It reads neither."""
+"""Passes an agent's requests to one upstream, and the answers back. Only the stage reads a request."""
 
 import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
+from contextlib import closing, suppress
 
 import aiohttp
 import orjson
 from aiohttp import web
 
+from promptfreeze.providers.apis import api_of
 from promptfreeze_protocol.errors import Refusal
 
+from .exchange import Exchange, Stage
+from .pipe import LONGEST_BODY
 from .tap import Copy, Tap
-from .upstream import LONGEST_HEADER, Upstream, end_to_end
+from .upstream import LONGEST_HEADER, Headers, Upstream, end_to_end
 
 HOST = "127.0.0.1"
 OWN_NAMES = (HOST, "localhost")
 _INVENTED_HEADERS = ("Content-Type", "Date", "Server")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_LONGEST_REFUSAL = 2**16
 _WEB_SCHEMES = ("http", "https", "null")
 
 
@@ -30,10 +35,10 @@ class _Relayed(web.StreamResponse):
 
 
 class Forwarder:
-    def __init__(self, upstream: Upstream, tap: Tap) -> None:
+    def __init__(self, upstream: Upstream, tap: Tap, stage: Stage) -> None:
         self.upstream = upstream
         self.port = 0
-        self._tap = tap
+        self._tap, self._stage = tap, stage
         self.under_way: set[asyncio.Event] = set()
         """One for each exchange, set at its end."""
         # aiohttp quotes a malformed request, keys and all, in its log.
@@ -79,38 +84,107 @@ class Forwarder:
         if refusal := _refusal(request):
             return refusal
         url, headers = self.upstream.url_of(request.raw_path), end_to_end(request.raw_headers)
-        copy = self._tap.copy(request.method, self.upstream.base_url, url, headers)
         self.under_way.add(ended := asyncio.Event())
         try:
-            body = _copied_body(request, copy) if request.body_exists else None
-            try:
-                answer = await self.upstream.send(request.method, url, headers, body)
-            except _NETWORK_ERRORS as error:
-                copy.broke()
-                return _error(502, f"No answer from {self.upstream.origin}: {_cause(error)}.")
-            try:
-                return await _relay(request, answer, copy)
-            finally:
-                # This cancels an unfinished call. A finished one has already given its connection back.
-                answer.close()
+            if self._stage.freezes and request.method == "POST" and api_of(url):
+                start = await _read_within_limit(request)
+                if not request.content.at_eof():
+                    return await self._pass_on(request, url, headers, start)
+                return await self._exchange(request, url, self._stage.freezing.begin(url, headers, start))
+            return await self._pass_on(request, url, headers)
         finally:
-            copy.end()
             self.under_way.remove(ended)
             ended.set()
 
+    async def _pass_on(
+        self, request: web.Request, url: str, headers: Headers, start: bytes = b""
+    ) -> web.StreamResponse:
+        """The body streams through. `start` has been read of it already."""
+        may_thaw = self._stage.may_thaw and api_of(url) == "anthropic-messages"
+        kept: list[bytes] | None = [] if may_thaw and (request.content_length or 0) <= LONGEST_BODY else None
+        with closing(self._tap.copy(request.method, self.upstream.base_url, url, headers)) as copy:
+            body = _copied_body(request, copy, start, kept) if request.body_exists else None
+            try:
+                answer = await self.upstream.send(request.method, url, headers, body)
+            except _NETWORK_ERRORS as error:
+                return self._no_answer(copy, error)
+            # Closing cancels an unfinished call. A finished one has already given its connection back.
+            with closing(answer):
+                if not (kept and answer.status == 400):
+                    return await _relay(request, answer, copy)
+                refusal = await _read_refusal(answer, copy)
+                thawed = self._stage.freezing.thawed(url, headers, b"".join(kept), refusal, _encoding(answer))
+                if thawed is None:
+                    return await _relay(request, answer, copy, refusal)
+        return await self._exchange(request, url, Exchange(thawed))
 
-async def _copied_body(request: web.Request, copy: Copy) -> AsyncIterator[bytes]:
-    async for chunk in request.content.iter_any():
+    async def _exchange(self, request: web.Request, url: str, exchange: Exchange) -> web.StreamResponse:
+        while True:
+            outgoing = exchange.outgoing
+            with closing(self._tap.copy("POST", self.upstream.base_url, url, outgoing.headers)) as copy:
+                copy.add_whole(outgoing)
+                try:
+                    answer = await self.upstream.send("POST", url, outgoing.headers, outgoing.body)
+                except _NETWORK_ERRORS as error:
+                    return self._no_answer(copy, error)
+                with closing(answer):
+                    if answer.status < 300:
+                        exchange.accepted()
+                    if not exchange.may_retry(answer.status):
+                        return await _relay(request, answer, copy)
+                    refusal = await _read_refusal(answer, copy)
+                    if not exchange.retry(answer.status, refusal, _encoding(answer)):
+                        return await _relay(request, answer, copy, refusal)
+
+    def _no_answer(self, copy: Copy, error: Exception) -> web.Response:
+        copy.broke()
+        return _error(502, f"No answer from {self.upstream.origin}: {_cause(error)}.")
+
+
+async def _read_within_limit(request: web.Request) -> bytes:
+    chunks, size = [], 0
+    while size <= LONGEST_BODY and (chunk := await request.content.readany()):
+        chunks.append(chunk)
+        size += len(chunk)
+    return b"".join(chunks)
+
+
+async def _copied_body(
+    request: web.Request, copy: Copy, chunk: bytes, kept: list[bytes] | None
+) -> AsyncIterator[bytes]:
+    while chunk := chunk or await request.content.readany():
         copy.add_request(chunk)
+        if kept is not None:
+            kept.append(chunk)
         yield chunk
+        chunk = b""
     copy.request_ended()
 
 
-async def _relay(request: web.Request, answer: aiohttp.ClientResponse, copy: Copy) -> web.StreamResponse:
+async def _read_refusal(answer: aiohttp.ClientResponse, copy: Copy) -> bytes:
+    """Its start, which says why."""
+    copy.answered(answer.status, _encoding(answer))
+    start = b""
+    with suppress(*_NETWORK_ERRORS):
+        while len(start) < _LONGEST_REFUSAL and (chunk := await answer.content.readany()):
+            start += chunk
+    return start
+
+
+def _encoding(answer: aiohttp.ClientResponse) -> str:
+    return answer.headers.get("Content-Encoding", "")
+
+
+async def _relay(
+    request: web.Request, answer: aiohttp.ClientResponse, copy: Copy, start: bytes = b""
+) -> web.StreamResponse:
+    """`start` has been read of the answer already."""
     response = _Relayed(answer)
-    copy.answered(answer.status, answer.headers.get("Content-Encoding", ""))
+    copy.answered(answer.status, _encoding(answer))
     try:
         await response.prepare(request)
+        if start:
+            await response.write(start)
         async for chunk in answer.content.iter_any():
             copy.add_answer(chunk)
             await response.write(chunk)

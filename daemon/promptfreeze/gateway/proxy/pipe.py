@@ -1,7 +1,7 @@
 """What the forwarding process and the analyst write to each other: a line of JSON, then raw bytes."""
 
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Literal, TypedDict
+from typing import IO, TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 import orjson
 
@@ -19,6 +19,9 @@ class RequestHead(TypedDict):
     url: str
     headers: list[tuple[str, str]]
     started_at: float
+    freezing: NotRequired[dict[str, Any]]
+    own_size: NotRequired[int]
+    """The bytes end with the agent's own request, of this size, where another prompt went out."""
 
 
 class AnswerHead(TypedDict):

@@ -18,6 +18,7 @@ from promptfreeze_protocol.home import Home
 
 from . import pipe
 from .analyst_process import AnalystProcess
+from .exchange import Outgoing
 from .pipe import LONGEST_BODY, AnswerHead, Head, RequestHead
 from .upstream import Headers
 
@@ -159,6 +160,15 @@ class Copy:
         if self._head:
             self._request.append(chunk)
 
+    def add_whole(self, outgoing: Outgoing) -> None:
+        self.add_request(outgoing.body)
+        if self._head and outgoing.freezing is not None:
+            self._head["freezing"] = outgoing.freezing
+        if self._head and outgoing.own_body:
+            self._head["own_size"] = len(outgoing.own_body)
+            self._request.append(outgoing.own_body)
+        self.request_ended()
+
     def request_ended(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._announce)
 
@@ -175,7 +185,7 @@ class Copy:
     def broke(self) -> None:
         self._ending["broke"] = True
 
-    def end(self) -> None:
+    def close(self) -> None:
         if self._timer:
             self._timer.cancel()
         # A quick answer can overtake the news that the last chunk was written.

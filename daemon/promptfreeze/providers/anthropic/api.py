@@ -1,13 +1,13 @@
 """Anthropic Messages."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
 from promptfreeze.core.routes import Facts, Route
 from promptfreeze.providers.answers import Answer, AnswerStream, as_blocks
-from promptfreeze.providers.api import Api
+from promptfreeze.providers.api import Api, LateChange
 from promptfreeze.providers.raw_request import BETAS, RawRequest, field_of, read_parts, without
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
@@ -18,6 +18,8 @@ from . import request
 from .response import MessagesStream, read
 
 _VERSION = "2026-10-21"
+_INLINE_TOOLS = "inline-tools-2026-09-15"
+_LATE_EFFORT = "mid-conversation-output-config-2026-07-01"
 _BETA = re.compile(r"[\w.,-]+", re.ASCII)
 
 
@@ -26,6 +28,7 @@ class Messages(Api):
     maker = "anthropic"
     encoder = request
     version_path = "/v1"
+    system_field = "system"
 
     def headers(self, route: Route, params: RequestParams) -> dict[str, str]:
         headers = super().headers(route, params)
@@ -61,6 +64,21 @@ class Messages(Api):
             or body.get("thread") is not None
         )
         return None if refused else without(body, "stream", "diagnostics") | {"max_tokens": 0}
+
+    def late_instruction(self, text: str, facts: Facts) -> JsonObject | None:
+        return {"role": "system", "content": text} if facts.late_instructions else None
+
+    def late_tools(self, tools: Sequence[JsonObject], facts: Facts, *, replaces: bool) -> LateChange | None:
+        if not facts.late_tools or any(tool.get("type") not in (None, "custom") for tool in tools):
+            return None
+        blocks = [
+            {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": t}} for t in tools
+        ]
+        return LateChange({"role": "system", "content": blocks}, _INLINE_TOOLS)
+
+    def late_effort(self, effort: str, facts: Facts) -> LateChange | None:
+        item = {"role": "system", "content": [], "output_config": {"effort": effort}}
+        return LateChange(item, _LATE_EFFORT) if facts.late_effort else None
 
     def usable_facts(self, facts: Facts) -> Facts:
         facts = evolve(facts, cache_key="none")

@@ -1,11 +1,15 @@
 """Chooses where a request's cache markers go."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+import orjson
+
 from promptfreeze.core.request import RequestSpec
+from promptfreeze.core.routes import Facts
 from promptfreeze.providers.apis import api_named
 from promptfreeze.providers.encoding import sends, uses_long_ttl
+from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.requests import BoundaryName, Marker
 
 from .encoded_history import Slot, Step
@@ -24,16 +28,26 @@ class Marking(NamedTuple):
 def choose_markers(steps: Sequence[Step], ends: dict[BoundaryName, int], spec: RequestSpec) -> Marking:
     """`ends` gives the number of messages before each boundary."""
     route, long = spec.route, uses_long_ttl(spec)
-    caching = route.facts.caching
+    caching, json = route.facts.caching, b"," + orjson.dumps(marker_for(route.facts, long))[1:-1]
     if caching == "markers" and api_named(route.api).takes_cache_control and sends(route, "cache_control"):
-        json = b',"cache_control":{"type":"ephemeral"' + (b',"ttl":"1h"}' if long else b"}")
         return _marking(json, _moving(steps, ends, spec), "1h" if long else "5m")
     if caching == "breakpoints" and sends(route, "prompt_cache_breakpoint"):
         # They take their TTL from the request's options.
         ttl = "12h" if long and sends(route, "prompt_cache_options") else "30m"
-        json = b',"prompt_cache_breakpoint":{"mode":"explicit"}'
         return _marking(json, _beside_implicit(steps, route.facts.look_back), ttl)
     return Marking(b"", {})
+
+
+def marker_for(facts: Facts, long_ttl: bool) -> JsonObject:
+    """The field that marks a block."""
+    if facts.caching == "breakpoints":
+        return {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if long_ttl else {})}
+
+
+def is_within_reach(entry: int, markers: Iterable[int], look_back: int) -> bool:
+    """Whether a marker at one of these positions finds the entry at that one."""
+    return any(0 <= marker - entry < look_back for marker in markers)
 
 
 def _marking(json: bytes, places: dict[Slot, _Place], ttl: str) -> Marking:
@@ -61,7 +75,7 @@ def _moving(steps: Sequence[Step], ends: dict[BoundaryName, int], spec: RequestS
             chosen.setdefault(slot, "kernel-end" if slot.piece == 0 else name)
     answered = steps[-1].warm
     warm = None if answered is None else steps[answered].slot
-    if warm and not any(0 <= slot.position - warm.position < facts.look_back for slot in chosen):
+    if warm and not is_within_reach(warm.position, (slot.position for slot in chosen), facts.look_back):
         if len(chosen) == facts.max_markers > 1:
             chosen.popitem()
         if len(chosen) < facts.max_markers:

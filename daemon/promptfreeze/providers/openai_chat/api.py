@@ -35,6 +35,11 @@ class Chat(Api):
     def read_request(self, body: JsonObject, headers: Mapping[str, str]) -> RawRequest:
         return read_parts(body, headers, system="instructions", messages="messages", continues=None)
 
+    def late_instruction(self, text: str, facts: Facts) -> JsonObject | None:
+        # A reseller moves Claude's system messages to the start.
+        is_taken = facts.late_instructions and facts.caching != "markers"
+        return {"role": facts.system_role, "content": text} if is_taken else None
+
     def usable_facts(self, facts: Facts) -> Facts:
         # Resellers pass Anthropic's markers on, with their TTL.
         long_ttl = facts.long_ttl_seconds if facts.caching == "markers" else None

@@ -1,0 +1,1 @@
+"""What is frozen for an agent that builds its own requests."""

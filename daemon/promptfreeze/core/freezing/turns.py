@@ -1,0 +1,172 @@
+"""Which frozen prompt a turn goes on from, and whether its changes are appended or let through."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from attrs import frozen
+
+from promptfreeze.core.hashing import estimate_tokens
+from promptfreeze.core.prompt.freshness import amendment_of
+
+from .record import Addition, FrozenPrompt, FrozenTool, Opening, line_edits
+
+# Many conversations open with the same few words.
+_TELLING_TOKENS = 50
+# Beyond this, a model follows a new prompt better than an old one with corrections.
+_MOST_ADDITIONS = 64
+_SMALL_CHANGE_TOKENS = 500
+# Near enough for every provider, as shares of the input price.
+_READ_PRICE, _WRITE_PRICE = 0.1, 1.25
+
+
+class Message(NamedTuple):
+    hash: str
+    first_block: str
+    """Its hash. A note that is added at the end leaves it as it is."""
+    tokens: int
+    is_answer: bool
+    has_reasoning: bool
+
+
+@frozen(eq=False, slots=False)
+class Turn:
+    """An agent's request, as it sent it."""
+
+    opening: Opening
+    messages: Sequence[Message]
+    is_subagent: bool
+
+    @cached_property
+    def hashes(self) -> tuple[str, ...]:
+        return tuple(message.hash for message in self.messages)
+
+    @cached_property
+    def answered(self) -> int:
+        """The number of messages up to the last answer."""
+        return next((at for at in range(len(self.messages), 0, -1) if self.messages[at - 1].is_answer), 0)
+
+    @property
+    def question(self) -> str:
+        return self.first_block(self.answered)
+
+    def first_block(self, at: int) -> str:
+        return self.messages[at].first_block if at < len(self.messages) else ""
+
+    def tokens(self, messages: int | None = None) -> int:
+        """Of the system prompt and that many messages."""
+        return estimate_tokens(self.opening.system) + sum(each.tokens for each in self.messages[:messages])
+
+
+class Kin(NamedTuple):
+    prompt: FrozenPrompt
+    """With only the additions whose place is still in the history."""
+    shared: int
+    is_own: bool
+    """The agent's ids say that it is the same conversation."""
+    goes_on: bool
+    """The turn holds the last request, or all but a note at its end, and an answer to it."""
+    is_told: bool
+    has_twin: bool = False
+    """Another branch got the same request with other additions, so the answer may be bound to either."""
+
+    @property
+    def lost_its_end(self) -> bool:
+        return self.goes_on and self.shared < len(self.prompt.messages)
+
+
+def common_length(old: Sequence[str], new: Sequence[str]) -> int:
+    if old == new[: len(old)]:
+        return len(old)
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (was, now) in pairs if was != now), min(len(old), len(new)))
+
+
+def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenPrompt]) -> Kin | None:
+    """None where the turn starts a conversation, and wherever that is in doubt."""
+    found = [_kin(turn, each, is_own=True) for each in own] + [_kin(turn, each, False) for each in others]
+    sure = [kin for kin in found if _is_sure(turn, kin)]
+
+    def rank(kin: Kin) -> tuple[int, bool, bool, bool]:
+        return kin.shared, kin.is_own, kin.goes_on, kin.is_told
+
+    best = max(sure, key=lambda kin: (rank(kin), kin.prompt.used_at), default=None)
+    if best is None or best.is_own:
+        return best
+    rivals = [kin.prompt for kin in sure if rank(kin) == rank(best)]
+    if all(
+        each.opening == best.prompt.opening and each.additions == best.prompt.additions for each in rivals
+    ):
+        return best
+    if not (best.is_told or any(message.has_reasoning for message in turn.messages[: best.shared])):
+        return None
+    return best._replace(has_twin=True)
+
+
+def _kin(turn: Turn, prompt: FrozenPrompt, is_own: bool) -> Kin:
+    shared = common_length(prompt.messages, turn.hashes)
+
+    def has_its_place(addition: Addition) -> bool:
+        at = addition.after
+        return at <= shared and at < len(turn.messages) and turn.messages[at].is_answer
+
+    kept = tuple(takewhile(has_its_place, prompt.additions))
+    if len(kept) < len(prompt.additions):
+        prompt = prompt.model_copy(update={"additions": kept})
+    asks_the_same = is_own or turn.first_block(prompt.answered) == prompt.question
+    goes_on = shared >= prompt.answered and turn.answered > prompt.answered and asks_the_same
+    return Kin(prompt, shared, is_own, goes_on, prompt.has_told(turn.opening))
+
+
+def _is_sure(turn: Turn, kin: Kin) -> bool:
+    """Where the prompt has changed too, the history must leave no doubt."""
+    if not turn.answered:
+        return kin.is_told and turn.hashes == kin.prompt.messages
+    if kin.is_own:
+        return True
+    has_shared_answer = any(message.is_answer for message in turn.messages[: kin.shared])
+    if kin.is_told:
+        return kin.goes_on or has_shared_answer
+    # No two conversations have the same signature on their reasoning.
+    if any(message.has_reasoning for message in turn.messages[: kin.shared]):
+        return not turn.is_subagent
+    is_telling = has_shared_answer or bool(turn.opening.tools) or turn.messages[0].tokens >= _TELLING_TOKENS
+    return kin.goes_on and is_telling and not turn.is_subagent
+
+
+def late_tools(prompt: FrozenPrompt, opening: Opening) -> list[FrozenTool] | None:
+    """Those that are new or changed. None if one was removed."""
+    told = prompt.told_tools()
+    if not told.keys() <= opening.tool_hashes.keys():
+        return None
+    return [tool for tool in opening.tools if tool.name not in told or told[tool.name].hash != tool.hash]
+
+
+def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt | None:
+    """With all that has changed appended. None where a miss is the better way."""
+    prompt, system = kin.prompt, turn.opening.system
+    if turn.messages[-1].is_answer or len(prompt.additions) >= _MOST_ADDITIONS:
+        return None
+    addition = Addition(
+        after=len(turn.messages),
+        text=amendment_of([("system prompt", prompt.told_system(), system)]),
+        tools=tuple(tools),
+        edits=line_edits(prompt.opening.system, system),
+    )
+    is_large = estimate_tokens(addition.text) > max(_SMALL_CHANGE_TOKENS, estimate_tokens(system) // 2)
+    miss = turn.tokens(kin.shared) + sum(estimate_tokens(t.definition) for t in prompt.opening.tools)
+    # The tools are written either way.
+    carrying = prompt.carried_tokens * _READ_PRICE + estimate_tokens(addition.text) * _WRITE_PRICE
+    if is_large or carrying >= miss * (_WRITE_PRICE - _READ_PRICE):
+        return None
+    return prompt.model_copy(update={"additions": (*prompt.additions, addition)})
+
+
+def in_first_order(prompt: FrozenPrompt, opening: Opening) -> Opening:
+    """The agent's own tools, with the known ones where they were, for a cache that reads up to the change."""
+    told, sent = prompt.told_tools(), {tool.name: tool for tool in opening.tools}
+    kept = [
+        tool if tool.hash == sent[name].hash else sent[name] for name, tool in told.items() if name in sent
+    ]
+    return opening.model_copy(update={"tools": (*kept, *(t for t in opening.tools if t.name not in told))})

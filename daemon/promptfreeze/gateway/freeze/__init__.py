@@ -1,0 +1,1 @@
+"""The stage before the upstream that `--freeze` adds."""
