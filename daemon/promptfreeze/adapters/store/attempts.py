@@ -14,7 +14,7 @@ from promptfreeze.core.cache.sent_request import SentRequest
 from promptfreeze.core.cache.totals import Totals
 from promptfreeze.core.routes import Route
 from promptfreeze_protocol.errors import Refusal
-from promptfreeze_protocol.models.usage import Attempt
+from promptfreeze_protocol.models.usage import Attempt, Usage
 
 from . import records
 from .database import Database
@@ -23,6 +23,13 @@ IS_TURN = "purpose = 'turn' AND cached_tokens IS NOT NULL"
 _LATEST_FIRST = "ORDER BY ordered_at DESC, seq DESC"
 # How far a transcript's time for a request may be from a gateway's.
 _SAME_TIME_SECONDS = 60
+# A host may report no id. Its time for a request is then just before the gateway's, or the answer's end.
+_REPORTED_AFTER_SECONDS = (-5, 3_600)
+_REPORTED_TWIN = (
+    "source = ?1 AND started_at BETWEEN ?2 AND ?3 AND prompt_tokens = ?4 AND coalesce(read_tokens, 0) = ?5 "
+    "AND (response_hash IS NULL OR ?6 IS NULL) "
+    "AND coalesce(json_extract(CAST(record AS TEXT), '$.usage.outputTokens') = ?7, true)"
+)
 _EMPTY_ACCOUNT = Totals()
 
 
@@ -134,6 +141,8 @@ class AttemptStore:
             request.attempt_id,
             request.response_hash,
         )
+        if not rows and request.usage and request.source in ("gateway", "reported"):
+            rows = self._db.query(f"{select} {_REPORTED_TWIN}", *_reported_twin(request, request.usage))
         other = {"gateway": "transcript", "transcript": "gateway"}.get(request.source)
         if not rows and other and (usage := request.usage):
             # Some agents' transcripts have no ids, and nor has what version 1 recorded.
@@ -181,7 +190,7 @@ class AttemptStore:
 
     def last_turns(self, task_id: str) -> list[StoredTurn]:
         """One for each of the task's threads."""
-        threads = self._db.query("SELECT DISTINCT thread_id FROM attempts WHERE task_id = ?", task_id)
+        threads = self._db.query("SELECT id FROM threads WHERE task_id = ?", task_id)
         return [turn for (thread_id,) in threads if (turn := self.last_turn(task_id, thread_id))]
 
     def replace_footprint(self, attempt_id: str, footprint: CacheEntry) -> None:
@@ -254,3 +263,10 @@ class AttemptStore:
             [(self._route_ids[route],)] = self._db.query("SELECT last_insert_rowid()")
         self._last_route = given, self._route_ids[route]
         return self._route_ids[route]
+
+
+def _reported_twin(request: Identity, usage: Usage) -> tuple[object, ...]:
+    at, (least, most) = request.started_at, _REPORTED_AFTER_SECONDS
+    is_report = request.source == "reported"
+    other = ("gateway", at - most, at - least) if is_report else ("reported", at + least, at + most)
+    return (*other, usage.prompt_tokens, usage.read_tokens or 0, request.response_hash, usage.output_tokens)
