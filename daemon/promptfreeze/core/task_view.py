@@ -54,7 +54,7 @@ def describe(
         "frozen" if _is_frozen(task) else "observed" if task.kind == "observed" else None,
     ]
     spent, miss = _cost(cost), health.last_miss.summary if health.last_miss else None
-    pings, notices = _keep_warm(keep_warm) if keep_warm else None, _notices(task, route, due)
+    pings, notices = _keep_warm(keep_warm) if keep_warm else None, _notices(task, route, due, cost)
     is_new = task.kind == "managed" and not (route or cost.attempts or task.closed or freshness.changes)
     texts: list[tuple[RowKey, str, str | None]] = [
         ("frozen", "Frozen", frozen_line(task.frozen) if task.frozen else None),
@@ -212,7 +212,7 @@ def _keep_warm(keep_warm: KeepWarm) -> str:
     return f"{state}: {spent}, net saving {dollars(keep_warm.saved)}"
 
 
-def _notices(task: TaskRecord, route: RouteInfo | None, due: BuildReason | None) -> list[str]:
+def _notices(task: TaskRecord, route: RouteInfo | None, due: BuildReason | None, cost: Cost) -> list[str]:
     notices = frozen_notices(task.frozen)
     if due in ("capability_change", "mode_switch"):
         notices.append("The prompt will be rebuilt before the next request.")
@@ -223,6 +223,15 @@ def _notices(task: TaskRecord, route: RouteInfo | None, due: BuildReason | None)
             else "name it in config.toml and run `promptfreeze probe NAME`"
         )
         notices.append(f"This route is unverified, so no cache fields are sent. To verify it, {how}.")
+    if route and route.rollout == "observe" and cost.total is not None and task.kind == "managed":
+        notices.append(_if_enabled(cost.markers_would_save))
     if route and route.dropped_fields:
         notices.append(f"The endpoint refused {', '.join(route.dropped_fields)}, which is left out for now.")
     return notices
+
+
+def _if_enabled(saving: float | None) -> str:
+    if saving is None:
+        return "The rollout is observe. No request lacked a marker, so what enabled would save is unknown."
+    outcome = f"saved about {dollars(saving)}" if saving > 0 else f"so far cost about {dollars(-saving)} more"
+    return f"The rollout is observe. Enabled would have added cache markers, and {outcome}."

@@ -43,6 +43,14 @@ class Marker(Model):
     ttl: str | None = None
 
 
+class Withheld(Model):
+    """What the rollout `enabled` would have added to a request."""
+
+    markers: list[Marker]
+    fields: list[str]
+    """The names of the body's other cache fields."""
+
+
 class Manifest(Model):
     """What a request is made of, in hashes and numbers."""
 
@@ -58,6 +66,8 @@ class Manifest(Model):
     eligibility: Open[Eligibility]
     breaks: list[Open[PrefixBreak]] = []
     """Why this request does not extend the thread's previous one. Empty when it does."""
+    withheld: Withheld | None = None
+    """Present while the route's rollout is `observe`."""
 
 
 class PreparedRequest(Model):

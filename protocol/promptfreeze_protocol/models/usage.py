@@ -160,6 +160,8 @@ class Cost(Model):
     """What deliberate switches of model or effort cost. It is no part of `avoidable`."""
     saved_by_freezing: float | None = None
     """An estimate, which is below zero where it cost more."""
+    markers_would_save: float | None = None
+    """An estimate for the requests that had no cache markers, net of the writes. It may be negative."""
     api_equivalent: bool = False
     """The agent runs on a subscription: these are the dollars that the API would have charged."""
 

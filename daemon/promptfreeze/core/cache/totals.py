@@ -32,6 +32,11 @@ class Totals:
     saved_by_pings: float = 0.0
     latest_at: float | None = None
     switches: float = 0.0
+    unmarked: int = 0
+    """How many priced requests had no markers, on a route that caches only with them."""
+    unmarked_loss: float = 0.0
+    unpaid_premium: float = 0.0
+    """The part of writing their text to the cache that no later read would have made up for yet."""
     saved_by_freezing: float | None = None
 
     def place_in_time(self, request: SentRequest) -> float:
@@ -71,6 +76,7 @@ class Totals:
             last_miss=last_miss,
             warm_until=warm_until,
             long_ttl=warm.long_ttl if warm else self.long_ttl,
+            unpaid_premium=warm.unpaid_premium if warm and _is_unmarked(attempt) else self.unpaid_premium,
         )
 
     def counting(self, attempt: Attempt, saved: float, times: int = 1) -> "Totals":
@@ -83,6 +89,7 @@ class Totals:
         by_freezing = self.saved_by_freezing
         if attempt.saved_by_freezing is not None:
             by_freezing = (by_freezing or 0.0) + times * attempt.saved_by_freezing
+        unmarked = times * _is_unmarked(attempt)
         return {
             "saved_by_freezing": by_freezing,
             "attempts": self.attempts + times,
@@ -90,6 +97,8 @@ class Totals:
             "total": max(0.0, self.total + times * cost),
             "avoidable": max(0.0, self.avoidable + times * lost * (not is_switch)),
             "switches": max(0.0, self.switches + times * lost * is_switch),
+            "unmarked": self.unmarked + unmarked,
+            "unmarked_loss": self.unmarked_loss + unmarked * lost,
             "pings": self.pings + times * is_ping,
             "ping_cost": self.ping_cost + times * cost * is_ping,
             "saved_by_pings": self.saved_by_pings + times * saved,
@@ -111,6 +120,11 @@ class Totals:
         )
 
 
+def _is_unmarked(attempt: Attempt) -> bool:
+    why = attempt.explanation
+    return why.cause is not None and why.cause.kind == "no_markers" and why.lost_cost is not None
+
+
 def cost_of(accounts: Sequence[Totals]) -> Cost:
     attempts = sum(account.attempts for account in accounts)
     unpriced = sum(account.unpriced for account in accounts)
@@ -118,6 +132,7 @@ def cost_of(accounts: Sequence[Totals]) -> Cost:
     # Rejected requests alone say nothing of what the others cost.
     is_known = total > 0 or (attempts > 0 and not unpriced)
     by_freezing = [each.saved_by_freezing for each in accounts if each.saved_by_freezing is not None]
+    savings = [each.unmarked_loss - each.unpaid_premium for each in accounts if each.unmarked]
     return Cost(
         saved_by_freezing=sum(by_freezing) if by_freezing else None,
         attempts=attempts,
@@ -125,5 +140,6 @@ def cost_of(accounts: Sequence[Totals]) -> Cost:
         total=total if is_known else None,
         avoidable=sum(account.avoidable for account in accounts) if is_known else None,
         switches=sum(account.switches for account in accounts) or None,
+        markers_would_save=sum(savings) if savings else None,
         api_equivalent=any(account.subscription for account in accounts),
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import orjson
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from promptfreeze.core.hashing import digest, digest_json
 from promptfreeze.core.redaction import is_redacted
@@ -18,11 +18,11 @@ from promptfreeze.providers.raw_request import cache_settings
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.inputs import RequestParams
-from promptfreeze_protocol.models.requests import Boundary, BoundaryName, Manifest
+from promptfreeze_protocol.models.requests import Boundary, BoundaryName, Manifest, Withheld
 from promptfreeze_protocol.models.usage import Eligibility
 
 from .content import unsupported
-from .encoded_history import EncodedHistory, tools_json
+from .encoded_history import EncodedHistory, Step, tools_json
 from .markers import Marking, choose_markers
 
 # These would change the prompt behind the manifest's back, or the form of the answer.
@@ -218,6 +218,18 @@ def _manifest(
         cache_key=sent_cache_key(spec),
         estimated_tokens=transcript.tokens[-1],
         eligibility=eligibility_of(spec.route.facts, transcript.tokens[-1], bool(marking.markers)),
+        withheld=_withheld(transcript.steps, kernel, spec, ends) if spec.route.rollout == "observe" else None,
+    )
+
+
+def _withheld(
+    steps: Sequence[Step], kernel: Kernel, spec: RequestSpec, ends: dict[BoundaryName, int]
+) -> Withheld:
+    enabled = evolve(spec, route=evolve(spec.route, rollout="enabled"))
+    fields = api_named(spec.route.api).encoder.fields
+    return Withheld(
+        markers=list(choose_markers(steps, ends, enabled).markers.values()),
+        fields=sorted(fields(kernel, enabled).keys() - fields(kernel, spec).keys()),
     )
 
 
