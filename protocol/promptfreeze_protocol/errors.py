@@ -66,6 +66,10 @@ class Reason(StrEnum):
     """The request is not open: it was settled, abandoned or discarded."""
     THREAD_BUSY = auto()
     """The thread has an open request."""
+    THREAD_IS_ROOT = auto()
+    """A task's root thread can be deleted only with its task."""
+    THREAD_HAS_FORKS = auto()
+    """Other threads inherit from this one. `includeForks` deletes them too."""
     NOTHING_TO_SEND = auto()
     """The thread does not end with something for the model to answer."""
     EMPTY_MESSAGE = auto()

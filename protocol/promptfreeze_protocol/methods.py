@@ -60,7 +60,7 @@ class Methods:
     purge_tasks = Method("purgeTasks", tasks.PurgeParams, tasks.Purged,
         "Delete tasks that have not been used for some days.")
 
-    get_prompt = Method("getPrompt", tasks.TaskCommand, tasks.Prompt,
+    get_prompt = Method("getPrompt", tasks.GetPromptParams, tasks.Prompt,
         "Get the frozen prompt, after carrying out a rebuild that is due.")
     inspect_prompt = Method("inspectPrompt", tasks.TaskParams, tasks.PromptContents,
         "Get the frozen prompt for reading, with each input's size. Never rebuilds.")
@@ -91,6 +91,8 @@ class Methods:
         "Get a thread's messages and open tool calls.")
     list_threads = Method("listThreads", tasks.TaskParams, threads.Threads,
         "List a task's threads, oldest first.")
+    delete_thread = Method("deleteThread", threads.DeleteThreadParams, threads.DeletedThreads,
+        "Delete a fork with its messages, artifacts and draft. Its requests still count in the task's cost.")
 
     prepare_request = Method("prepareRequest", requests.PrepareRequestParams, requests.PreparedRequest,
         "Freeze the thread's next request. Until content arrives, a repeat gives the same id and bytes.")

@@ -211,3 +211,38 @@ async def test_a_proxys_inclusive_count_is_corrected_in_the_stored_message(claud
     stored = (await claude.thread()).messages[-1]
     assert stored.usage.prompt_tokens == plain + written
     assert stored.cost == approx(plain * INPUT + written * WRITE + usage["output_tokens"] * OUTPUT)
+
+
+async def test_a_deleted_fork_leaves_its_cost_and_none_of_its_text(claude, home):
+    client, source = claude.client, await claude.turn()
+    fork = replace(claude, thread_id=(await client.fork_thread(message_id=source.id)).thread_id)
+    await fork.say("A private question.", commandId="ask")
+    answer = await fork.generate("A private answer.", commandId="answer")
+    await fork.call("updateDraft", edits=[{"op": "setText", "text": "A private draft."}], commandId="draft")
+    await client.add_artifact(message_id=answer.id, markdown="A private plan.", command_id="plan")
+    inner = await client.fork_thread(message_id=answer.id)
+    sibling = await client.fork_thread(message_id=source.id)
+    cost = (await claude.task()).cost
+
+    assert (await refusal(claude.call("deleteThread"))).reason == "thread_is_root"
+    assert (await refusal(fork.call("deleteThread"))).reason == "thread_has_forks"
+    for _ in range(2):
+        deleted = await fork.call("deleteThread", includeForks=True, commandId="delete")
+        assert deleted == {"threadIds": [fork.thread_id, inner.thread_id]}
+
+    left = (await client.list_threads(task_id=claude.task_id)).threads
+    assert [thread.thread_id for thread in left] == [claude.thread_id, sibling.thread_id]
+    assert (await refusal(fork.thread())).reason == "unknown_thread"
+    assert (await claude.task()).cost == cost
+    assert not any(b"A private" in file.read_bytes() for file in home.state_dir.glob("promptfreeze.db*"))
+    assert (await claude.turn()).usage.read_tokens >= 5_000
+
+
+async def test_a_fork_is_not_deleted_under_a_running_answer(claude):
+    source, gate = await claude.turn(), Gate(after="content")
+    forked = await claude.client.fork_thread(message_id=source.id, first_turn={"content": "Why?"})
+    fork = replace(claude, thread_id=forked.thread_id)
+    running = await fork.held(gate)
+    assert (await refusal(fork.call("deleteThread"))).reason == "thread_busy"
+    gate.release()
+    assert (await running).status == "completed"

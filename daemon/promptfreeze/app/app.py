@@ -53,7 +53,9 @@ from .tasks.handlers import TaskHandlers
 from .tasks.moves import FolderMoves
 from .tasks.prompt_handlers import PromptHandlers
 from .tasks.publisher import Publisher
+from .tasks.scoped_rules import ScopedRules
 from .tasks.snapshots import Snapshots
+from .threads.deletion import ThreadDeletion
 from .threads.forks import ForkHandlers
 from .threads.handlers import ThreadHandlers
 from .threads.import_messages import Imports
@@ -113,7 +115,8 @@ class App:
         )
         moves = FolderMoves(db, tasks, TaskFolders(db), publisher)
         writers = Writers(clock, tasks, threads, histories, freshness, states)
-        turns = Turns(tasks, threads, workspaces, histories, freshness, snapshots)
+        scoped_rules = ScopedRules(workspaces, freshness)
+        turns = Turns(tasks, threads, scoped_rules, histories, snapshots)
 
         task = TaskHandlers(
             clock,
@@ -135,10 +138,11 @@ class App:
             moves,
         )
         prompt = PromptHandlers(
-            tasks, ledger, workspaces, freshness, publisher, snapshots, observed_status.preview
+            tasks, ledger, workspaces, freshness, publisher, snapshots, scoped_rules, observed_status.preview
         )
         thread = ThreadHandlers(tasks, threads, histories, writers, turns)
         fork = ForkHandlers(clock, tasks, threads, writers, turns)
+        deletion = ThreadDeletion(db, tasks, threads, histories, keep_warm, states)
         imports = Imports(db, threads, writers)
         rewrite = RewriteHandlers(
             clock, tasks, threads, ledger, keep_warm, histories, freshness, publisher, writers, turns
@@ -212,6 +216,7 @@ class App:
             Methods.commit_compaction: Steps(rewrite.commit_compaction, way_for("discard")),
             Methods.get_thread: Steps(thread.get),
             Methods.list_threads: Steps(thread.list),
+            Methods.delete_thread: Steps(deletion.delete, way_for("discard")),
             Methods.prepare_request: Steps(request.prepare, needs.prices_to_choose_ttl, way_for("prepare")),
             Methods.acknowledge_request: Steps(request.acknowledge),
             Methods.abandon_request: Steps(request.abandon, needs.prices),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .base import Command, Id, JsonObject, Model, Open, Params
-from .inputs import Inputs, RouteInfo, RouteSpec, Runtime, Tool
+from .inputs import ApiFormat, Inputs, RouteInfo, RouteSpec, Runtime, Tool
 from .usage import Attempt, Cost, Health, KeepWarm, Purpose
 from .view import TaskView
 
@@ -98,12 +98,29 @@ class PromptTool(Tool):
     server: str | None = None
     """The MCP server that offers it."""
     server_name: str | None = None
-    """Its name on that server. `name` differs where this one is taken, or not allowed by providers."""
+    """Its name on that server, or the host's for it. `name` differs where this one is taken or illegal."""
 
 
 class Amendment(Model):
     id: str
     text: str
+
+
+class ScopedRule(Model):
+    id: str
+    """It changes with the rule's text."""
+    text: str
+
+
+class NativePrompt(Model):
+    """The start of a request in one API's own shape, with the cache fields that the route takes."""
+
+    fields: JsonObject
+    """For the body, beside your messages: the model, tools and frozen params, and Anthropic's `system`."""
+    messages: list[JsonObject]
+    """What goes before your history. On OpenAI's APIs, that is the system prompt."""
+    headers: dict[str, str]
+    """To add to those of your SDK."""
 
 
 class Prompt(Model):
@@ -115,6 +132,10 @@ class Prompt(Model):
     cache_key: str | None = None
     amendments: list[Amendment] = []
     """From `append` refreshes. A host that builds its own requests appends each to its history once."""
+    rules: list[ScopedRule] = []
+    """Those that apply to `touchedPaths`. Append each that your history does not hold yet."""
+    native: NativePrompt | None = None
+    """Present if `api` was given."""
 
 
 class PromptEntry(Model):
@@ -195,6 +216,13 @@ class TaskParams(Params):
 
 class TaskCommand(Command):
     task_id: Id
+
+
+class GetPromptParams(TaskCommand):
+    api: ApiFormat | None = None
+    """Also give the prompt in this API's own shape."""
+    touched_paths: list[str] = Field(default=[], max_length=10_000)
+    """Relative to the workspace, absolute, or `file:` URIs."""
 
 
 class UpdateTaskParams(TaskCommand):

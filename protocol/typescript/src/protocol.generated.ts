@@ -22,7 +22,7 @@ export interface Methods {
   /** Delete tasks that have not been used for some days. */
   "promptfreeze/purgeTasks": { params: PurgeParams; result: Purged };
   /** Get the frozen prompt, after carrying out a rebuild that is due. */
-  "promptfreeze/getPrompt": { params: TaskCommand; result: Prompt };
+  "promptfreeze/getPrompt": { params: GetPromptParams; result: Prompt };
   /** Get the frozen prompt for reading, with each input's size. Never rebuilds. */
   "promptfreeze/inspectPrompt": { params: TaskParams; result: PromptContents };
   /** Get the diff from the frozen prompt to the current one, and each strategy's price. */
@@ -51,6 +51,8 @@ export interface Methods {
   "promptfreeze/getThread": { params: GetThreadParams; result: Thread };
   /** List a task's threads, oldest first. */
   "promptfreeze/listThreads": { params: TaskParams; result: Threads };
+  /** Delete a fork with its messages, artifacts and draft. Its requests still count in the task's cost. */
+  "promptfreeze/deleteThread": { params: DeleteThreadParams; result: DeletedThreads };
   /** Freeze the thread's next request. Until content arrives, a repeat gives the same id and bytes. */
   "promptfreeze/prepareRequest": { params: PrepareRequestParams; result: PreparedRequest };
   /** Say that the first content has arrived. The request is never replayed after this. */
@@ -154,6 +156,8 @@ export type Reason =
   | "unknown_artifact"
   | "unknown_request"
   | "thread_busy"
+  | "thread_is_root"
+  | "thread_has_forks"
   | "nothing_to_send"
   | "empty_message"
   | "calls_pending"
@@ -438,6 +442,8 @@ export interface Cost {
   switches?: number;
   /** An estimate, which is below zero where it cost more. */
   savedByFreezing?: number;
+  /** An estimate for the requests that had no cache markers, net of the writes. It may be negative. */
+  markersWouldSave?: number;
   /** The agent runs on a subscription: these are the dollars that the API would have charged. */
   apiEquivalent: boolean;
 }
@@ -460,6 +466,18 @@ export interface DaemonStatus {
 export interface DaemonStatusParams {
   /** Read the whole store, so that `problems` names all damage, and not only what calls have met. */
   checkStore?: boolean;
+}
+
+export interface DeleteThreadParams {
+  /** Repeating the call with the same id returns the first result, and changes nothing. */
+  commandId?: string | null;
+  threadId: string;
+  /** Also delete its forks, and theirs. Without this, a thread that has one is refused. */
+  includeForks?: boolean;
+}
+
+export interface DeletedThreads {
+  threadIds: string[];
 }
 
 /** A provider's own account of a miss. */
@@ -636,6 +654,16 @@ export interface GenerateParams {
   partialResultToken?: string | number | null;
 }
 
+export interface GetPromptParams {
+  /** Repeating the call with the same id returns the first result, and changes nothing. */
+  commandId?: string | null;
+  taskId: string;
+  /** Also give the prompt in this API's own shape. */
+  api?: "anthropic-messages" | "openai-chat" | "openai-responses" | null;
+  /** Relative to the workspace, absolute, or `file:` URIs. */
+  touchedPaths?: string[];
+}
+
 export interface GetThreadParams {
   threadId: string;
   includeInherited?: boolean;
@@ -784,6 +812,8 @@ export interface Manifest {
   eligibility: "eligible" | "below-minimum" | "no-markers" | "no-cache" | (string & {});
   /** Why this request does not extend the thread's previous one. Empty when it does. */
   breaks: ("rebuild" | "compaction" | "edit" | "rewind" | "history_repair" | "reasoning_dropped" | "params_override" | "route_change" | "unplanned" | (string & {}))[];
+  /** Present while the route's rollout is `observe`. */
+  withheld?: Withheld;
 }
 
 export interface Marker {
@@ -841,6 +871,16 @@ export interface NativeHistory {
   messages: Record<string, unknown>[];
   /** The model that wrote the answers. Needed for its reasoning to be replayed. */
   model?: string | null;
+}
+
+/** The start of a request in one API's own shape, with the cache fields that the route takes. */
+export interface NativePrompt {
+  /** For the body, beside your messages: the model, tools and frozen params, and Anthropic's `system`. */
+  fields: Record<string, unknown>;
+  /** What goes before your history. On OpenAI's APIs, that is the system prompt. */
+  messages: Record<string, unknown>[];
+  /** To add to those of your SDK. */
+  headers: Record<string, string>;
 }
 
 export interface ObserveRequestParams {
@@ -1112,6 +1152,10 @@ export interface Prompt {
   cacheKey?: string;
   /** From `append` refreshes. A host that builds its own requests appends each to its history once. */
   amendments: Amendment[];
+  /** Those that apply to `touchedPaths`. Append each that your history does not hold yet. */
+  rules: ScopedRule[];
+  /** Present if `api` was given. */
+  native?: NativePrompt;
 }
 
 export interface PromptContents {
@@ -1164,7 +1208,7 @@ export interface PromptTool {
   options?: Record<string, unknown>;
   /** The MCP server that offers it. */
   server?: string;
-  /** Its name on that server. `name` differs where this one is taken, or not allowed by providers. */
+  /** Its name on that server, or the host's for it. `name` differs where this one is taken or illegal. */
   serverName?: string;
 }
 
@@ -1455,6 +1499,12 @@ export interface Runtime {
   parallelToolCalls?: boolean;
   /** Off: the tools are listed in the system prompt, and the host parses the calls. */
   nativeTools?: boolean;
+}
+
+export interface ScopedRule {
+  /** It changes with the rule's text. */
+  id: string;
+  text: string;
 }
 
 /** A workspace file whose text is in a request. */
@@ -1861,6 +1911,13 @@ export interface UtcOffset {
   minutes: number;
 }
 
+/** What the rollout `enabled` would have added to a request. */
+export interface Withheld {
+  markers: Marker[];
+  /** The names of the body's other cache fields. */
+  fields: string[];
+}
+
 export interface WorkspaceStatus {
   workspace: string;
   watches: number;
@@ -1886,6 +1943,7 @@ export const COMMANDS: ReadonlySet<string> = new Set([
   "promptfreeze/editLatestTurn",
   "promptfreeze/retryTurn",
   "promptfreeze/commitCompaction",
+  "promptfreeze/deleteThread",
   "promptfreeze/prepareRequest",
   "promptfreeze/acknowledgeRequest",
   "promptfreeze/abandonRequest",
@@ -1954,7 +2012,7 @@ export abstract class Calls {
     return this.request("promptfreeze/purgeTasks", params, options);
   }
   /** Get the frozen prompt, after carrying out a rebuild that is due. */
-  getPrompt(params: TaskCommand, options?: CallOptions): Promise<Prompt> {
+  getPrompt(params: GetPromptParams, options?: CallOptions): Promise<Prompt> {
     return this.request("promptfreeze/getPrompt", params, options);
   }
   /** Get the frozen prompt for reading, with each input's size. Never rebuilds. */
@@ -2012,6 +2070,10 @@ export abstract class Calls {
   /** List a task's threads, oldest first. */
   listThreads(params: TaskParams, options?: CallOptions): Promise<Threads> {
     return this.request("promptfreeze/listThreads", params, options);
+  }
+  /** Delete a fork with its messages, artifacts and draft. Its requests still count in the task's cost. */
+  deleteThread(params: DeleteThreadParams, options?: CallOptions): Promise<DeletedThreads> {
+    return this.request("promptfreeze/deleteThread", params, options);
   }
   /** Freeze the thread's next request. Until content arrives, a repeat gives the same id and bytes. */
   prepareRequest(params: PrepareRequestParams, options?: CallOptions): Promise<PreparedRequest> {

@@ -21,6 +21,14 @@ WITH RECURSIVE chain (id, parent_id, steps) AS (
 )
 SELECT id FROM chain ORDER BY steps DESC
 """
+_DELETE_RESULTS = """
+DELETE FROM commands WHERE task_id = ?2 AND coalesce(
+    json_extract(CAST(result AS TEXT), '$.id'),
+    json_extract(CAST(result AS TEXT), '$.message.id'),
+    json_extract(CAST(result AS TEXT), '$.threadId')
+) IN (VALUES (?1) UNION SELECT id FROM messages WHERE thread_id = ?1
+    UNION SELECT id FROM artifacts WHERE thread_id = ?1)
+"""
 
 
 class ThreadStore:
@@ -120,6 +128,13 @@ class ThreadStore:
         self._db.write_many("DELETE FROM messages WHERE id = ?", [(each,) for each in after_base])
         self._db.log.note_deletion()
         self.forget()
+
+    def delete(self, thread: ThreadRecord) -> None:
+        """With the results that were kept for a repeated call, which may hold its text."""
+        self._db.write(_DELETE_RESULTS, thread.id, thread.task_id)
+        self._db.write("DELETE FROM threads WHERE id = ?", thread.id)
+        self._db.log.note_deletion()
+        self.forget_task(thread.task_id)
 
     def is_discarded(self, message_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM discarded WHERE message_id = ?", message_id))

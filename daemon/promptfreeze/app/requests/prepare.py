@@ -170,8 +170,7 @@ class Requests:
         snapshot, last = task.snapshot, thread.last_sent
         assert thread.head_id is not None
         inputs, loaded = self._freshness.inputs(task), self._histories.at(thread.id, thread.head_id, snapshot)
-        limit = inputs.params.max_output_tokens if inputs.params else None
-        own = snapshot.params.model_copy(update={"max_output_tokens": limit})
+        own = self._snapshots.params(task)
         spec = RequestSpec(
             route=route,
             params=merged_params(own, params.params),
@@ -197,7 +196,7 @@ class Requests:
             endpoint=route.endpoint,
             epoch=snapshot.epoch,
             native_tools=snapshot.runtime.native_tools,
-            overridden=dict(spec.params) | {"max_output_tokens": limit} != dict(own),
+            overridden=dict(spec.params) | {"max_output_tokens": own.max_output_tokens} != dict(own),
         )
         shape = prefix_check.trace(
             thread,

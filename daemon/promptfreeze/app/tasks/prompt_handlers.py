@@ -17,19 +17,24 @@ from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze.core.prompt.rendering import document
 from promptfreeze.core.prompt.snapshot import TaskRecord, digests_of
 from promptfreeze.core.prompt.tool_profile import verdict
+from promptfreeze.core.request import RequestSpec
+from promptfreeze.core.routes import Route
+from promptfreeze.providers.compile.native_prompt import native_prompt, route_speaking
 from promptfreeze_protocol.errors import Reason, Refusal
 from promptfreeze_protocol.models.inputs import Toggles
 from promptfreeze_protocol.models.tasks import (
     CheckToolCallParams,
+    GetPromptParams,
+    NativePrompt,
     PreviewRefreshParams,
     Prompt,
     PromptContents,
     PromptEntry,
     RefreshParams,
     RefreshPreview,
+    ScopedRule,
     StrategyPreview,
     Task,
-    TaskCommand,
     TaskParams,
     ToolVerdict,
 )
@@ -37,6 +42,7 @@ from promptfreeze_protocol.models.tasks import (
 from .access import managed_task, open_task
 from .freshness import Assessment, FreshnessChecker
 from .publisher import Publisher
+from .scoped_rules import ScopedRules
 from .snapshots import Snapshots
 
 
@@ -48,10 +54,12 @@ class PromptHandlers:
     _freshness: FreshnessChecker
     _publisher: Publisher
     _snapshots: Snapshots
+    _rules: ScopedRules
     _preview_observed: Callable[[TaskRecord], Awaitable[RefreshPreview]]
 
-    async def get(self, call: Call, params: TaskCommand) -> Prompt:
-        call.client.use(open_task(self._tasks, params.task_id))
+    async def get(self, call: Call, params: GetPromptParams) -> Prompt:
+        call.client.use(task := open_task(self._tasks, params.task_id))
+        rules = await self._rules.touched_by(task, params.touched_paths)
         route = (await self._assess(params.task_id)).current.route
         task = self._snapshots.rebuild_if_due(open_task(self._tasks, params.task_id))
         self._snapshots.restore_file(task)
@@ -64,6 +72,8 @@ class PromptHandlers:
             reason=snapshot.reason,
             cache_key=self._snapshots.cache_key(task, route) if route else None,
             amendments=list(snapshot.amendments),
+            rules=[ScopedRule(id=digest(text)[:16], text=text) for _, text in rules],
+            native=self._native(task, route_speaking(params.api, route)) if params.api else None,
         )
 
     async def inspect(self, call: Call, params: TaskParams) -> PromptContents:
@@ -139,6 +149,11 @@ class PromptHandlers:
         return ToolVerdict(
             verdict=verdict(params.name, self._snapshots.rendered(task.snapshot).tool_profile, toggles)
         )
+
+    def _native(self, task: TaskRecord, route: Route) -> NativePrompt:
+        params = self._snapshots.params(task)
+        spec = RequestSpec(route, params, cache_key=self._snapshots.cache_key(task, route))
+        return native_prompt(self._snapshots.rendered(task.snapshot).kernel, spec)
 
     async def _assess(self, task_id: str) -> Assessment:
         await self._freshness.check_task(managed_task(self._tasks, task_id))

@@ -23,7 +23,7 @@ from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.prompt.tool_profile import ToolOwners, with_owners_of
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.compile.compiler import cache_key, cached_params
-from promptfreeze_protocol.models.inputs import Runtime
+from promptfreeze_protocol.models.inputs import RequestParams, Runtime
 from promptfreeze_protocol.models.tasks import BuildReason
 
 from .freshness import Assessment, FreshnessChecker
@@ -84,6 +84,12 @@ class Snapshots:
                 workspace_namespace=namespace or task.first_workspace or task.workspace,
             )
         return self._cache_keys[key]
+
+    def params(self, task: TaskRecord) -> RequestParams:
+        """The frozen ones, with the output limit of now."""
+        current = self._freshness.inputs(task).params
+        limit = current.max_output_tokens if current else None
+        return task.snapshot.params.model_copy(update={"max_output_tokens": limit})
 
     def first(self, current: Current) -> tuple[Snapshot, Sections]:
         sections = read_sections(current)

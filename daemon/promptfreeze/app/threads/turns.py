@@ -1,6 +1,5 @@
 """A user's turn, and the context that goes before it."""
 
-import asyncio
 from collections.abc import Sequence
 
 from attrs import define, frozen
@@ -10,18 +9,12 @@ from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.tasks.access import open_task
-from promptfreeze.app.tasks.freshness import FreshnessChecker
+from promptfreeze.app.tasks.scoped_rules import ScopedRules
 from promptfreeze.app.tasks.snapshots import Snapshots
-from promptfreeze.app.uris import within
-from promptfreeze.app.workspaces import Workspaces
-from promptfreeze.core.hashing import digest, estimate_tokens
-from promptfreeze.core.prompt.effective_inputs import chosen_conventions
-from promptfreeze.core.prompt.sections import applies, rule_text
-from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.threads import quotes
 from promptfreeze.core.threads.records import Note, parts_of
 from promptfreeze_protocol.errors import Reason, Refusal
-from promptfreeze_protocol.models.inputs import Toggles
 from promptfreeze_protocol.models.parts import Content, Part, QuotePart
 from promptfreeze_protocol.models.threads import Message, TurnContext
 
@@ -39,18 +32,15 @@ class Context:
 class Turns:
     _tasks: TaskStore
     _threads: ThreadStore
-    _workspaces: Workspaces
+    _rules: ScopedRules
     _histories: HistoryCache
-    _freshness: FreshnessChecker
     _snapshots: Snapshots
 
     async def context(self, call: Call, thread_id: str, given: TurnContext) -> Context:
         thread = self._threads.get(thread_id)
         task = open_task(self._tasks, thread.task_id)
         call.client.use(task)
-        touched = given.touched_paths
-        paths = await asyncio.to_thread(within, task.workspace, touched) if touched else []
-        notes = await self._rules_for(task, paths) if paths else []
+        notes = await self._rules.touched_by(task, given.touched_paths)
         if notes:
             await self._histories.load(thread.id, thread.head_id, task.snapshot)
         if control := (given.runtime_control or "").strip():
@@ -101,23 +91,3 @@ class Turns:
                 estimatedTokens=total,
                 budgetTokens=budget,
             )
-
-    async def _rules_for(self, task: TaskRecord, paths: list[str]) -> list[tuple[Note, str]]:
-        workspace = self._workspaces.get(task.workspace)
-        await self._freshness.check_task(task)
-        inputs = self._freshness.inputs(task)
-        conventions, toggles = chosen_conventions(inputs), (inputs.toggles or Toggles()).rules
-        sources = workspace.inputs(conventions).scan.sources
-        scoped = await asyncio.to_thread(
-            lambda: [each for each in sources if each.loading == "scoped" and each.applies_to(paths)]
-        )
-        nested = await workspace.nested_rules(paths, conventions)
-        by_text = {s.text: s for s in (*scoped, *nested.sources) if applies(s, toggles, inputs.mode)}
-        return [
-            (
-                Note("rule", source.path, digest(text)),
-                f"This rule applies to {', '.join(source.globs)}, and replaces any earlier text of it.\n"
-                + rule_text(source.path, text.strip("\n")),
-            )
-            for text, source in by_text.items()
-        ]
