@@ -14,12 +14,14 @@ from typing import NoReturn
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from promptfreeze.providers.apis import MOST_IMITATED, api_named
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.address import Address
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.home import Home
 
 from . import logs
+from .class_cache import cached_classes
 
 log = logging.getLogger(__name__)
 _TURN_SECONDS = 90
@@ -87,7 +89,11 @@ def _claim(store: BaseFileLock, home: Home) -> bool:
 
 
 async def _serve(home: Home, turn: BaseFileLock) -> NoReturn:
-    from .daemon import running
+    with cached_classes(home.state_dir / "classes.cache"):
+        from .daemon import running
+
+        # Loaded now, since after an upgrade the files would be another version's.
+        api_named(MOST_IMITATED)
 
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(logs.report_loop_error)
