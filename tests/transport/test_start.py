@@ -11,6 +11,7 @@ import pytest
 import promptfreeze
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.blocking import BlockingClient
+from tests.simulator import Simulator
 
 
 def restart(home) -> None:
@@ -32,7 +33,7 @@ def test_generated_code_is_compiled_once_and_again_if_its_file_is_damaged(home):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
-def test_a_running_daemon_reads_none_of_its_code_from_disk(home, workspace, sim, tmp_path):
+def test_a_running_daemon_reads_none_of_its_code_from_disk(home, workspace, tmp_path):
     copy = shutil.copytree(Path(promptfreeze.__file__).parent, tmp_path / "install/promptfreeze")
     command = [
         sys.executable,
@@ -47,7 +48,7 @@ def test_a_running_daemon_reads_none_of_its_code_from_disk(home, workspace, sim,
     )
     for file in (*copy.rglob("*.py"), *copy.rglob("*.toml")):
         file.write_text("raise RuntimeError('from the next version')")
-    with BlockingClient.connect(home, start=False) as client:
+    with Simulator() as sim, BlockingClient.connect(home, start=False, timeout=60) as client:
         route = {"provider": "anthropic", "model": "claude-sonnet-5", "baseUrl": sim.url}
         task = client.open_task(workspace=workspace.as_uri(), inputs={"route": route})
         client.add_message(thread_id=task.thread_id, content="Hello")

@@ -27,7 +27,7 @@ def cached_classes(path: Path) -> Iterator[None]:
 
     def compile_once(source: str, filename: str, mode: str) -> CodeType:
         if "__hash__" in source:  # It holds a number that differs in each process.
-            return compile(source, filename, mode)  # type: ignore[no-any-return]
+            return compile(source, filename, mode)
         key = (source, filename, mode)
         used[key] = known.get(key) or compile(source, filename, mode)
         return used[key]

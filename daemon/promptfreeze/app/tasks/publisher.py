@@ -163,6 +163,7 @@ class Publisher:
 
     def removed(self, task: TaskRecord) -> None:
         self._published.get(task.workspace, {}).pop(task.id, None)
+        self._tasks.watched.discard(task.id)
         self._update_followers(task, None)
         self._send(task, TASKS_CHANGED, TasksChanged(workspace=self._workspaces.get(task.workspace).uri))
 
@@ -205,15 +206,20 @@ class Publisher:
             self._dirty[task_id] = None
             self._watch_subfolder(task)
             task_id = task.parent_id or task_id
+        self._start_publishing()
+
+    def _start_publishing(self) -> None:
         if not self._publishing:
             self._publishing = True
             self._background.start(self._publish_dirty())
 
     def _workspace_changed(self, root: str) -> None:
         if root in self._workspaces.watched:
-            for listed in self._tasks.listed(root):
-                self._edited.add(listed.id)
-                self._publish_soon(listed.id)
+            task_ids = [listed.id for listed in self._tasks.listed(root)]
+            self._edited.update(task_ids)
+            # Not `_publish_soon`, which would read each one's record before another call could run.
+            self._dirty.update(dict.fromkeys(task_ids))
+            self._start_publishing()
 
     def _watch_subfolder(self, task: TaskRecord) -> bool:
         """Each client that follows a folder above it takes it on. Says whether any did."""
@@ -229,6 +235,7 @@ class Publisher:
 
     def _forget_workspace(self, root: str) -> None:
         for task_id in self._published.pop(root, ()):
+            self._tasks.watched.discard(task_id)
             self._freshness.forget(task_id)
 
     def _publishable(self, task_id: str) -> TaskRecord | None:
@@ -265,6 +272,10 @@ class Publisher:
             return False
         published = self._published.setdefault(task.workspace, {})
         before, published[task.id] = published.get(task.id), value
+        if task.closed:
+            self._tasks.watched.discard(task.id)
+        else:
+            self._tasks.watched.add(task.id)
         has_new_diff = task.id in self._edited and value.freshness.changes
         self._edited.discard(task.id)
         if before != value or has_new_diff:

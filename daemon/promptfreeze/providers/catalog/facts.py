@@ -17,11 +17,13 @@ from promptfreeze_protocol.models.inputs import ApiFormat
 
 # "anthropic/claude-…" at a reseller, "us.anthropic.claude-…" on Bedrock.
 _RESELLER_PREFIX = re.compile(r".*/|(?:[a-z-]+\.)+(?=[a-z])")
+# Read with the code, since an upgrade may replace the file before it is needed.
+_TEXT = Path(__file__).with_name("facts.toml").read_text(encoding="utf-8")
 
 
 @cache
 def _table() -> JsonObject:
-    return tomllib.loads(Path(__file__).with_name("facts.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(_TEXT)
 
 
 def provider_entry(provider: str) -> JsonObject:
