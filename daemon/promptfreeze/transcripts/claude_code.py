@@ -14,7 +14,8 @@ from promptfreeze_protocol.models.usage import Diagnosis, Usage
 
 from .changes import tools_changed
 from .claude_requests import SentRequests
-from .lines import LineParser, LineReader, records_in, time_in
+from .claude_side_calls import side_calls
+from .lines import LineParser, LineReader, time_in
 from .reader import (
     MISSHAPEN,
     Reading,
@@ -243,7 +244,7 @@ class _Parser(LineParser):
         if self._side_calls is None:
             calls = self.reading.path.with_name(self._name) / "subagents/model-calls/calls.jsonl.record"
             done = self.state.get("side_calls", 0)
-            self._side_calls = [] if self._is_subagent else _side_calls(str(calls))[done:]
+            self._side_calls = [] if self._is_subagent else side_calls(str(calls))[done:]
         while self._side_calls and self._side_calls[0].started_at <= before and "folder" in self.state:
             call = self._side_calls.pop(0)
             self.requests.append(
@@ -255,27 +256,6 @@ class _Parser(LineParser):
                 )
             )
             self.state["side_calls"] = self.state.get("side_calls", 0) + 1
-
-
-def _side_calls(path: str) -> list[LoggedRequest]:
-    """One record says what was sent, and a later one what came."""
-    calls, waiting = [], []
-    for record in records_in(path):
-        with suppress(*MISSHAPEN):
-            call = record["attachment"]
-            if "sent" in call:
-                waiting.append((seconds(record["timestamp"]), name(call["sent"]["model"])))
-            if "came" in call:
-                started_at, model = waiting.pop(0)
-                own_id, usage = (
-                    request_id(started_at, name(call["came"]["requestId"])),
-                    read_usage(call["came"]["usage"]),
-                )
-                request = LoggedRequest(own_id, started_at, "anthropic", model, usage, purpose="side")
-                calls.append(
-                    request._replace(purpose="compaction") if call["source"] == "compact" else request
-                )
-    return calls
 
 
 def _diagnosis(message: Record) -> Diagnosis | None:
