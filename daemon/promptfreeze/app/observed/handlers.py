@@ -126,7 +126,6 @@ class ObservedHandlers:
         return parent
 
     def _start(self, root: str, seen: ObserveRequestParams, parent: Conversation | None) -> Conversation:
-        self._observed.close_finished()
         parent_id, answer = parent.task_id if parent else None, seen.answer
         task = self._observed.start(root, seen.speaker.agent, parent_id, _kernel_hash(seen), self._clock())
         return Conversation(task.id, seen.api, seen.base_url, seen.model, answer.started_at, bool(parent))

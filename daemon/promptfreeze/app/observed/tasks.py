@@ -31,6 +31,8 @@ class ObservedTasks:
     def start(
         self, root: str, agent: str | None, parent_id: str | None, prompt_hash: str, at: float
     ) -> TaskRecord:
+        if not self.is_over(at):
+            self.close_finished()
         task_id = token_hex(6)
         task = TaskRecord(
             id=task_id,
