@@ -137,4 +137,4 @@ def test_without_git_any_sign_of_it_is_a_doubt(root: Path, monkeypatch: pytest.M
 def test_a_rule_that_powershell_wrote_is_a_doubt(root: Path, saved: bytes) -> None:
     write(root, IMPORTS)
     (root / ".gitignore").write_bytes(saved)
-    assert "save it as UTF-8" in causes(scan(root))["key1.json"]
+    assert "save it as UTF-8" in causes(scan(root, {}))["key1.json"]
