@@ -22,6 +22,7 @@ from promptfreeze.core.cache.totals import cost_of
 from promptfreeze.core.config import Config
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.routes import Route
+from promptfreeze.providers.diagnoses import diagnosed_cause
 from promptfreeze_protocol.models.usage import Attempt, Cost, Explanation, Health, Usage
 
 log = logging.getLogger(__name__)
@@ -112,6 +113,8 @@ class Ledger:
         last = self._previous_turn(request, ordered_at)
         previous = last.footprint if last else None
         request = as_served(request, previous)
+        if request.diagnosis:
+            request = evolve(request, diagnosed=diagnosed_cause(request.diagnosis))
         usage, route = request.usage, request.route
         resumed = self._resumed(request)
         tariff = self.tariff(route, request.started_at, usage)

@@ -16,19 +16,6 @@ _PLANNED: dict[PrefixBreak, CauseKind] = {
     "history_repair": "history_repaired",
     "reasoning_dropped": "reasoning_dropped",
 }
-_DIAGNOSES: dict[str, tuple[CauseKind, str | None]] = {
-    "model_changed": ("model_switch", None),
-    "tools_changed": ("tools_changed", None),
-    "system_changed": ("system_changed", None),
-    "messages_changed": ("history_changed", None),
-    "input_changed": ("history_changed", None),
-    "context_compacted": ("history_changed", None),
-    "prompt_cache_key_changed": ("setting_changed", "prompt_cache_key"),
-    "text_format_changed": ("setting_changed", "text.format"),
-    "reasoning_effort_changed": ("effort_switch", "reasoning.effort"),
-    "verbosity_changed": ("setting_changed", "text.verbosity"),
-    "service_tier_changed": ("setting_changed", "service_tier"),
-}
 # The words in a setting's name which say that it chooses how hard, or how fast, the model works.
 _EFFORT_WORDS = ("effort", "thinking", "reasoning", "speed")
 
@@ -66,10 +53,8 @@ def setting_change(old: Mapping[str, str] | None, new: Mapping[str, str] | None)
 
 def reported_cause(request: SentRequest) -> tuple[Cause, bool] | None:
     """What the provider or the source says, and whether it is the provider's word alone."""
-    known = _DIAGNOSES.get(request.diagnosis.code) if request.diagnosis else None
-    if known is None:
+    if (diagnosed := request.diagnosed) is None:
         return (request.hints[0], False) if request.hints else None
-    diagnosed = Cause(kind=known[0], setting=known[1])
     hint = _sharpened(diagnosed, request.hints)
     return hint, hint is diagnosed
 

@@ -84,6 +84,8 @@ class SentRequest:
     usage: Usage | None = None
     raw_usage: JsonObject | None = None
     diagnosis: Diagnosis | None = None
+    diagnosed: Cause | None = field(default=None, kw_only=True)
+    """What `diagnosis` means. The ledger fills it in."""
     first_token_ms: float | None = None
     compact_at_tokens: int | None = None
     subscription: bool = False
