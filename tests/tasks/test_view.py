@@ -73,7 +73,7 @@ async def test_two_full_hits_end_the_banner_which_names_its_task(rig: Rig) -> No
         banners.append((await rig.current(task)).view.banner)
         await rig.say(task, 10)
     assert [banner.severity for banner in banners] == ["warning", "warning", "ok"]
-    assert f"`promptfreeze explain --task {task.task_id}`" in banners[0].remedy
+    assert f"`promptfreeze explain --task {task.task_id}`" in banners[0].more
     assert "supports caching" not in banners[0].remedy
 
 

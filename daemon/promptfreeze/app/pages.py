@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from datetime import timedelta, timezone
 from functools import cache
 
 from attrs import define
 
+from promptfreeze.adapters.local_time import utc_offsets
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.core.report_view import report_page
 from promptfreeze.core.timeline_view import Timeline
@@ -32,7 +32,9 @@ class PageHandlers:
     _get_report: Callable[[Call, ReportParams], Awaitable[Report]]
 
     async def report(self, call: Call, params: ReportParams) -> Page:
-        return report_page(await self._get_report(call, params.model_copy(update={"titles": True})))
+        offsets = {} if "utc_offset_minutes" in params.model_fields_set else utc_offsets()
+        asked = ReportParams.model_validate(params.to_wire() | offsets | {"titles": True})
+        return report_page(await self._get_report(call, asked))
 
     async def timeline(self, call: Call, params: TimelineParams) -> Page:
         await self._freshness.check_task(self._tasks.get(params.task_id))
@@ -43,6 +45,5 @@ class PageHandlers:
             uri = self._workspaces.get(task.workspace).uri_of(name)
             return RowLink(name=name, uri=uri if os.path.isfile(path_of(uri)) else None)
 
-        zone = timezone(timedelta(minutes=params.utc_offset_minutes))
         attempts = self._ledger.attempts(task.id, None, params.limit)
-        return Timeline(attempts, zone, link).page(self._publisher.describe(task).view)
+        return Timeline(attempts, link).page(self._publisher.describe(task).view)

@@ -68,11 +68,9 @@ def _warning(task_id: str, health: Health) -> Banner:
         step = remedy_line(miss.remedy)
     elif not miss or miss.reason == "provider_miss":
         step = "Check that the route supports caching."
-    remedy = " ".join(
-        filter(None, [step, f"`promptfreeze explain --task {task_id}` gives each miss's cause."])
-    )
+    more = f"`promptfreeze explain --task {task_id}` gives each miss's cause."
     return Banner(
-        severity="warning", title="The cache keeps missing", detail=_WARNINGS[reason], remedy=remedy
+        severity="warning", title="The cache keeps missing", detail=_WARNINGS[reason], remedy=step, more=more
     )
 
 

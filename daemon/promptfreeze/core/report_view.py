@@ -15,7 +15,7 @@ from promptfreeze_protocol.models.pages import (
     Table,
     TableRow,
 )
-from promptfreeze_protocol.models.reports import Fix, Report, ReportRow
+from promptfreeze_protocol.models.reports import Fix, Measured, Report, ReportRow
 
 from .cache import report_text
 from .cache.remedies import remedy_line
@@ -39,6 +39,7 @@ def report_page(report: Report) -> Page:
     folded = {"Cause": report.by_cause, **report_text.breakdowns(report), "Day": report.by_day[::-1]}
     sections = [
         PageSection(title="Cost by day", chart=_chart(report.by_day)),
+        PageSection(title=report_text.MEASURED_TITLE, entries=list(map(_measured, report.measured))),
         PageSection(title="Causes and remedies", entries=list(map(_entry, report.fixes[:_MOST_FIXES]))),
         PageSection(
             title="By task", table=Table(headings=["Task", *report_text.SUM_HEADINGS], rows=task_rows)
@@ -68,6 +69,14 @@ def _entry(fix: Fix) -> PageEntry:
     )
 
 
+def _measured(measured: Measured) -> PageEntry:
+    return PageEntry(
+        label=measured.label,
+        text=report_text.measured_line(measured),
+        severity="warning" if measured.saved < 0 else "ok",
+    )
+
+
 def _sums(heading: str, rows: Sequence[ReportRow]) -> PageSection:
     table = Table(
         headings=[heading, *report_text.SUM_HEADINGS],
@@ -85,7 +94,7 @@ def _policies(report: Report) -> PageSection:
     return PageSection(title=report_text.POLICY_TITLE, table=table, folded=True)
 
 
-def charted_days(by_day: Sequence[ReportRow]) -> list[ReportRow]:
+def _charted_days(by_day: Sequence[ReportRow]) -> list[ReportRow]:
     """The latest days, with those between them on which nothing was sent."""
     known = {date.fromisoformat(row.key): row for row in by_day}
     count = min(_CHARTED_DAYS, (max(known) - min(known)).days + 1)
@@ -99,17 +108,13 @@ def cost_parts(row: ReportRow) -> list[tuple[Shade, float]]:
     return [("plain", cost - lost), ("lost", lost)]
 
 
-def day_hint(row: ReportRow) -> str:
-    return f"{row.key}: {dollars(row.cost)}, of which {dollars(row.avoidable)} avoidable"
-
-
 def _chart(by_day: Sequence[ReportRow]) -> Chart | None:
-    days = charted_days(by_day)
+    days = _charted_days(by_day)
     if not (top := max(day.cost or 0 for day in days)):
         return None
     bars = [
         Bar(
-            label=day_hint(day),
+            label=f"{day.key}: {dollars(day.cost)}, of which {dollars(day.avoidable)} avoidable",
             parts=[
                 BarPart(shade=shade, share=round(size / top, 4)) for shade, size in cost_parts(day) if size
             ],

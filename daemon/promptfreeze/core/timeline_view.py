@@ -1,7 +1,6 @@
 """A task's requests in words: the timeline that editors draw."""
 
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 from itertools import groupby
 
 from attrs import frozen
@@ -44,7 +43,6 @@ _LEGEND = [
 class Timeline:
     _attempts: Sequence[Attempt]
     """Oldest first."""
-    _zone: tzinfo
     _link: Callable[[str], RowLink]
     """From the name of a file behind a miss."""
 
@@ -53,7 +51,7 @@ class Timeline:
         if not attempts:
             return Page(title=view.title, headline=view.cost or "No requests are recorded yet.")
         runs = [list(run) for _, run in groupby(attempts, _run_key)]
-        rows = [TableRow(cells=attempt_cells(each, self._zone)) for each in reversed(attempts)]
+        rows = [TableRow(cells=attempt_cells(each)) for each in reversed(attempts)]
         notes = [f"These are the latest {len(attempts):,} requests."] if attempts[0].number != 1 else []
         return Page(
             title=view.title,
@@ -74,7 +72,7 @@ class Timeline:
         is_hit = why.reason == "hit"
         return PageEntry(
             id=first.id,
-            label=" · ".join([numbers, start_time(first, self._zone), *remarks(last)]),
+            label=" · ".join([numbers, start_time(first), *remarks(last)]),
             figure=_price(run),
             text=f"{plural(len(run), 'request')} hit the cache." if is_hit else with_evidence(why),
             severity="warning" if is_waste(why) else "ok" if is_hit else "info",

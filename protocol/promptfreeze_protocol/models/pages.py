@@ -14,7 +14,6 @@ class TimelineParams(Params):
     task_id: Id
     limit: int = Field(default=500, ge=1, le=10_000)
     """The latest this many requests."""
-    utc_offset_minutes: int = Field(default=0, gt=-1440, lt=1440)
 
 
 class BarPart(Model):

@@ -37,6 +37,8 @@ class Banner(Model):
     title: str
     detail: str | None = None
     remedy: str | None = None
+    more: str | None = None
+    """The command that tells more, for a client that cannot show the task's timeline."""
 
 
 class RowLink(Model):

@@ -1,18 +1,16 @@
 """`promptfreeze report`."""
 
-import time
-from bisect import bisect_left
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import click
 
+from promptfreeze.adapters.local_time import utc_offsets
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
 from promptfreeze_protocol.blocking import BlockingClient
 from promptfreeze_protocol.errors import Refusal
 
-_WEEK_SECONDS = 7 * 86_400
 _TABLES = ("agent", "project", "model", "month", "day", "cause", "route", "task")
 _STYLES: dict[str, dict[str, Any]] = {
     "headline": {"bold": True},
@@ -52,8 +50,7 @@ def command(
     params = {
         "workspace": workspace.as_uri() if workspace else None,
         "days": days,
-        "utcOffsetMinutes": time.localtime().tm_gmtoff // 60,
-        "earlierOffsets": _earlier_offsets(),
+        **utc_offsets(),
         "titles": titles,
         "text": None if as_json else table or "all",
     }
@@ -68,22 +65,6 @@ def command(
         say(safe_line(line["text"]), **_STYLES.get(line.get("style"), {}))
     if page:
         say(safe_line(f"Wrote {page}."))
-
-
-def _earlier_offsets() -> list[dict[str, int]]:
-    """Each change of the local UTC offset in the last five years."""
-
-    def offset(at: int) -> int:
-        return time.localtime(at).tm_gmtoff // 60
-
-    now, changes = int(time.time()), []
-    for start in range(now - _WEEK_SECONDS, now - 260 * _WEEK_SECONDS, -_WEEK_SECONDS):
-        if (before := offset(start)) != offset(start + _WEEK_SECONDS):
-            seconds = bisect_left(
-                range(start, start + _WEEK_SECONDS), True, key=lambda at: offset(at) != before
-            )
-            changes.append({"until": start + seconds, "minutes": before})
-    return changes
 
 
 def _write_page(page: Path, report: Any) -> None:

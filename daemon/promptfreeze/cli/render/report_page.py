@@ -9,6 +9,7 @@ from importlib.resources import files
 from promptfreeze.cli.output import safe_line
 from promptfreeze.core.cache import report_text as tables
 from promptfreeze.core.cache.remedies import remedy_line
+from promptfreeze.core.report_view import cost_parts
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.models.reports import Report, ReportRow
 
@@ -101,12 +102,6 @@ def _stack(parts: Iterable[tuple[str, float]], full: float, dimension: str) -> l
     ]
 
 
-def _cost_parts(row: ReportRow) -> list[tuple[str, float]]:
-    cost = row.cost or 0
-    lost = min(cost, row.avoidable or 0)
-    return [("plain", cost - lost), ("lost", lost)]
-
-
 def _day_chart(rows: Sequence[ReportRow]) -> _Markup:
     """In a long record, each column holds several days."""
     first, last = (date.fromisoformat(row.key) for row in (rows[0], rows[-1]))
@@ -126,7 +121,7 @@ def _day_chart(rows: Sequence[ReportRow]) -> _Markup:
         label = [_tag("span", name)] if index % label_every == 0 else []
         span = f"{width} days from {day}" if width > 1 else str(day)
         hint = f"{span}: {dollars(cost)}, of which {dollars(avoidable)} avoidable"
-        parts = _cost_parts(ReportRow(key=span, cost=cost, avoidable=avoidable))
+        parts = cost_parts(ReportRow(key=span, cost=cost, avoidable=avoidable))
         columns.append(_tag("div", *_stack(parts, top, "height"), *label, title=hint))
     caption = _tag("p", f"Each column is {width} days.", class_="quiet") if width > 1 else ""
     return _tag("div", _chart(columns, top), caption)
@@ -155,7 +150,7 @@ def _folded_days(rows: Sequence[ReportRow]) -> _Markup:
 def _sum_table(heading: str, rows: Sequence[ReportRow]) -> _Markup:
     return _bar_table(
         (heading, *tables.SUM_HEADINGS),
-        [(row.key, row.detail, _cost_parts(row), tables.sum_cells(row)) for row in rows],
+        [(row.key, row.detail, cost_parts(row), tables.sum_cells(row)) for row in rows],
     )
 
 
@@ -177,7 +172,8 @@ def _policies(report: Report) -> _Markup:
 
 
 def _bar_table(
-    headings: Sequence[str], rows: Sequence[tuple[str, str | None, list[tuple[str, float]], Sequence[str]]]
+    headings: Sequence[str],
+    rows: Sequence[tuple[str, str | None, Sequence[tuple[str, float]], Sequence[str]]],
 ) -> _Markup:
     """Each row is a name, a detail, the parts of its bar, and its figures."""
     longest = max(sum(size for _, size in parts) for _, _, parts, _ in rows)

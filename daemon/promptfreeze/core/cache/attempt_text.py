@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from promptfreeze.core.wording import dollars, duration
@@ -17,13 +17,13 @@ HEADINGS = (
 )
 
 
-def attempt_cells(attempt: Attempt, zone: tzinfo | None = None) -> list[str]:
+def attempt_cells(attempt: Attempt) -> list[str]:
     usage, why = attempt.usage, attempt.explanation
     counts = (usage.prompt_tokens, usage.read_tokens, usage.written_tokens) if usage else (None,) * 3
     words = remarks(attempt) + ["by choice"] * bool(why.deliberate)
     return [
         str(attempt.number),
-        start_time(attempt, zone),
+        start_time(attempt),
         attempt.model or "-",
         "-" if why.idle_seconds is None else duration(why.idle_seconds),
         *("unknown" if count is None else f"{count:,}" for count in counts),
@@ -50,5 +50,5 @@ def remarks(attempt: Attempt) -> list[str]:
     return [word for word in (attempt.purpose, attempt.outcome) if word not in ("turn", "completed")]
 
 
-def start_time(attempt: Attempt, zone: tzinfo | None) -> str:
-    return datetime.fromtimestamp(attempt.started_at, zone).strftime("%b %d %H:%M:%S")
+def start_time(attempt: Attempt) -> str:
+    return datetime.fromtimestamp(attempt.started_at).strftime("%b %d %H:%M:%S")

@@ -153,7 +153,7 @@ class EditorFeatures:
                 self._warning_shown[task.task_id] = True
                 banner = task.view.banner
                 heading = f"{task_name(task)}: {banner.title.removesuffix('.')}."
-                message = plain(heading, banner.detail, banner.remedy)
+                message = plain(heading, banner.detail, banner.remedy, banner.more)
                 self._server.window_show_message(lsp.ShowMessageParams(lsp.MessageType.Warning, message))
 
     def _commands_by_file(self) -> dict[Path, list[lsp.Command]]:
