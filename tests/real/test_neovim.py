@@ -10,6 +10,7 @@ from promptfreeze_protocol import PROTOCOL_VERSION
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from tests.editors.story import HOSTILE_TITLE, ROUTE, hit, miss, observe_outdated_agent, open_task, write_rule
+from tests.real.lossy_history import write_lossy_history
 from tests.real.neovim import PLUGIN, Neovim, running_neovim
 from tests.support import kill_daemon, write_config
 
@@ -55,6 +56,9 @@ async def test_the_whole_story(nvim: Neovim, client: Client, workspace: Path, ho
     nvim.type(":Promptfreeze<CR>d")
     await nvim.until("vim.wo.diff")
     await shows(nvim, "Use spaces.")
+    write_rule(workspace, "Use spaces. Always.")
+    await shows(nvim, "Always.")
+    write_rule(workspace, "Use spaces.")
     nvim.type("<C-w>h")
     await shows(nvim, "Use tabs.")
     assert nvim.value("{ vim.wo.diff, vim.bo.modifiable, vim.fn.winnr('$') }") == [True, False, 2]
@@ -147,6 +151,8 @@ async def test_choosing_among_tasks_and_deleting(nvim: Neovim, client: Client, w
     assert [choice.split(":")[0] for choice in choices] == ["Second", "First"]
     assert nvim.value("vim.fn.getcompletion('Promptfreeze re', 'cmdline')") == [
         "refresh",
+        "reopen",
+        "report",
         "restart",
         "resume",
     ]
@@ -158,6 +164,39 @@ async def test_choosing_among_tasks_and_deleting(nvim: Neovim, client: Client, w
     nvim.type(f":Promptfreeze close {second.task_id}<CR>")
     await nvim.until(TITLES, lambda titles: not titles)
     assert [task.task_id for task in (await client.list_tasks()).tasks] == [second.task_id]
+    nvim.type(":Promptfreeze reopen<CR>")
+    await nvim.until(TITLES, lambda titles: titles == ["Second"])
+
+    (workspace / "api").mkdir()
+    await open_task(client, workspace / "api", "Inner")
+    await nvim.until(TITLES, lambda titles: titles == ["Inner", "Second"])
+    nvim.type(":Promptfreeze<CR>")
+    await shows(nvim, "Folder     api")
+
+
+async def test_from_an_import_to_a_miss_and_a_remedy(nvim: Neovim, client: Client, workspace: Path) -> None:
+    write_lossy_history(Path.home(), workspace)
+    nvim.type(":Promptfreeze import<CR>")
+    await shows(nvim, "Cost report", "By project", "Enter: apply")
+    await shows(nvim, (await client.get_report()).headline)
+
+    settings = Path.home() / ".claude" / "settings.json"
+    nvim.type("/statusLine<CR><CR>")
+    await nvim.until("Seen.question")
+    assert not settings.exists()
+    nvim.value("Answer(2)")
+    await shows(nvim, "Enter: undo")
+    assert "statusLine" in settings.read_text()
+    nvim.type("/Enter: undo<CR><CR>")
+    await nvim.until("Seen.question")
+    nvim.value("Answer(2)")
+    await nvim.until(TEXT, lambda text: "Enter: undo" not in text)
+    assert not settings.exists()
+
+    nvim.type("/AGENTS.md<CR><CR>")
+    await shows(nvim, "Newest first", "avoidable", "requests hit the cache", "Edit rules and skills between")
+    nvim.type("/^  AGENTS.md<CR><CR>")
+    await nvim.until("vim.fn.expand('%:t') == 'AGENTS.md'")
 
 
 async def test_folders_follow_the_user(nvim: Neovim, client: Client, workspace: Path, tmp_path: Path) -> None:

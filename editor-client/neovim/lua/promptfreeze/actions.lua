@@ -1,33 +1,29 @@
 -- What can be done to a task, keyed by the daemon's names in Task.actions.
+local buffers = require('promptfreeze.buffers')
 local connection = require('promptfreeze.connection')
+local pages = require('promptfreeze.pages')
 local text = require('promptfreeze.text')
 
 local M = {}
 
-local function show_read_only(name, content)
-  for _, old in ipairs(vim.api.nvim_list_bufs()) do
-    if vim.api.nvim_buf_get_name(old) == name then
-      vim.api.nvim_buf_delete(old, { force = true })
-    end
+local function write(buffer, content)
+  local lines = vim.split(content, '\n', { plain = true })
+  if vim.api.nvim_buf_is_valid(buffer) and not vim.deep_equal(lines, vim.api.nvim_buf_get_lines(buffer, 0, -1, false)) then
+    buffers.write_lines(buffer, lines)
   end
-  local buffer = vim.api.nvim_create_buf(false, true)
-  local options = vim.bo[buffer]
-  options.modeline = false -- a prompt quotes files that anyone may have written
-  options.bufhidden = 'wipe'
-  vim.api.nvim_buf_set_name(buffer, name)
-  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, vim.split(content, '\n', { plain = true }))
-  options.modifiable = false
-  options.readonly = true
+end
+
+local function create(task, which, content)
+  local buffer = buffers.create(('promptfreeze://%s/%s'):format(text.line(task.taskId), which))
+  vim.bo[buffer].modifiable = false
+  write(buffer, content)
   return buffer
 end
 
 local function open(split, buffer)
-  vim.cmd(('%s sbuffer %d'):format(split, buffer))
+  buffers.open(split, buffer)
   vim.bo[buffer].filetype = 'markdown'
   vim.wo[0][0].conceallevel = 0
-  vim.keymap.set('n', 'q', function()
-    vim.cmd(vim.fn.tabpagenr('$') > 1 and 'tabclose' or 'enew')
-  end, { buffer = buffer, nowait = true, desc = 'Close the prompt' })
 end
 
 local function open_for_diff(split, buffer)
@@ -36,13 +32,9 @@ local function open_for_diff(split, buffer)
   vim.wo[0][0].wrap = true -- a rule is often one long line
 end
 
-local function buffer_name(task, which)
-  return ('promptfreeze://%s/%s'):format(text.line(task.taskId), which)
-end
-
 local function show(task)
   connection.request('inspectPrompt', { taskId = task.taskId }, function(prompt)
-    open('tab', show_read_only(buffer_name(task, 'prompt'), prompt.document))
+    open('tab', create(task, 'prompt', prompt.document))
   end)
 end
 
@@ -51,11 +43,21 @@ local function diff(task)
     if preview.frozen == preview.current then
       return text.notify(text.title(task) .. ': the frozen and the current prompt read the same.')
     end
-    local frozen = show_read_only(buffer_name(task, 'frozen'), preview.frozen)
-    local current = show_read_only(buffer_name(task, 'current'), preview.current)
+    local frozen = create(task, 'frozen', preview.frozen)
+    local current = create(task, 'current', preview.current)
     open_for_diff('tab', frozen)
     open_for_diff('vertical rightbelow', current)
+    buffers.follow(current, task.taskId, function()
+      connection.request('previewRefresh', { taskId = task.taskId }, function(latest)
+        write(frozen, latest.frozen)
+        write(current, latest.current)
+      end, function() end) -- an observed task that is fresh again has no diff
+    end)
   end)
+end
+
+local function explain(task)
+  pages.timeline(task.taskId)
 end
 
 local function report_status(task)
@@ -113,10 +115,12 @@ local function delete(task)
 end
 
 --- `name` is the subcommand, and `key` the status window's key. One that `leaves` opens another window.
+--- One without an `id` is open to every task.
 M.all = {
   { id = 'refresh', name = 'refresh', key = 'r', run = refresh },
   { id = 'diff', name = 'diff', key = 'd', run = diff, leaves = true },
   { id = 'show', name = 'show', key = 's', run = show, leaves = true },
+  { name = 'explain', key = 'e', run = explain, leaves = true },
   { id = 'pauseKeepWarm', name = 'pause', key = 'p', run = set_paused(true) },
   { id = 'resumeKeepWarm', name = 'resume', key = 'P', run = set_paused(false) },
   { id = 'close', name = 'close', key = 'C', run = close },
@@ -124,7 +128,7 @@ M.all = {
 }
 
 function M.offered(task, action)
-  return vim.list_contains(task.actions, action.id)
+  return not action.id or vim.list_contains(task.actions, action.id)
 end
 
 function M.run(task, action)

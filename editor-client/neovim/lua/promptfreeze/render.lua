@@ -5,26 +5,10 @@ local text = require('promptfreeze.text')
 local M = {}
 
 local NO_BREAK_SPACE = '\194\160'
-local BARS = { '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█' }
-local STYLES = {
-  ok = { icon = '✓', highlight = 'PromptfreezeOk' },
-  info = { icon = '•', highlight = 'PromptfreezeInfo' },
-  warning = { icon = '⚠', highlight = 'PromptfreezeWarning' },
-}
-
-local function style(severity)
-  return STYLES[severity] or STYLES.info
-end
 
 local function time_left(seconds)
   seconds = math.max(0, math.ceil(seconds))
   return ('%d:%02d'):format(seconds / 60, seconds % 60)
-end
-
-local function chart(rates)
-  return table.concat(vim.tbl_map(function(rate)
-    return BARS[1 + math.floor(rate * (#BARS - 1) + 0.5)]
-  end, rates))
 end
 
 local function add_details(rows, task, now)
@@ -33,13 +17,17 @@ local function add_details(rows, task, now)
     table.insert(rows, { chunks = chunks, task = task, uri = uri })
   end
   field('Model', task.view.subtitle)
+  local folder = vim.uri_to_fname(task.workspace)
+  if folder ~= vim.uv.cwd() then
+    field('Folder', vim.fn.fnamemodify(folder, ':~:.'))
+  end
   local rates = task.health.recentHitRates
   for _, row in ipairs(task.view.rows) do
     local value = row['until'] and ('%s %s'):format(row.text, time_left(row['until'] - now)) or row.text
     if row.key == 'cache' and row.label ~= '' and #rates > 1 then
-      value = value .. '  ' .. chart(rates)
+      value = value .. '  ' .. table.concat(vim.tbl_map(text.bar, rates))
     end
-    field(row.label, value, row.severity ~= 'info' and style(row.severity).highlight or nil, row.uri)
+    field(row.label, value, row.severity ~= 'info' and text.style(row.severity).highlight or nil, row.uri)
     for _, link in ipairs(row.links) do
       field('', '  ' .. link.name, link.uri and 'PromptfreezeFile', link.uri)
     end
@@ -66,7 +54,7 @@ end
 function M.tasks(tasks, is_expanded, now)
   local rows = {}
   for index, task in ipairs(tasks) do
-    local look = style(task.view.severity)
+    local look = text.style(task.view.severity)
     local chunks = {
       { look.icon .. ' ', look.highlight },
       { text.title(task), 'PromptfreezeTitle' },

@@ -30,10 +30,12 @@ local function announce_new_warnings(tasks)
   end
 end
 
+local function is_later(a, b)
+  return a.updatedAt > b.updatedAt or (a.updatedAt == b.updatedAt and a.taskId < b.taskId)
+end
+
 local function publish(tasks, problem)
-  table.sort(tasks, function(a, b)
-    return a.updatedAt > b.updatedAt or (a.updatedAt == b.updatedAt and a.taskId < b.taskId)
-  end)
+  table.sort(tasks, is_later)
   if config.notify then
     announce_new_warnings(tasks)
   end
@@ -42,26 +44,28 @@ local function publish(tasks, problem)
   vim.cmd.redrawstatus({ bang = true })
 end
 
---- List the tasks now, then call `done`.
-function M.reload(done)
-  asked, updates = asked + 1, {}
-  local mine, remaining, tasks, problem = asked, #connection.folders + 1, {}, nil
+function M.find(task_id)
+  return vim.iter(M.list):find(function(task)
+    return task.taskId == task_id
+  end)
+end
+
+--- List the tasks of all folders and their subfolders, then call `done(tasks, problem?)`.
+function M.ask(params, done)
+  local remaining, by_id, problem = #connection.folders + 1, {}, nil
   local function finish_one()
     remaining = remaining - 1
-    if remaining > 0 then
-      return
-    end
-    if mine > answered then
-      answered = mine
-      publish(tasks, problem)
-    end
-    if done then
-      done()
+    if remaining == 0 then
+      local tasks = vim.tbl_values(by_id)
+      table.sort(tasks, is_later)
+      done(tasks, problem)
     end
   end
   for _, uri in ipairs(connection.folders) do
-    connection.request('listTasks', { workspace = uri, includeClosed = false, follow = true }, function(result)
-      vim.list_extend(tasks, result.tasks)
+    connection.request('listTasks', vim.tbl_extend('error', params, { workspace = uri, subfolders = true }), function(result)
+      for _, task in ipairs(result.tasks) do
+        by_id[task.taskId] = task -- one folder may lie in another
+      end
       finish_one()
     end, function(message)
       problem = message
@@ -69,6 +73,21 @@ function M.reload(done)
     end)
   end
   finish_one()
+end
+
+--- List the open tasks now, then call `done`.
+function M.reload(done)
+  asked, updates = asked + 1, {}
+  local mine = asked
+  M.ask({ includeClosed = false, follow = true }, function(tasks, problem)
+    if mine > answered then
+      answered = mine
+      publish(tasks, problem)
+    end
+    if done then
+      done()
+    end
+  end)
 end
 
 local function apply_updates()

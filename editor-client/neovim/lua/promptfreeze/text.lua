@@ -1,6 +1,13 @@
 -- Titles and file names are untrusted: whatever is shown goes through here.
 local M = {}
 
+local BARS = { '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█' }
+local STYLES = {
+  ok = { icon = '✓', highlight = 'PromptfreezeOk' },
+  info = { icon = '•', highlight = 'PromptfreezeInfo' },
+  warning = { icon = '⚠', highlight = 'PromptfreezeWarning' },
+}
+
 --- The text on one line, without control characters or marks that reorder it.
 function M.line(text)
   return (
@@ -22,6 +29,15 @@ end
 
 function M.title(task)
   return M.short(task.view.title, 60)
+end
+
+function M.style(severity)
+  return STYLES[severity] or STYLES.info
+end
+
+--- @param share number from 0 to 1
+function M.bar(share)
+  return BARS[1 + math.floor(share * (#BARS - 1) + 0.5)]
 end
 
 function M.notify(message, level)

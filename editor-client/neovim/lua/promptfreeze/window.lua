@@ -1,30 +1,20 @@
 -- The floating status window.
 local actions = require('promptfreeze.actions')
+local buffers = require('promptfreeze.buffers')
 local connection = require('promptfreeze.connection')
 local render = require('promptfreeze.render')
 local tasks = require('promptfreeze.tasks')
-local text = require('promptfreeze.text')
 
 local M = {}
 
 local MAX_WIDTH = 96
-local HIGHLIGHTS = {
-  PromptfreezeOk = 'DiagnosticOk',
-  PromptfreezeInfo = 'DiagnosticInfo',
-  PromptfreezeWarning = 'DiagnosticWarn',
-  PromptfreezeTitle = 'Title',
-  PromptfreezeMuted = 'Comment',
-  PromptfreezeFile = 'Directory',
-  PromptfreezeKey = 'Special',
-}
 local NO_TASK = {
   'No open task in this workspace.',
   '',
-  'Start an agent here with `promptfreeze run -- COMMAND`, or use a host that speaks to promptfreeze.',
-  'Its tasks appear as they start.',
+  ":Promptfreeze import reads your agents' sessions, shows what they lost, and follows new ones.",
+  'Or start an agent here with `promptfreeze run -- COMMAND`. Its tasks appear as they start.',
 }
 
-local namespace = vim.api.nvim_create_namespace('promptfreeze.window')
 local window, buffer
 local rows = {}
 local order = {} -- by task id: tasks keep their places while the window is open
@@ -63,26 +53,6 @@ local function current_rows()
   end, os.time())
 end
 
-local function write_rows()
-  local lines, marks = {}, {}
-  for index, row in ipairs(rows) do
-    local line = ''
-    for _, chunk in ipairs(row.chunks) do
-      local from = #line
-      line = line .. text.line(chunk[1])
-      table.insert(marks, { index - 1, from, { end_col = #line, hl_group = chunk[2] } })
-    end
-    lines[index] = line
-  end
-  vim.api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
-  vim.bo[buffer].modifiable = true
-  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, lines)
-  vim.bo[buffer].modifiable = false
-  for _, mark in ipairs(marks) do
-    vim.api.nvim_buf_set_extmark(buffer, namespace, unpack(mark))
-  end
-end
-
 local function fit()
   local width = math.max(1, math.min(MAX_WIDTH, vim.o.columns - 4))
   vim.api.nvim_win_set_width(window, width)
@@ -114,7 +84,7 @@ local function draw()
   end
   local task = row_at_cursor().task
   rows = current_rows()
-  write_rows()
+  buffers.write_rows(buffer, rows)
   fit()
   -- Rows come and go above the cursor, and a key must not land on another task.
   local now_under = row_at_cursor().task
@@ -139,14 +109,7 @@ end
 local function open_or_toggle()
   local row = row_at_cursor()
   if row.uri and vim.startswith(row.uri, 'file:') then
-    local file = vim.uri_to_fname(row.uri)
-    if (vim.uv.fs_stat(file) or {}).type ~= 'file' then
-      return text.notify(file .. ' is gone, or is not a regular file.', vim.log.levels.WARN)
-    end
-    close()
-    local target = vim.fn.bufadd(file)
-    vim.bo[target].buflisted = true
-    vim.api.nvim_set_current_buf(target)
+    buffers.edit(row.uri, close)
   elseif row.task then
     expanded[row.task.taskId] = not expanded[row.task.taskId]
     draw()
@@ -193,13 +156,8 @@ end
 
 function M.open()
   close()
-  for name, link in pairs(HIGHLIGHTS) do
-    vim.api.nvim_set_hl(0, name, { link = link, default = true })
-  end
   rows, order, expanded = {}, {}, {}
-  buffer = vim.api.nvim_create_buf(false, true)
-  vim.bo[buffer].modeline = false
-  vim.bo[buffer].bufhidden = 'wipe'
+  buffer = buffers.create()
   window = vim.api.nvim_open_win(buffer, true, {
     relative = 'editor',
     row = 0,
