@@ -34,7 +34,9 @@ extension:
 standalone: $(VENV)/.has-dist
 	$(BIN)/pyinstaller --noconfirm --log-level WARN --workpath dist/.work standalone/promptfreeze.spec
 
+# That, and the VS Code extension that holds it, as dist/promptfreeze-<platform>.vsix.
 dist: standalone
+	cd $(EXTENSION) && npm ci && npm run package:platform
 
 # Real editors, agents and a real model server. See docs/contributing.md for what it needs.
 test-real: $(VENV)/.has-test $(VENV)/.has-real

@@ -2,11 +2,12 @@
 
 import re
 import shutil
-import subprocess
+import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
+import psutil
 import pytest
 from playwright.async_api import expect
 
@@ -26,24 +27,6 @@ CLAUDE = Inputs(route=RouteSpec(provider="anthropic", model="claude-sonnet-4-5")
 NEW_RULE = "Never charge a fee for the first late day."
 WARNING = re.compile("warning")
 HOSTILE = "<img src=x> **b** [x](command:promptfreeze.openTask) $(bug) \x1b[31m"
-
-SIMULATOR_PORT = 8081
-AGENT = """
-import json, os, pathlib, urllib.request
-body = {
-    "model": "claude-sonnet-4-5",
-    "max_tokens": 1000,
-    "system": pathlib.Path("AGENTS.md").read_text(),
-    "tools": [{"name": "read", "description": "Reads a file. " * 2000, "input_schema": {"type": "object"}}],
-    "messages": [{"role": "user", "content": "Cap the late fee."}],
-}
-headers = {"x-api-key": "dummy", "anthropic-version": "2023-06-01", "content-type": "application/json"}
-url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
-with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as answer:
-    answer.read()
-    print("answered", answer.status)
-input()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +102,11 @@ async def test_from_a_rule_edit_to_a_crash(
     added = re.compile(NEW_RULE.replace(" ", r"\s"))
     await expect(window.editor.locator(".editor.modified")).to_contain_text(added)
     await expect(window.editor.locator(".editor.modified .line-insert").first).to_be_attached()
+    with (workspace / "AGENTS.md").open("a") as rules:
+        rules.write("- Outside.\n")
+    await expect(window.editor.locator(".editor.modified")).to_contain_text("Outside.")
+    await window.status.hover()
+    await expect(window.page.locator(".monaco-hover:visible")).to_contain_text("Rules changed: AGENTS.md")
     await window.picture("stale")
 
     # Refreshing asks first, with prices, and works by keyboard.
@@ -141,6 +129,8 @@ async def test_from_a_rule_edit_to_a_crash(
     await expect(refresh.locator(".codicon-refresh")).to_be_visible()
     await expect(window.status).not_to_have_class(WARNING)
     await expect(window.problems).to_have_attribute("aria-label", "No Problems")
+    await expect(window.status).to_contain_text("not cached yet")
+    await expect(window.banner).to_contain_text("not cached yet")
     assert NEW_RULE in (await agent.get_prompt(task_id=task.task_id)).system
 
     # Three misses raise the banner, and a hit clears it.
@@ -153,7 +143,12 @@ async def test_from_a_rule_edit_to_a_crash(
     await expect(window.cache).to_contain_text(str(task.view.last_miss))
     await expect(window.status).to_have_class(WARNING)
     await window.picture("missing-cache")
+    await window.button("Show Each Miss").click()
+    entries = window.tab_page.get_by_role("listitem")
+    await expect(entries.first).to_contain_text(re.compile(r"#17.*avoidable"))
+    await window.picture("timeline")
     task = await report(agent, task, read=25_000, written=1000)
+    await expect(entries.first).to_contain_text(re.compile(r"#18.*hit the cache"))
     await expect(window.banner).not_to_have_class(WARNING)
     await expect(window.status).not_to_have_class(WARNING)
 
@@ -167,6 +162,23 @@ async def test_from_a_rule_edit_to_a_crash(
     await expect(refresh.locator(".codicon-refresh")).to_be_visible()
     prompt = await (await connect(start=False)).get_prompt(task_id=task.task_id)
     assert ["Answer briefly." in amendment.text for amendment in prompt.amendments] == [True]
+
+    # A daemon that hangs is not believed, and can be replaced.
+    psutil.Process((await (await connect(start=False)).daemon_status()).pid).send_signal(signal.SIGSTOP)
+    await expect(window.panel.get_by_role("alert")).to_contain_text("The daemon is not answering")
+    await expect(window.status).to_have_class(WARNING)
+    await window.button("Open Daemon Log").click()
+    await expect(window.tab).to_contain_text("daemon.log")
+    await window.picture("hung")
+    await window.button("Restart the Daemon").click()
+    await expect(window.title).to_have_text("Cap late fees")
+
+    # A deleted task takes its tabs with it.
+    await window.run("promptfreeze: Compare Frozen Prompt")
+    tabs = window.page.locator(".tab", has_text=re.compile("Frozen|Requests"))
+    await expect(tabs).to_have_count(2)
+    await (await connect(start=False)).delete_task(task_id=task.task_id)
+    await expect(tabs).to_have_count(0)
     await expect(window.page.locator(".notification-toast")).to_have_count(0)
 
 
@@ -219,6 +231,21 @@ async def test_twenty_tasks_and_hostile_names(window: Window, agent: Client, wor
     await window.page.keyboard.press("ArrowDown")
     await window.page.keyboard.press("Enter")
     await expect(window.title).to_have_text("Fix loan report 19")
+    assert await window.offered(["Close Task", "Pause Keep-Warm"]) == ["Close Task"]
+
+    # An agent starts a task in a subfolder. The highlighted row is still the one that commands act on.
+    (workspace / "api").mkdir()
+    inner = await agent.open_task(workspace=(workspace / "api").as_uri(), title="Inner")
+    await expect(window.rows.first).to_contain_text(re.compile("Inner.*api · Fresh"))
+    highlighted = window.rows.and_(window.page.locator("[aria-selected=true]"))
+    await expect(highlighted).to_contain_text("Fix loan report 19")
+    await window.run("promptfreeze: Close Task")
+    await expect(window.title).to_have_text("Inner")
+    await expect(highlighted).to_contain_text("Inner")
+    await window.run("promptfreeze: Reopen a Closed Task")
+    await window.choose("Fix loan report 19")
+    await expect(highlighted).to_contain_text("Fix loan report 19")
+    await agent.delete_task(task_id=inner.task_id)
     await window.run("promptfreeze: Close Task")
     await expect(window.title).to_have_text(shown)
     await expect(window.page.locator(".activitybar .badge:visible")).to_have_text("19")
@@ -253,7 +280,7 @@ async def test_an_unverified_route_and_keep_warm(
 
 
 async def test_first_run_where_the_workspace_names_a_program(
-    server: CodeServer, vsix: Path, workspace: Path
+    server: CodeServer, vsix: Path, workspace: Path, connect: Connect
 ) -> None:
     ran = workspace / "ran"
     program = write_script(workspace / "promptfreeze", f"touch {ran}")
@@ -269,45 +296,20 @@ async def test_first_run_where_the_workspace_names_a_program(
         await window.run("promptfreeze: Reconnect")
         await expect(window.panel.get_by_role("alert")).to_contain_text("No module named orjson")
 
-        write_script(installed, f'exec {EXECUTABLE} "$@"')
-        await window.run("promptfreeze: Reconnect")
-        await window.button("Open a Task").click()
-        await expect(window.button("Refresh prompt")).to_be_visible()
+        write_script(installed, f'[ "$1" = serve ] && echo "No daemon" >&2 && exit 1; exec {EXECUTABLE} "$@"')
         await window.run("promptfreeze: Open config.toml")
-        await expect(window.tab).to_contain_text("config.toml")
+        await expect(window.editor).to_contain_text("keep_warm")
+
+        await window.button("Set Path to Executable").click()
+        await expect(window.page.locator(".quick-input-title")).to_have_text("Set Path to Executable")
+        await window.input.fill(str(EXECUTABLE))
+        await window.input.press("Enter")
+        await window.button("Open a Task").dblclick()
+        await expect(window.cache).to_contain_text("Edit a rule file")
+        await expect(window.title).to_have_text(re.compile("^shelf task"))
+        assert len((await (await connect(start=False)).list_tasks()).tasks) == 1
+        await window.picture("new-task", themes=False)
     assert not ran.exists()
-
-
-async def test_an_agent_run_from_the_first_view_is_observed(
-    server: CodeServer, vsix: Path, workspace: Path
-) -> None:
-    upstream = f"http://127.0.0.1:{SIMULATOR_PORT}"
-    server.environment["ANTHROPIC_BASE_URL"] = upstream
-    stand_in = server.home / "agent.py"
-    stand_in.write_text(AGENT)
-    write_script(server.home / ".local" / "bin" / "claude", f"exec {sys.executable} {stand_in}")
-    async with server.running(vsix), server.window(f"folder={workspace}") as window:
-        command = [*server.inside, sys.executable, "-m", "tests.simulator", f"--port={SIMULATOR_PORT}"]
-        with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as simulator:
-            try:
-                assert simulator.stdout and simulator.stdout.readline()
-                await window.button("Run an Agent").click()
-                await window.choose("Claude Code")
-                await expect(window.terminal).to_contain_text("answered 200")
-                await expect(window.cache).to_contain_text("1 request")
-                (workspace / "AGENTS.md").write_text(f"{NEW_RULE}\n")
-                await expect(window.prompt.get_by_role("link", name="AGENTS.md")).to_be_visible()
-                await expect(window.status).to_have_class(WARNING)
-                await expect(window.button("Refresh")).to_have_count(0)
-                await window.picture("observed")
-
-                await window.run("promptfreeze: Start a Gateway")
-                await expect(window.input).to_have_value(re.compile("^https"))
-                await window.input.fill(upstream)
-                await window.input.press("Enter")
-                await expect(window.terminal).to_contain_text("Set the agent's base URL")
-            finally:
-                simulator.kill()
 
 
 async def test_another_extension_opens_a_task_in_each_folder(
@@ -339,5 +341,8 @@ async def test_another_extension_opens_a_task_in_each_folder(
     async with server.running(vsix), server.window(f"workspace={both}") as window:
         names = window.rows.locator(".label-name")
         await expect(names).to_have_text(["café #2 unknown_task", "shelf unknown_task"])
+        await expect(window.rows.locator(".label-description")).to_have_text(
+            ["café #2 · Fresh", "shelf · Fresh"]
+        )
         write_json(both, {"folders": [{"path": str(workspace)}]})
         await expect(names).to_have_text(["shelf unknown_task"])

@@ -9,17 +9,23 @@ import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
-from playwright.async_api import Locator, Page, async_playwright, expect
+from playwright.async_api import FrameLocator, Locator, Page, async_playwright, expect
 
 from tests.real.tools import conda_prefix
 
-EXTENSION = Path(__file__).parents[2] / "editor-client" / "vscode"
+REPOSITORY = Path(__file__).parents[2]
+EXTENSION = REPOSITORY / "editor-client" / "vscode"
 PORT = 8080  # always free, since the network is new
+SIMULATOR = f"http://127.0.0.1:{PORT + 1}"
 PATIENCE_MS = 120_000
+# Taken before the fixtures hide the home folder, where the installers keep their settings and caches.
+INSTALLER_ENVIRONMENT = dict(os.environ)
+MOST_TAB_STOPS = 40
 SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Dark Modern",
@@ -51,6 +57,12 @@ def build_vsix() -> Path:
     return EXTENSION / "promptfreeze.vsix"
 
 
+def build_platform_vsix() -> Path:
+    subprocess.run(["make", "dist"], cwd=REPOSITORY, env=INSTALLER_ENVIRONMENT, check=True)
+    [vsix] = (REPOSITORY / "dist").glob("*.vsix")
+    return vsix
+
+
 class CodeServer:
     """A fresh install, with an empty home and environment."""
 
@@ -63,6 +75,17 @@ class CodeServer:
         self.inside: list[str] = []
         """Put before a command, runs it in code-server's network."""
         self.configure("User", SETTINGS)
+
+    def hide_python(self) -> None:
+        """Leaves every other program on the PATH."""
+        links = self.home.with_name(f"{self.home.name}-bin")
+        links.mkdir()
+        own, *others = self.environment["PATH"].split(":")
+        for folder in others:
+            for program in Path(folder).iterdir():
+                if not (program.name.startswith(("python", "pip")) or (links / program.name).is_symlink()):
+                    (links / program.name).symlink_to(program)
+        self.environment["PATH"] = f"{own}:{links}"
 
     def configure(self, scope: str, settings: dict[str, Any]) -> None:
         """`Machine` holds the settings of a remote window's host, and code-server is one."""
@@ -104,6 +127,17 @@ class CodeServer:
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
 
+    @contextlib.contextmanager
+    def simulator(self) -> Iterator[None]:
+        """The simulated provider, at `SIMULATOR` in code-server's network."""
+        command = [*self.inside, sys.executable, "-m", "tests.simulator", f"--port={PORT + 1}"]
+        with subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE) as simulator:
+            try:
+                assert simulator.stdout and simulator.stdout.readline()
+                yield
+            finally:
+                simulator.kill()
+
     @contextlib.asynccontextmanager
     async def window(self, query: str) -> AsyncIterator["Window"]:
         """Playwright talks to Chromium through pipes, so only the browser has to join the network."""
@@ -133,8 +167,10 @@ class Window:
         self.page = page
         self.status = page.locator('[id="promptfreeze.promptfreeze.status"]')
         self.problems = page.locator('[id="status.problems"]')
-        self.panel = page.frame_locator("iframe.webview.ready").frame_locator("#active-frame")
-        self.title = self.panel.get_by_role("heading")
+        self.panel = self._webview("[src*='purpose=webviewView']")
+        self.tab_page = self._webview(":not([src*='purpose=webviewView']):visible")
+        """The timeline or the report, whichever is in front."""
+        self.title = self.panel.get_by_role("heading", level=1)
         self.prompt = self.panel.get_by_role("region", name="Prompt")
         self.cache = self.panel.get_by_role("region", name="Cache")
         self.banner = self.cache.get_by_role("status")
@@ -145,12 +181,35 @@ class Window:
         self.terminal = page.locator(".terminal-wrapper.active .xterm-rows")
         self.tab = page.locator(".tab.active")
 
+    def _webview(self, which: str) -> FrameLocator:
+        return self.page.frame_locator(f"iframe.webview.ready{which}").frame_locator("#active-frame")
+
     def button(self, name: str) -> Locator:
         return self.panel.get_by_role("button", name=name)
 
     async def run(self, command: str) -> None:
         """Run a command from the Command Palette."""
         await self.search(f">{command}", command)
+
+    async def offered(self, commands: list[str]) -> list[str]:
+        """Those that the Command Palette lists."""
+        await self.page.locator(".command-center-center").click()
+        found = []
+        for command in commands:
+            await self.input.fill(f">promptfreeze: {command}")
+            if await self.page.locator(".quick-input-list .monaco-list-row", has_text=command).count():
+                found.append(command)
+        await self.input.press("Escape")
+        return found
+
+    async def tab_to(self, target: Locator) -> None:
+        """Reach it by keyboard alone, from where the focus is."""
+        await expect(target).to_be_visible()
+        for _ in range(MOST_TAB_STOPS):
+            if await target.evaluate("target => document.hasFocus() && target === document.activeElement"):
+                return
+            await self.page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {target}")
 
     async def open(self, path: Path) -> None:
         await self.search(str(path), path.name)

@@ -177,7 +177,11 @@ def _state_rows(task: TaskRecord, freshness: Freshness, cache: CacheView) -> lis
         ),
         *(Row(key="change", label="", text=each.summary, links=_links(each)) for each in freshness.changes),
         Row(key="cache", label="Cache", text=banner.title, severity=banner.severity),
-        *(Row(key="cache", label="", text=text) for text in (banner.detail, banner.remedy, banner.more) if text),
+        *(
+            Row(key="cache", label="", text=text)
+            for text in (banner.detail, banner.remedy, banner.more)
+            if text
+        ),
     ]
     if cache.warm_until:
         rows.append(Row(key="expiry", label="Expires", text="in about", until=cache.warm_until))

@@ -22,8 +22,6 @@ export class Documents {
     return vscode.Disposable.from(
       vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
       this.tasks.onDidChange(() => this.update()),
-      // A second edit to a changed file alters the diff, but not the task.
-      vscode.workspace.onDidSaveTextDocument(() => this.update()),
     );
   }
 
@@ -54,6 +52,16 @@ export class Documents {
     for (const { uri } of vscode.workspace.textDocuments) {
       if (uri.scheme === SCHEME && this.tasks.find(uri.query)) this.changed.fire(uri);
     }
+    if (this.tasks.state.link.status !== "ready") return;
+    // No news comes of a task that was closed or deleted, so its tabs would silently go out of date.
+    const orphans = vscode.window.tabGroups.all
+      .flatMap(({ tabs }) => tabs)
+      .filter(({ input }) => {
+        const { uri, modified } = (input ?? {}) as { uri?: vscode.Uri; modified?: vscode.Uri };
+        const shown = modified ?? uri;
+        return shown?.scheme === SCHEME && !this.tasks.find(shown.query);
+      });
+    if (orphans.length) void vscode.window.tabGroups.close(orphans, true);
   }
 }
 

@@ -39,3 +39,7 @@ export function row(key: string, text: string, fields: Partial<Row> = {}): Row {
 export function staleButton(summaries: string[], more?: string): TaskView["button"] {
   return { label: "Prompt is stale", warning: true, summaries, more, confirmation: "Refresh the prompt?" };
 }
+
+export function buttonsIn(html: string): string[] {
+  return [...html.matchAll(/<button.*?<\/button>/g)].map(([button]) => button.replace(/<.*?>/g, ""));
+}

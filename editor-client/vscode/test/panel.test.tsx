@@ -4,7 +4,7 @@ import { render } from "preact-render-to-string";
 import type { Banner, ChangedItem, Task } from "promptfreeze-client/protocol";
 import type { Link } from "../src/state";
 import { Panel } from "../src/webview/Panel";
-import { HOSTILE, row, staleButton, task } from "./examples";
+import { buttonsIn, HOSTILE, row, staleButton, task } from "./examples";
 
 const NOW = 1000;
 
@@ -13,7 +13,7 @@ function draw(task?: Task, link: Link = { status: "ready" }): string {
 }
 
 function buttons(html: string): string[] {
-  return [...html.matchAll(/<button.*?<\/button>/g)].map(([button]) => button.replace(/<.*?>/g, ""));
+  return buttonsIn(html).filter((name) => name !== "Show cost report"); // every task's panel has it
 }
 
 function stale(items: ChangedItem[], fields: Partial<Task> = {}): Task {
@@ -101,8 +101,9 @@ test("cost, last miss, notices and keep-warm are the daemon's words", () => {
     row("cost", "$1.20"),
     row("novel", "Expired", { label: "Newer row" }),
     row("keepWarm", "$0.03 spent"),
+    row("notice", "Unverified route"),
   ];
-  const view = { rows, notices: ["Unverified route"] };
+  const view = { rows };
   const html = draw(task(view, { actions: ["pauseKeepWarm"] }));
   assert.match(html, /\$1\.20.*Newer row.*Expired.*\$0\.03 spent.*Unverified route/);
   assert.deepEqual(buttons(html), ["Pause pings"]);
@@ -114,8 +115,10 @@ test("hostile text stays text in every field", () => {
   const view = {
     title: text,
     subtitle: text,
-    rows: [row(text, text), row(text, text, { until: NOW })],
-    notices: [text],
+    rows: [
+      row(text, text, { uri: "javascript:alert(1)", links: [{ name: text, uri: "command:evil" }] }),
+      row(text, text, { until: NOW }),
+    ],
   };
   const banner: Banner = { severity: "warning", title: text, detail: text, remedy: text };
   const items: ChangedItem[] = [{ name: text, uri: "command:evil", change: "added" }];
@@ -124,7 +127,6 @@ test("hostile text stays text in every field", () => {
     {
       actions: [],
       freshness: { status: "stale", changes: [{ kind: text, summary: text, items }] },
-      problems: [{ uri: "javascript:alert(1)/%ff", message: text }],
     },
   );
   const trouble = [
@@ -135,19 +137,26 @@ test("hostile text stays text in every field", () => {
     assert.ok(html.includes("&lt;img src=x onerror=alert(1)> **b** [x](command:evil)"));
     for (const markup of ["<img", "<a ", "href", "\x1b", "\u202e"]) assert.ok(!html.includes(markup), markup);
   }
-  assert.deepEqual(buttons(draw(hostile)), []);
+  assert.deepEqual(buttons(draw(hostile)), ["Show Each Miss"]);
 });
 
-test("a problem names its file", () => {
-  const html = draw(
-    task({}, { actions: [], problems: [{ uri: "file:///a/c++%20%C3%A9.md", message: "Too large" }] }),
-  );
-  assert.deepEqual(buttons(html), ["c++ é.md"]);
+test("a problem is the daemon's row, with a link to its file", () => {
+  const rows = [row("problem", "a.md: too large", { label: "Skipped", uri: "file:///a.md" })];
+  const html = draw(task({ rows }, { actions: [] }));
+  assert.match(html, /Skipped.*a\.md: too large/);
+  assert.deepEqual(buttons(html), ["Open"]);
 });
 
 test("without a task, the panel gives the next step", () => {
-  assert.deepEqual(buttons(draw()), ["Run an Agent…", "Start a Gateway…", "Open a Task"]);
+  assert.deepEqual(buttons(draw()), [
+    "Import My Sessions",
+    "Run an Agent…",
+    "Start a Gateway…",
+    "Open a Task",
+    "Reopen a closed task…",
+  ]);
   const missing = draw(undefined, { status: "missing", executable: "promptfreeze" });
-  assert.match(missing, /<pre>pipx install \.<\/pre>/);
+  assert.match(missing, /<code>pipx install \.<\/code>/);
   assert.deepEqual(buttons(missing), ["Try Again", "Set Path to Executable"]);
+  assert.deepEqual(buttons(draw(undefined, { status: "silent" })), ["Restart the Daemon", "Open Daemon Log"]);
 });

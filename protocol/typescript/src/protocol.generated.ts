@@ -320,6 +320,8 @@ export interface Banner {
   title: string;
   detail?: string;
   remedy?: string;
+  /** The command that tells more, for a client that cannot show the task's timeline. */
+  more?: string;
 }
 
 export interface Bar {
@@ -1745,7 +1747,6 @@ export interface TimelineParams {
   taskId: string;
   /** The latest this many requests. */
   limit?: number;
-  utcOffsetMinutes?: number;
 }
 
 /** On or off by name; files also by workspace-relative path. Anything not named is on. */

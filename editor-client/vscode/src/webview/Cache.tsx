@@ -4,43 +4,60 @@ import type { ComponentChildren } from "preact";
 import { iconOf } from "../present";
 import type { Banner, Row, Task } from "promptfreeze-client/protocol";
 import { plain } from "../text";
-import { Button, Icon, Sentence } from "./controls";
+import { Button, FileLink, Icon, Paragraph, Sentence } from "./controls";
 
 const CHART = { slots: 20, slot: 10, bar: 8, height: 32, stub: 2 };
-/** The panel has a button, a banner or a note for each of these. */
-const DRAWN_APART = ["prompt", "change", "cache", "notice", "problem"];
+/** The panel has a button or a banner for each of these. */
+const DRAWN_APART = ["prompt", "change", "cache"];
 
 export function Cache({ task, now }: { task: Task; now: number }) {
   const { taskId, actions, view } = task;
   const { recentHitRates } = task.health;
   const rows = view.rows.filter(({ key }) => !DRAWN_APART.includes(key));
   const toggle = (["pauseKeepWarm", "resumeKeepWarm"] as const).find((action) => actions.includes(action));
+  const [hasRequests, isMissing] = [task.cost.attempts > 0, view.banner.severity === "warning"];
   return (
     <section aria-label="Cache">
-      <HealthBanner {...view.banner} />
+      <HealthBanner {...view.banner}>
+        {isMissing && (
+          <Button action="timeline" target={taskId} look="secondary">
+            Show Each Miss
+          </Button>
+        )}
+      </HealthBanner>
       {recentHitRates.length > 0 && <Chart rates={recentHitRates} />}
       <dl>
         {rows.map((row) => (
           <Fact row={row} now={now}>
             {row.key === "keepWarm" && toggle && (
-              <Button action={toggle} taskId={taskId} look="link">
+              <Button action={toggle} target={taskId} look="link">
                 {toggle === "pauseKeepWarm" ? "Pause pings" : "Resume pings"}
               </Button>
             )}
           </Fact>
         ))}
       </dl>
-      {view.notices.map((notice) => (
-        <div class="note">
-          <Icon name="info" />
-          <Paragraph text={notice} />
-        </div>
-      ))}
+      <p class="links">
+        {hasRequests && !isMissing && (
+          <Button action="timeline" target={taskId} look="link">
+            Show requests
+          </Button>
+        )}
+        <Button action="report" look="link">
+          Show cost report
+        </Button>
+      </p>
     </section>
   );
 }
 
-function HealthBanner({ severity, title, detail, remedy }: Banner) {
+function HealthBanner({
+  severity,
+  title,
+  detail,
+  remedy,
+  children,
+}: Banner & { children: ComponentChildren }) {
   return (
     <div class={severity === "warning" ? "note warning" : "note"} role="status">
       <Icon name={iconOf(severity)} />
@@ -50,6 +67,7 @@ function HealthBanner({ severity, title, detail, remedy }: Banner) {
         </strong>
         <Paragraph text={detail} />
         <Paragraph text={remedy} />
+        {children}
       </div>
     </div>
   );
@@ -84,28 +102,26 @@ function Chart({ rates }: { rates: number[] }) {
 }
 
 function Fact({ row, now, children }: { row: Row; now: number; children?: ComponentChildren }) {
-  const { label, text, until } = row;
+  const { label, text, until, severity, links, uri } = row;
   return (
     <div>
-      <dt class="muted">{plain(label)}</dt>
+      <dt class={severity === "warning" ? "attention" : "muted"}>{plain(label)}</dt>
       <dd>
         {until === undefined ? (
           <Paragraph text={text} />
         ) : (
           <span role="timer">{`${plain(text)} ${timeLeft(until - now)}`}</span>
         )}
+        <p class="links">
+          {links.map((link) => (
+            <FileLink {...link} />
+          ))}
+          {uri?.startsWith("file:") && <FileLink name="Open" uri={uri} />}
+        </p>
         {children}
       </dd>
     </div>
   );
-}
-
-function Paragraph({ text }: { text?: string }) {
-  return text ? (
-    <p>
-      <Sentence text={text} />
-    </p>
-  ) : null;
 }
 
 function timeLeft(secondsLeft: number): string {

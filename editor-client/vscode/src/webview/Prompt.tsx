@@ -1,6 +1,7 @@
 /** The refresh button, and what has changed. */
 
 import type { ChangedItem, Task } from "promptfreeze-client/protocol";
+import { iconOf } from "../present";
 import { plain } from "../text";
 import { Button, FileLink, Icon } from "./controls";
 
@@ -9,7 +10,7 @@ const ITEMS_SHOWN = 5;
 export function Prompt({ task }: { task: Task }) {
   const { taskId, actions, freshness } = task;
   const { label, warning, summaries, more } = task.view.button;
-  const icon = <Icon name={warning ? "warning" : "refresh"} />;
+  const state = task.view.rows.find(({ key }) => key === "prompt");
   const itemsOf = (summary: string) =>
     freshness.changes.flatMap((change) => (change.summary === summary ? change.items : []));
   return (
@@ -17,20 +18,18 @@ export function Prompt({ task }: { task: Task }) {
       {actions.includes("refresh") ? (
         <Button
           action="refresh"
-          taskId={taskId}
+          target={taskId}
           look={warning ? "primary" : "secondary"}
           describedBy="changes"
         >
-          {icon}
+          <Icon name={warning ? "warning" : "refresh"} />
           {plain(label)}
         </Button>
       ) : (
-        warning && (
-          <p class="note">
-            {icon}
-            <strong>{plain(label)}</strong>
-          </p>
-        )
+        <p class="note">
+          <Icon name={warning ? "warning" : iconOf(state?.severity ?? "info")} />
+          <strong>{plain(warning || !state ? label : `${state.label}: ${state.text}`)}</strong>
+        </p>
       )}
       <ul id="changes" aria-live="polite">
         {summaries.map((summary) => (
@@ -43,12 +42,12 @@ export function Prompt({ task }: { task: Task }) {
       </ul>
       <p class="links">
         {actions.includes("diff") && freshness.status !== "fresh" && (
-          <Button action="diff" taskId={taskId} look="link">
+          <Button action="diff" target={taskId} look="link">
             Show changes
           </Button>
         )}
         {actions.includes("show") && (
-          <Button action="show" taskId={taskId} look="link">
+          <Button action="show" target={taskId} look="link">
             Show frozen prompt
           </Button>
         )}

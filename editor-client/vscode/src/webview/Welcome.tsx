@@ -1,54 +1,47 @@
 /** What the panel shows while it has no task: the next step towards one. */
 
 import { LINK_TITLES } from "../present";
-import type { State } from "../state";
-import { plain } from "../text";
-import { Button, Icon } from "./controls";
+import type { Action, Link, State } from "../state";
+import { Button, Trouble } from "./controls";
+import { ImportOffer } from "./Report";
 
-export function Welcome({ link, hasFolder }: State) {
-  const title = LINK_TITLES[link.status];
-  if (link.status === "missing") {
-    return (
-      <section>
-        <Trouble title={title} cause={`The extension needs the program “${link.executable}”.`} />
-        <p>In a clone of the promptfreeze repository, with Python 3.11 or later, run:</p>
-        <pre>pipx install .</pre>
-        <Button action="reconnect" look="primary">
-          Try Again
-        </Button>
-        <p>If it is installed, but not on your PATH:</p>
-        <Button action="setPath" look="secondary">
-          Set Path to Executable
-        </Button>
-      </section>
-    );
-  }
-  if (link.status === "failed") {
-    return (
-      <section>
-        <Trouble title={title} cause={link.cause} />
-        <Button action="reconnect" look="primary">
-          Try Again
-        </Button>
-        <Button action="showOutput" look="secondary">
-          Show Output
-        </Button>
-        <Button action="setPath" look="secondary">
-          Set Path to Executable
-        </Button>
-      </section>
-    );
-  }
-  if (link.status === "connecting") return <p role="status">{title}</p>;
-  if (!hasFolder) return <p>Open a folder to see its agents’ tasks.</p>;
+const REPAIRS = {
+  reconnect: "Try Again",
+  restartDaemon: "Restart the Daemon",
+  showLog: "Open Daemon Log",
+  showOutput: "Show Output",
+  setPath: "Set Path to Executable",
+} satisfies Partial<Record<Action, string>>;
+
+export function Welcome({ link, hasFolder, followsHistory }: State) {
+  if (link.status === "connecting") return <p role="status">{LINK_TITLES.connecting}</p>;
+  if (link.status !== "ready") return <Repair link={link} />;
+  return (
+    <>
+      <h1>{hasFolder ? LINK_TITLES.ready : "Open a folder to see its agents’ tasks"}</h1>
+      {followsHistory ? (
+        <section>
+          <p>Your agents’ new sessions appear here as they start.</p>
+          <Button action="report" look="primary">
+            Show Cost Report
+          </Button>
+        </section>
+      ) : (
+        <ImportOffer />
+      )}
+      {hasFolder && <Starts />}
+    </>
+  );
+}
+
+function Starts() {
   return (
     <section>
-      <h1>{title}</h1>
-      <p>Run your agent through promptfreeze to see its cache hits, stale rules and the cost of each miss.</p>
-      <Button action="runAgent" look="primary">
+      <p>Run an agent through promptfreeze, to learn each miss’s exact cause or to freeze its prompt.</p>
+      <Button action="runAgent" look="secondary">
         Run an Agent…
       </Button>
-      <p>For an agent inside the editor, such as Cline, start a gateway and use it as the base URL.</p>
+      <p>For an agent inside the editor, start a gateway and use it as the base URL.</p>
       <Button action="startGateway" look="secondary">
         Start a Gateway…
       </Button>
@@ -56,18 +49,40 @@ export function Welcome({ link, hasFolder }: State) {
       <Button action="openTask" look="secondary">
         Open a Task
       </Button>
+      <Button action="reopen" look="link">
+        Reopen a closed task…
+      </Button>
     </section>
   );
 }
 
-function Trouble({ title, cause }: { title: string; cause: string }) {
+function Repair({ link }: { link: Link }) {
+  const [cause, ...repairs] = repairsFor(link);
   return (
-    <div class="note warning" role="alert">
-      <Icon name="warning" />
-      <div>
-        <strong>{title}</strong>
-        <p>{plain(cause)}</p>
-      </div>
-    </div>
+    <section>
+      <Trouble title={LINK_TITLES[link.status]} cause={cause} />
+      {repairs.map((action, index) => (
+        <Button action={action} look={index ? "secondary" : "primary"}>
+          {REPAIRS[action]}
+        </Button>
+      ))}
+    </section>
   );
+}
+
+function repairsFor(link: Link): [string, ...(keyof typeof REPAIRS)[]] {
+  if (link.status === "failed") {
+    return [link.cause, "reconnect", "restartDaemon", "showLog", "showOutput", "setPath"];
+  }
+  if (link.status !== "missing") {
+    return [
+      "Until it does, the state of your tasks is unknown. A restart keeps them.",
+      "restartDaemon",
+      "showLog",
+    ];
+  }
+  const cause =
+    `There is no program “${link.executable}”. Install this extension’s build for your platform, ` +
+    "which has its own, or run `pipx install .` in a clone of promptfreeze.";
+  return [cause, "reconnect", "setPath"];
 }

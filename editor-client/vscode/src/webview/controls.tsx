@@ -1,9 +1,9 @@
 import { type ComponentChildren, createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { FromPanel, SetupAction, TaskAction } from "../state";
+import type { Action, FromWebview } from "../state";
 import { plain } from "../text";
 
-export const Send = createContext<(message: FromPanel) => void>(() => undefined);
+export const Send = createContext<(message: FromWebview) => void>(() => undefined);
 
 export function Icon({ name }: { name: string }) {
   return <span class={`codicon codicon-${name}`} aria-hidden="true" />;
@@ -15,20 +15,41 @@ export function Sentence({ text }: { text: string }) {
   return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
 }
 
+export function Paragraph({ text }: { text?: string }) {
+  return text ? (
+    <p>
+      <Sentence text={text} />
+    </p>
+  ) : null;
+}
+
+export function Trouble({ title, cause }: { title: string; cause?: string }) {
+  return (
+    <div class="note warning" role="alert">
+      <Icon name="warning" />
+      <div>
+        <strong>{plain(title)}</strong>
+        <Paragraph text={cause} />
+      </div>
+    </div>
+  );
+}
+
 export function Button(props: {
-  action: TaskAction | SetupAction;
-  taskId?: string;
+  action: Action;
+  target?: string;
   look: "primary" | "secondary" | "link";
   describedBy?: string;
   children: ComponentChildren;
 }) {
   const send = useContext(Send);
-  const { action, taskId } = props;
+  const { action, target } = props;
   return (
     <button
       class={props.look}
       aria-describedby={props.describedBy}
-      onClick={() => send({ type: "action", action, taskId })}
+      // The second click of a double click would repeat the action, or hit what has taken the button's place.
+      onClick={({ detail }) => detail < 2 && send({ type: "action", action, target })}
     >
       {props.children}
     </button>

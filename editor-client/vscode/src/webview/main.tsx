@@ -1,27 +1,29 @@
 import "@vscode/codicons/dist/codicon.css";
 import "./style.css";
-import { render } from "preact";
-import type { FromPanel, ToPanel } from "../state";
+import "./page.css";
+import { type ComponentChild, render } from "preact";
+import type { FromWebview, ToWebview } from "../state";
 import { Send } from "./controls";
+import { Page } from "./Page";
 import { Panel } from "./Panel";
 
-declare function acquireVsCodeApi(): { postMessage(message: FromPanel): void };
+declare function acquireVsCodeApi(): { postMessage(message: FromWebview): void };
 
 const host = acquireVsCodeApi();
-const send = (message: FromPanel) => host.postMessage(message);
+const send = (message: FromWebview) => host.postMessage(message);
 let ticker: number | undefined;
 
-window.addEventListener("message", ({ data: { state, now } }: MessageEvent<ToPanel>) => {
+function draw(content: ComponentChild): void {
+  render(<Send.Provider value={send}>{content}</Send.Provider>, document.body);
+}
+
+window.addEventListener("message", ({ data }: MessageEvent<ToWebview>) => {
+  if ("pageState" in data) return draw(<Page {...data.pageState} />);
+  const { state, now } = data;
   const skew = now - Date.now() / 1000;
-  const draw = () =>
-    render(
-      <Send.Provider value={send}>
-        <Panel state={state} now={Date.now() / 1000 + skew} />
-      </Send.Provider>,
-      document.body,
-    );
-  draw();
+  const drawPanel = () => draw(<Panel state={state} now={Date.now() / 1000 + skew} />);
+  drawPanel();
   window.clearInterval(ticker);
-  if (state.task?.health.warmUntil) ticker = window.setInterval(draw, 1000);
+  if (state.task?.view.rows.some(({ until }) => until)) ticker = window.setInterval(drawPanel, 1000);
 });
 send({ type: "ready" });
