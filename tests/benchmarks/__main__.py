@@ -5,8 +5,9 @@ import os
 import platform
 import subprocess
 import sys
+import time
 
-BENCHMARKS = ("startup", "saves", "steps", "gateway", "methods", "history", "cost_report")
+BENCHMARKS = ("startup", "commands", "saves", "steps", "gateway", "methods", "history", "cost_report")
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
@@ -20,6 +21,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 failed = []
 for name in names:
     print(f"\n## {name}", flush=True)
+    started = time.monotonic()
     if subprocess.run([sys.executable, "-m", f"{__package__}.{name}"]).returncode:
         failed.append(name)
+    print(f"({time.monotonic() - started:.0f} s)")
 sys.exit(f"These did not finish: {', '.join(failed)}" if failed else 0)

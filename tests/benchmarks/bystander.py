@@ -5,6 +5,8 @@ import time
 
 from promptfreeze_protocol.client import Client
 
+NOTICED_MS = 2
+
 
 async def main() -> None:
     async with await Client.connect(start=False) as client:
@@ -12,7 +14,7 @@ async def main() -> None:
         while True:
             started = time.monotonic()
             await client.request("listRoutes")
-            if (ended := time.monotonic()) - started > 0.002:
+            if (ended := time.monotonic()) - started > NOTICED_MS / 1000:
                 print(started, ended, flush=True)
             await asyncio.sleep(0.004)
 

@@ -58,7 +58,9 @@ class Figures(NamedTuple):
     added_ms: float
     """The median, less that of a direct request."""
     resident_mb: float
-    """With its child processes. For ours that is the analyst, and not the daemon."""
+    """Of all its processes, as the CPU time is. Ours are the forwarder, the analyst and the daemon."""
+    cpu_ms: float
+    """For each request, with the work that follows its answer."""
 
 
 class Comparison(NamedTuple):
@@ -138,20 +140,27 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
         connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in ports.items()}
         times: dict[str, list[float]] = {name: [] for name in ports}
         for turn in range(_WARM_UP_ROUNDS + int(rounds)):
+            if turn == _WARM_UP_ROUNDS:
+                families = _families(processes)
+                cpu_before = {name: _cpu_ms(family) for name, family in families.items()}
             for name, connection in connections.items():
                 times[name].append(_time_to_arrival(connection, _body(800_000, turn), headers))
                 time.sleep(_PAUSE_SECONDS)
         medians = {name: statistics.median(values[_WARM_UP_ROUNDS:]) for name, values in times.items()}
         figures = {
-            name: (medians[name] - medians["direct"], _resident_mb(process))
-            for name, process in processes.items()
+            name: Figures(
+                medians[name] - medians["direct"],
+                sum(each.memory_info().rss for each in family) / 1e6,
+                (_cpu_ms(family) - cpu_before[name]) / int(rounds),
+            )
+            for name, family in families.items()
         }
         large = _body(8_000_000, 0)
         delays = {
             "alone": _stream_delay(ports["promptfreeze"], None, headers),
             "beside 8 MB requests": _stream_delay(ports["promptfreeze"], large, headers),
         }
-    print(orjson.dumps([medians["direct"], figures, delays]).decode())
+    print(orjson.dumps([medians["direct"], figures, delays], default=list).decode())
 
 
 def _start(stack: ExitStack, command: list[str], port: int) -> psutil.Process:
@@ -205,8 +214,14 @@ def _stream_delay(port: int, other_body: bytes | None, headers: dict[str, str]) 
     return statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
 
 
-def _resident_mb(process: psutil.Process) -> float:
-    return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
+def _families(processes: dict[str, psutil.Process]) -> dict[str, list[psutil.Process]]:
+    families = {name: [each, *each.children(recursive=True)] for name, each in processes.items()}
+    families["promptfreeze"].append(launcher.daemon_process(Home.from_environment()))
+    return families
+
+
+def _cpu_ms(family: list[psutil.Process]) -> float:
+    return sum(each.cpu_times().user + each.cpu_times().system for each in family) * 1000
 
 
 if __name__ == "__main__":
@@ -214,8 +229,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=40)
     result = compare(**vars(parser.parse_args()))
     print(f"direct: {result.direct_ms:.2f} ms")
-    for name, (added, resident) in {"promptfreeze": result.ours, **result.peers}.items():
-        print(f"{name}: +{added:.2f} ms, {resident:.0f} MB resident")
+    for name, (added, resident, cpu) in {"promptfreeze": result.ours, **result.peers}.items():
+        print(f"{name}: +{added:.2f} ms, {cpu:.0f} ms of CPU a request, {resident:.0f} MB resident")
     print(f"ratio to the fastest peer: {result.ratio:.2f}")
     for name, (median, slow) in result.stream_delay_ms.items():
         print(f"a chunk's delay, {name}: median {median:.2f} ms, 99th percentile {slow:.2f} ms")

@@ -1,4 +1,4 @@
-"""Every method, command and editor action, at two sizes, and how long each holds up other clients."""
+"""Every method and editor action, at two sizes, and how long each holds up other clients."""
 
 import asyncio
 import statistics
@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from promptfreeze_protocol.client import Client
@@ -17,21 +16,10 @@ from tests.editors.story import observe_outdated_agent
 from tests.support import StdioPeer
 
 from . import instant_server
-from .scene import Scene, conversation, prose, scene, tools, write_inputs
+from .bystander import NOTICED_MS
+from .scene import USAGE, USUAL, Scene, conversation, populate, prose, scene
 
-USUAL = {
-    "rules": 10,
-    "skills": 20,
-    "tools": 30,
-    "tasks": 20,
-    "clients": 3,
-    "kB": 400,
-    "forks": 20,
-    "attempts": 500,
-}
 ROUNDS = 5
-_USAGE = {"input_tokens": 10, "cache_read_input_tokens": 9_000, "cache_creation_input_tokens": 99}
-_COMMAND = str(Path(sys.executable).with_name("promptfreeze"))
 
 
 class Stopwatch:
@@ -49,29 +37,12 @@ class Stopwatch:
         with self.timing(f"{method} {label}".strip()):
             return await self._at.client.request(method, params)
 
-    async def command(self, label: str, *arguments: str, stays: bool = False) -> None:
-        """A command that stays is timed until its first line."""
-        with self.timing(f"promptfreeze {label}"):
-            process = await asyncio.create_subprocess_exec(
-                *(_COMMAND, label, *arguments), cwd=self._at.workspace, env=self._at.environment,
-                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            )  # fmt: skip
-            if stays:
-                assert await process.stdout.readline(), await process.stderr.read()
-            else:
-                _, errors = await process.communicate()
-                assert process.returncode in (0, 1), errors
-        if stays:
-            process.terminate()
-            await process.communicate()
-
 
 async def measure(scale: int) -> dict[str, tuple[float, float]]:
-    """By call: its median time, and the median of the longest wait that it caused another client."""
+    """By call: its median time, and the longest wait that it caused another client in any round."""
     size = {name: count * scale for name, count in USUAL.items()}
     async with scene() as at, AsyncExitStack() as stack:
-        inputs = {"kernel": prose(10_000), "tools": tools(size["tools"])}
-        await _populate(at, size, inputs)
+        inputs = await populate(at, scale)
         for _ in range(size["clients"]):
             await stack.enter_async_context(await Client.connect([at.workspace], at.home))
         bystander = await asyncio.create_subprocess_exec(
@@ -94,25 +65,10 @@ async def measure(scale: int) -> dict[str, tuple[float, float]]:
     return {
         name: (
             statistics.median(ended - started for started, ended in spans) * 1000,
-            max(0, statistics.median(longest_wait(*span) for span in spans)) * 1000,
+            max(0, *(longest_wait(*span) for span in spans)) * 1000,
         )
         for name, spans in watch.spans.items()
     }
-
-
-async def _populate(at: Scene, size: dict[str, int], inputs: dict[str, Any]) -> None:
-    write_inputs(at.workspace, size["rules"], size["skills"])
-    for number in range(size["tasks"]):
-        task = await at.client.open_task(workspace=at.workspace.as_uri(), task_id=f"t{number}", inputs=inputs)
-    history = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Gone"}]
-    await at.client.import_messages(
-        thread_id=(task := await at.client.get_task(task_id="t0")).thread_id, messages=history
-    )
-    source = (await at.client.get_thread(thread_id=task.thread_id)).messages[-1]
-    for _ in range(size["forks"]):
-        await at.client.fork_thread(message_id=source.id)
-    for _ in range(size["attempts"]):
-        await at.client.report_usage(task_id="t0", usage=_USAGE)
 
 
 async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: list[Any], turn: int) -> None:
@@ -136,16 +92,15 @@ async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: l
     for method in ("getTask", "getPrompt", "inspectPrompt", "pauseKeepWarm"):
         await call(method, **task)
     await call("checkToolCall", **task, name="tool_1")
-    await call("reportUsage", **task, usage=_USAGE)
+    await call("reportUsage", **task, usage=USAGE)
     await call("getThread", **thread)
-    for method in ("listThreads", "listAttempts"):
+    for method in ("listThreads", "listAttempts", "getTimeline"):
         await call(method, taskId="t0")
-    for method in ("getReport", "listRoutes", "daemonStatus"):
+    for method in ("getReport", "getReportPage", "getHistory", "listRoutes", "daemonStatus"):
         await call(method)
     await call("planProbe", route="instant")
     await call("probeRoute", route="instant", apiKey="key")
     await call("purgeTasks", olderThanDays=30)
-    await _commands(watch, opened["taskId"], at.server_url)
     await _editor(at, watch, opened["taskId"])
     with watch.timing("observeRequest (and getTask)"):
         observed = await observe_outdated_agent(at.client, at.workspace)
@@ -157,6 +112,7 @@ async def _round(at: Scene, watch: Stopwatch, inputs: dict[str, Any], history: l
     await call("commitCompaction", **thread, summary=prose(4_000))
     await call("rewindThread", **thread)
     await call("closeTask", **task)
+    await call("reopenTask", **task)
     await call("deleteTask", **task)
 
 
@@ -188,21 +144,6 @@ async def _branches(watch: Stopwatch, thread: dict[str, str]) -> None:
     await call("submitDraft", **thread)
 
 
-async def _commands(watch: Stopwatch, task_id: str, upstream: str) -> None:
-    for name in ("status", "tasks", "report", "doctor", "keep-warm"):
-        await watch.command(name)
-    for name in ("show", "diff", "threads", "explain"):
-        await watch.command(name, "--task", task_id)
-    await watch.command("refresh", "--task", task_id)
-    await watch.command("ask", "--task", task_id, "What next?")
-    await watch.command("purge", "--dry-run")
-    await watch.command("daemon", "status")
-    await watch.command("probe", "instant", "--yes")
-    await watch.command("run", "--", "true")
-    await watch.command("watch", stays=True)
-    await watch.command("gateway", "--upstream", upstream, stays=True)
-
-
 async def _editor(at: Scene, watch: Stopwatch, task_id: str) -> None:
     """A plain LSP client, through the relay. Older tasks are stale, so the rule file has a diagnostic."""
     document = {"textDocument": {"uri": (at.workspace / "AGENTS.md").as_uri()}}
@@ -226,12 +167,17 @@ async def _editor(at: Scene, watch: Stopwatch, task_id: str) -> None:
 
 async def main() -> None:
     usual, large = await measure(1), await measure(10)
-    print(f"Usual size: {', '.join(f'{count} {name}' for name, count in USUAL.items())}. Medians in ms.")
-    print("| Call | Usual | Holds others | Ten times | Holds others |\n|---|--:|--:|--:|--:|")
-    for name in sorted(
-        usual, key=lambda name: (name.startswith("promptfreeze"), name.startswith("editor"), name)
-    ):
-        print(f"| {name} | " + " | ".join(f"{ms:.1f}" for ms in (*usual[name], *large[name])) + " |")
+    print(f"Usual size: {', '.join(f'{count} {name}' for name, count in USUAL.items())}. In ms.")
+    print("| Call | Median | Longest wait | Ten times: median | Longest wait |\n|---|--:|--:|--:|--:|")
+    for name in sorted(usual, key=lambda name: (name.startswith("editor"), name)):
+        cells = (
+            f"{took:.1f} | {f'{held:.0f}' if held >= NOTICED_MS else f'under {NOTICED_MS}'}"
+            for took, held in (usual[name], large[name])
+        )
+        print(f"| {name} | {' | '.join(cells)} |")
+    for label, figures in (("the usual size", usual), ("ten times that", large)):
+        name = max(figures, key=lambda name: figures[name][1])
+        print(f"The longest wait of another client at {label}: {figures[name][1]:.0f} ms, by {name}")
     timed = {name.split()[0] for name in usual}
     if untimed := {name.removeprefix(PREFIX) for name in METHODS} - timed:
         print("Not timed:", ", ".join(sorted(untimed)))

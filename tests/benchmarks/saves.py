@@ -1,88 +1,99 @@
-"""From saving a rule file to the notification, beside the usual design: chokidar's write-settle."""
+"""From saving a rule file to the last task's notification, and attaching among thousands of tasks."""
 
 import asyncio
-import subprocess
+import statistics
 import time
 from pathlib import Path
 
 import psutil
 
-from promptfreeze_protocol.models.tasks import FreshnessChanged
-from tests.real.tools import TOOLS
-from tests.support import wait_for
+from promptfreeze.app.background import QUIET_SECONDS
+from promptfreeze_protocol.client import Client
+from promptfreeze_protocol.methods import FRESHNESS_CHANGED
+from tests.support import StdioPeer
 
-from .scene import Ratio, prose, scene, timed, tools, write_inputs
+from .scene import Scene, prose, scene, timed, tools, write_inputs
 
-_PEER = """
-const { watch } = await import('chokidar');
-let timer;
-const awaitWriteFinish = { stabilityThreshold: 300, pollInterval: 100 };
-watch(process.argv[1], { ignoreInitial: true, awaitWriteFinish })
-  .on('ready', () => console.log('ready'))
-  .on('all', () => { clearTimeout(timer); timer = setTimeout(() => console.log('changed'), 200); });
-"""
+_ROUNDS = 11
+_MANY = 5_000
 
 
-async def save_to_notification(files: int, tasks: int, rounds: int = 15) -> tuple[Ratio, int, float]:
-    """Until the last task's notification. Also the number of watches, and the idle CPU in percent."""
+async def saves(files: int, tasks: int) -> None:
     async with scene() as at:
         write_inputs(at.workspace, rules=5, skills=10)
         for number in range(files):
             folder = at.workspace / f"src/{number // 1000}/{number // 10}"
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{number}.py").touch()
-        inputs = {"kernel": prose(10_000), "tools": tools(20)}
-        for _ in range(tasks):
-            await at.client.open_task(workspace=at.workspace.as_uri(), inputs=inputs)
-        rule, peer_rule = at.workspace / "AGENTS.md", at.workspace.with_name("AGENTS.md")
+        async with await Client.connect([], at.home) as host:
+            inputs = {"kernel": prose(10_000), "tools": tools(20)}
+            for _ in range(tasks):
+                await host.request("openTask", {"workspace": at.workspace.as_uri(), "inputs": inputs})
+            editor = await StdioPeer.start(env=at.environment)
+            await editor.initialize(at.workspace, initializationOptions={"editorFeatures": False})
+            await editor.call("promptfreeze/daemonStatus")
+        rule = at.workspace / "AGENTS.md"
         original = rule.read_text(encoding="utf-8")
-        peer_rule.touch()
-        peer = await asyncio.create_subprocess_exec(
-            "node", "--input-type=module", "-e", _PEER, peer_rule, cwd=_chokidar(), stdout=subprocess.PIPE
-        )
 
-        async def ours(text: str) -> None:
+        async def save(text: str) -> None:
             rule.write_text(text, encoding="utf-8")
             for _ in range(tasks):
-                await wait_for(at.client, FreshnessChanged)
+                await editor.notification(FRESHNESS_CHANGED)
 
-        async def theirs(text: str) -> None:
-            peer_rule.write_text(text, encoding="utf-8")
-            await peer.stdout.readline()
-
-        try:
-            await peer.stdout.readline()
-            texts = [original if turn % 2 else original + "edit" for turn in range(rounds)]
-            pairs = [(await timed(ours(text)), await timed(theirs(text))) for text in texts]
-        finally:
-            peer.kill()
-            await peer.wait()
+        times = [await timed(save(original + "edit" * (turn % 2))) for turn in range(1, _ROUNDS + 1)]
         [workspace] = (await at.client.daemon_status()).workspaces
-        return (
-            Ratio.of(*map(list, zip(*pairs, strict=True))),
-            workspace.watches,
-            _idle_cpu(at.client.server.pid),
-        )
+        time.sleep(0.5)
+        idle = psutil.Process(at.client.server.pid).cpu_percent(interval=2)
+        await editor.close()
+    print(
+        f"Save to notification, {files:,} files, {tasks:,} tasks: median {statistics.median(times):.0f} ms, "
+        f"slowest {max(times):.0f} ms; {workspace.watches} watches, {idle:.1f}% CPU when idle"
+    )
 
 
-def _idle_cpu(pid: int) -> float:
-    time.sleep(1)
-    return psutil.Process(pid).cpu_percent(interval=3)
+async def attaching() -> None:
+    async with scene() as at:
+        (elsewhere := at.workspace.with_name("elsewhere")).mkdir()
+        write_inputs(at.workspace, rules=5, skills=10)
+        await _open(at, at.workspace, 10)
+        print(f"Attaching and listing 10 open tasks: {await _attach(at, at.workspace, None):.0f} ms")
+        await _open(at, at.workspace, _MANY, close=True)
+        await _open(at, elsewhere, _MANY)
+        among = f"among {_MANY:,} closed ones, and {_MANY:,} open in another folder"
+        print(f"The same {among}: {await _attach(at, at.workspace, None):.0f} ms")
+        print(f"Attaching and listing 10 of {_MANY:,} open tasks: {await _attach(at, elsewhere, 10):.0f} ms")
+        print(f"Attaching and listing all {_MANY:,}: {await _attach(at, elsewhere, None, rounds=3):.0f} ms")
 
 
-def _chokidar() -> Path:
-    folder = TOOLS / "chokidar"
-    if not (folder / "node_modules/chokidar").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["npm", "install", "--silent", "--prefix", ".", "chokidar@4"], cwd=folder, check=True)
-    return folder
+async def _open(at: Scene, folder: Path, count: int, close: bool = False) -> None:
+    async with await Client.connect([], at.home) as host:
+        for _ in range(count):
+            task = await host.request("openTask", {"workspace": folder.as_uri()})
+            if close:
+                await host.request("closeTask", {"taskId": task["taskId"]})
+
+
+async def _attach(at: Scene, folder: Path, limit: int | None, rounds: int = _ROUNDS) -> float:
+    """As an editor's plugin does it, from the relay's start. No other client watches the folder."""
+    times = []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        editor = await StdioPeer.start(env=at.environment)
+        await editor.initialize(folder, initializationOptions={"editorFeatures": False})
+        wanted = {"workspace": folder.as_uri(), "includeClosed": False, "limit": limit}
+        listed = await editor.call("promptfreeze/listTasks", wanted | {"follow": True, "subfolders": True})
+        times.append((time.perf_counter() - started) * 1000)
+        assert len(listed["tasks"]) in (10, _MANY)
+        await editor.close()
+        await asyncio.sleep(0.2)
+    return statistics.median(times)
 
 
 async def main() -> None:
-    for files, tasks in ((100, 1), (100_000, 1), (100, 100)):
-        ratio, watches, cpu = await save_to_notification(files, tasks)
-        print(f"Save to notification, {files:,} files, {tasks} tasks, beside chokidar: {ratio}", end="; ")
-        print(f"{watches} watches, {cpu:.1f}% CPU when idle")
+    print(f"Each save includes {QUIET_SECONDS * 1000:.0f} ms of waiting for the files to be quiet.")
+    for files, tasks in ((100, 1), (100_000, 1), (100, 100), (100, 2_000)):
+        await saves(files, tasks)
+    await attaching()
 
 
 if __name__ == "__main__":

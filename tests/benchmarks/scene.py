@@ -11,12 +11,25 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from tests.support import write_config
 
+USUAL = {
+    "rules": 10,
+    "skills": 20,
+    "tools": 30,
+    "tasks": 20,
+    "clients": 3,
+    "kB": 400,
+    "forks": 20,
+    "attempts": 500,
+}
+USAGE = {"input_tokens": 10, "cache_read_input_tokens": 9_000, "cache_creation_input_tokens": 99}
+COMMAND = str(Path(sys.executable).with_name("promptfreeze"))
 _SAMPLE = 'the a cache of "request" in prefix\n for token, def return value: (index) naïve = 缓存 {key}'
 _WORDS = _SAMPLE.split(" ")
 
@@ -43,8 +56,11 @@ class Scene(NamedTuple):
 
     @property
     def environment(self) -> dict[str, str]:
-        return os.environ | {
+        """Its home holds no agent's files."""
+        return {
+            "PATH": os.environ["PATH"],
             "PROMPTFREEZE_HOME": str(self.home.config_path.parent),
+            "HOME": str(self.workspace.parent),
             "ANTHROPIC_API_KEY": "key",
         }
 
@@ -54,7 +70,7 @@ async def scene() -> AsyncIterator[Scene]:
     server = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "tests.benchmarks.instant_server", stdout=asyncio.subprocess.PIPE
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, HOME=folder):
         home, workspace = Home.at(Path(folder, "home")), Path(folder, "workspace").resolve()
         workspace.mkdir()
         try:
@@ -112,3 +128,22 @@ def conversation(size: int) -> list[dict[str, Any]]:
         messages.append({"role": "assistant", "content": [{"type": "text", "text": prose(200, step)}, call]})
         messages.append({"role": "tool", "content": [result]})
     return messages
+
+
+async def populate(at: Scene, scale: int) -> dict[str, Any]:
+    """Tasks t0, t1 and so on. The first has the forks and the requests. Returns their inputs."""
+    size = {name: count * scale for name, count in USUAL.items()}
+    inputs = {"kernel": prose(10_000), "tools": tools(size["tools"])}
+    write_inputs(at.workspace, size["rules"], size["skills"])
+    for number in range(size["tasks"]):
+        task = await at.client.open_task(workspace=at.workspace.as_uri(), task_id=f"t{number}", inputs=inputs)
+    history = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Gone"}]
+    await at.client.import_messages(
+        thread_id=(task := await at.client.get_task(task_id="t0")).thread_id, messages=history
+    )
+    source = (await at.client.get_thread(thread_id=task.thread_id)).messages[-1]
+    for _ in range(size["forks"]):
+        await at.client.fork_thread(message_id=source.id)
+    for _ in range(size["attempts"]):
+        await at.client.report_usage(task_id="t0", usage=USAGE)
+    return inputs

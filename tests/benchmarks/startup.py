@@ -1,7 +1,4 @@
-"""Process start to `initialize` answered, beside a bare pygls server.
-
-Run it with `python -m tests.benchmarks.startup`.
-"""
+"""From starting `serve --stdio` to the answer to `initialize`, beside a bare pygls server."""
 
 import os
 import statistics
@@ -10,64 +7,32 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 from promptfreeze_protocol import launcher
 from promptfreeze_protocol.home import Home
-from tests.support.stdio import Json, frame
+from tests.support.stdio import frame
 
-RELAY = [str(Path(sys.executable).with_name("promptfreeze")), "serve", "--stdio"]
-BARE_PYGLS = [
+from .scene import COMMAND, Ratio
+
+_RELAY = [COMMAND, "serve", "--stdio"]
+_BARE_PYGLS = [
     sys.executable,
     "-c",
     "from pygls.lsp.server import LanguageServer as S; S('bare', '1').start_io()",
 ]
+_ROUNDS = 15
 
 
-class Medians(NamedTuple):
-    """In milliseconds."""
-
-    ours: float
-    bare_pygls: float
-
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.bare_pygls
-
-
-def attach(rounds: int = 15) -> Medians:
-    """The daemon is running."""
-    return _compare(rounds, cold=False)
-
-
-def cold_start(rounds: int = 15) -> Medians:
-    """The daemon is not running. Its store exists."""
-    return _compare(rounds, cold=True)
-
-
-def _compare(rounds: int, cold: bool) -> Medians:
-    ours, bare = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        home = Home.at(folder)
-        try:
-            _time_to_initialize(RELAY, folder)
-            for _ in range(rounds):
-                if cold:
-                    launcher.stop_daemon(home)
-                bare.append(_time_to_initialize(BARE_PYGLS, folder))
-                ours.append(_time_to_initialize(RELAY, folder))
-        finally:
-            launcher.stop_daemon(home)
-    return Medians(statistics.median(ours), statistics.median(bare))
+def bare_pygls_start() -> float:
+    return _time_to_initialize(_BARE_PYGLS, tempfile.gettempdir())
 
 
 def _time_to_initialize(command: list[str], folder: str) -> float:
-    params: Json = {"processId": None, "rootUri": Path(folder).as_uri(), "capabilities": {}}
+    params = {"processId": None, "rootUri": Path(folder).as_uri(), "capabilities": {}}
     request = frame({"id": 1, "method": "initialize", "params": params})
-    environment = os.environ | {"PROMPTFREEZE_HOME": folder}
+    environment = os.environ | {"PROMPTFREEZE_HOME": folder, "HOME": folder}
     started = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
-        assert process.stdin and process.stdout
         process.stdin.write(request)
         process.stdin.flush()
         length = int(process.stdout.readline().split()[1])
@@ -80,7 +45,24 @@ def _time_to_initialize(command: list[str], folder: str) -> float:
     return elapsed * 1000
 
 
+def main() -> None:
+    cold, warm, bare = [], [], []
+    with tempfile.TemporaryDirectory() as folder:
+        home = Home.at(folder)
+        bare_pygls_start()
+        try:
+            first = _time_to_initialize(_RELAY, folder)
+            for _ in range(_ROUNDS):
+                warm.append(_time_to_initialize(_RELAY, folder))
+                launcher.stop_daemon(home)
+                bare.append(bare_pygls_start())
+                cold.append(_time_to_initialize(_RELAY, folder))
+        finally:
+            launcher.stop_daemon(home)
+    print(f"A cold daemon, against a bare pygls start: {Ratio.of(cold, bare)}")
+    print(f"The very first start, which makes the store (once): {first:.0f} ms")
+    print(f"Attaching to a running daemon: {statistics.median(warm):.0f} ms")
+
+
 if __name__ == "__main__":
-    for measure in (attach, cold_start):
-        ours, bare = medians = measure()
-        print(f"{measure.__name__}: {ours:.0f} ms, bare pygls {bare:.0f} ms, ratio {medians.ratio:.2f}")
+    main()

@@ -9,21 +9,38 @@ from contextlib import closing
 import anthropic
 import psutil
 
+from tests.support import StdioPeer
+
 from .scene import Ratio, Scene, conversation, prose, scene, timed, tools, write_inputs
 
 
-async def step_beside_sdk(size: int = 800_000, rounds: int = 100) -> Ratio:
-    """Ours is `generate` plus `addToolResults`. The SDK sends the same request, and reads the same stream."""
+async def step_beside_sdk(size: int, rounds: int = 100) -> tuple[Ratio, Ratio]:
+    """Ours is `generate` plus `addToolResults`: from the Python client, and through the relay.
+
+    The SDK sends the same request, and reads the same stream.
+    """
     async with scene() as at:
-        thread_id = await _thread_of(at, size)
-        request = await at.client.prepare_request(thread_id=thread_id)
-        body = json.loads(request.body)
-        ours, sdk = [], []
+        direct_thread, relayed_thread = await _thread_of(at, size), await _thread_of(at, size)
+        body = json.loads((await at.client.prepare_request(thread_id=direct_thread)).body)
+        relay = await StdioPeer.start(env=at.environment)
+        await relay.initialize(initializationOptions={"editorFeatures": False})
+
+        async def relayed_step() -> None:
+            thread = {"threadId": relayed_thread}
+            answer = await relay.call("promptfreeze/generate", thread | {"apiKey": "key"})
+            results = [{"callId": answer["parts"][-1]["callId"], "content": "Done."}]
+            await relay.call("promptfreeze/addToolResults", thread | {"results": results})
+
+        ratios = []
         with anthropic.Anthropic(base_url=at.server_url, api_key="key") as client:
-            for _ in range(rounds):
-                ours.append(await timed(_step(at, thread_id)))
-                sdk.append(await timed(lambda: list(client.messages.create(**body))))
-        return Ratio.of(ours[5:], sdk[5:])
+            for step in (lambda: _step(at, direct_thread), relayed_step):
+                ours, sdk = [], []
+                for _ in range(rounds):
+                    ours.append(await timed(step()))
+                    sdk.append(await timed(lambda: list(client.messages.create(**body))))
+                ratios.append(Ratio.of(ours[5:], sdk[5:]))
+        await relay.close()
+        return ratios[0], ratios[1]
 
 
 async def resident_megabytes(size: int = 1_000_000) -> float:
@@ -68,8 +85,10 @@ def _stored_bytes(at: Scene) -> int:
 
 
 async def main() -> None:
-    for size in (80_000, 800_000, 8_000_000):
-        print(f"Step at {size // 1000:,} kB, beside the Anthropic SDK: {await step_beside_sdk(size)}")
+    for size, rounds in ((80_000, 100), (800_000, 100), (8_000_000, 25)):
+        direct, relayed = await step_beside_sdk(size, rounds)
+        print(f"Step at {size // 1000:,} kB, against the Anthropic SDK: {direct}")
+        print(f"  through the relay: {relayed}")
     print(f"Daemon with a 1 MB conversation: {await resident_megabytes():.0f} MB resident")
     for size in (60_000, 1_000_000, 10_000_000):
         milliseconds, stored = await fork_cost(size)
