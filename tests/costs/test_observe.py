@@ -34,7 +34,7 @@ async def test_the_saving_comes_true(rig: Rig, name):
         for tokens, seconds in CONVERSATIONS[name]:
             await rig.jump(seconds)
             await rig.say(task, tokens)
-        bills[rollout] = sum(record.usage.cost for record in rig.sim.requests[first:])
+        bills[rollout] = sum(record.usage.total_cost for record in rig.sim.requests[first:])
         tasks[rollout] = await rig.current(task)
     saved, promised = bills["observe"] - bills["enabled"], tasks["observe"].cost.markers_would_save
     assert promised == approx(saved, rel=0.02)
