@@ -37,7 +37,10 @@ async def test_the_native_prompt_is_sent_unchanged_and_is_cached(client, sim, wo
 
 @pytest.mark.parametrize("api", [ANTHROPIC, RESPONSES])
 async def test_it_reads_what_a_generated_request_of_the_task_stored(client, sim, workspace, api):
-    chat = await Chat.open(client, sim, workspace, api, params={"effort": "low", "betas": ["some-beta"]})
+    # A newer Claude's generated requests have the betas for late updates, and so another cache.
+    model = route(sim, api, "claude-sonnet-4-6" if api == ANTHROPIC else None)
+    params = {"effort": "low", "betas": ["some-beta"]}
+    chat = await Chat.open(client, sim, workspace, api, route=model, params=params)
     await chat.turn()
     native = (await client.get_prompt(task_id=chat.task_id, api=api)).native
     record = send(sim, api, native, [{"role": "user", "content": "Another question."}])

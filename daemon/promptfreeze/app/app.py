@@ -50,6 +50,7 @@ from .sessions import Session, Steps
 from .spending import SpendingHandlers
 from .tasks.freshness import FreshnessChecker
 from .tasks.handlers import TaskHandlers
+from .tasks.late import Appends
 from .tasks.moves import FolderMoves
 from .tasks.prompt_handlers import PromptHandlers
 from .tasks.publisher import Publisher
@@ -138,7 +139,15 @@ class App:
             moves,
         )
         prompt = PromptHandlers(
-            tasks, ledger, workspaces, freshness, publisher, snapshots, scoped_rules, observed_status.preview
+            tasks,
+            ledger,
+            workspaces,
+            freshness,
+            publisher,
+            snapshots,
+            scoped_rules,
+            Appends(ledger, snapshots),
+            observed_status.preview,
         )
         thread = ThreadHandlers(tasks, threads, histories, writers, turns)
         fork = ForkHandlers(clock, tasks, threads, writers, turns)

@@ -28,6 +28,16 @@ class Kernel:
     parallel_tool_calls: bool = True
 
 
+@frozen
+class LateUpdate:
+    """Tools and an effort that reach the model in the history, so that the kernel stays as it is."""
+
+    tools: tuple[PromptTool, ...] = ()
+    replaces: bool = False
+    """Some of the tools were offered before, in another form."""
+    effort: str | None = None
+
+
 @frozen(eq=False)
 class ModelMessage:
     """One message as the model sees it. It has no id or other metadata that could reach the bytes.
@@ -36,13 +46,15 @@ class ModelMessage:
     the assistant message before it, in the calls' order.
     """
 
-    role: Literal["user", "assistant", "tool"]
+    role: Literal["user", "assistant", "tool", "late"]
     parts: tuple[Part, ...]
     origin: Origin | None = None
     answers: str | None = None
     """The prefix hash of the request that produced this assistant message."""
     epoch: int = 0
     """The snapshot's epoch at that time."""
+    late: LateUpdate | None = None
+    """All that the model sees of a `late` message."""
 
 
 @frozen
@@ -64,6 +76,7 @@ class RequestSpec:
     previous_response_id: str | None = None
     """For the provider's miss diagnostics."""
     previous_params_hash: str | None = None
+    late_betas: tuple[str, ...] = ()
 
 
 @frozen

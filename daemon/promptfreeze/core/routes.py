@@ -8,6 +8,9 @@ from promptfreeze_protocol.models.inputs import ApiFormat, Rollout, RouteInfo
 
 from .redaction import redacted_url, variable_name
 
+LATE_UPDATES = "late_updates"
+"""Among a route's dropped fields: appended tools and efforts, and the betas that they need."""
+
 
 @frozen
 class Facts:
@@ -79,6 +82,10 @@ class Route:
     def endpoint(self) -> str:
         """Names the cache that a request meets: the same model through a reseller is another one."""
         return f"{self.api or self.provider} {redacted_url(self.base_url or '')} {self.model}"
+
+    @property
+    def sends_late_updates(self) -> bool:
+        return self.rollout == "enabled" and LATE_UPDATES not in self.dropped_fields
 
     def redacted(self) -> "Route":
         base_url = self.base_url and redacted_url(self.base_url)

@@ -15,7 +15,8 @@ from .compile.content import joined_text
 from .compile.schemas import tool_schema
 from .compile.tools import text_format
 
-Role = Literal["system", "user", "assistant", "tool"]
+Role = Literal["system", "user", "assistant", "tool", "late"]
+"""A `late` message is a whole item of the list, which no other joins."""
 
 
 class Block(NamedTuple):
@@ -42,6 +43,8 @@ class Encoder(Protocol):
     """A model gets the ids that it made back, however they are spelt."""
 
     def opening(self, kernel: Kernel, route: Route) -> Opening: ...
+
+    def tool(self, tool: Tool) -> JsonObject: ...
 
     def blocks(
         self, role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]

@@ -188,6 +188,10 @@ class AttemptStore:
         found = self._turns(condition, task_id, thread_id, until)
         return next(iter(found), None)
 
+    def has_reports(self, task_id: str) -> bool:
+        sql = "SELECT 1 FROM attempts WHERE task_id = ? AND +source = 'reported' AND purpose = 'turn' LIMIT 1"
+        return bool(self._db.query(sql, task_id))
+
     def last_turns(self, task_id: str) -> list[StoredTurn]:
         """One for each of the task's threads."""
         threads = self._db.query("SELECT id FROM threads WHERE task_id = ?", task_id)

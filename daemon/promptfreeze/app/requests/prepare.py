@@ -19,6 +19,7 @@ from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.app.tasks.snapshots import Snapshots
 from promptfreeze.app.threads.writer import ThreadWriter, Writers
 from promptfreeze.core.prompt.effective_inputs import merged_params
+from promptfreeze.core.prompt.late_updates import tools_update
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
 from promptfreeze.core.redaction import is_redacted
 from promptfreeze.core.request import CONTRACT_VERSION, ModelMessage, RequestSpec
@@ -27,7 +28,9 @@ from promptfreeze.core.threads import prefix_check
 from promptfreeze.core.threads.records import Note, OpenRequest, SentPrefix, ThreadRecord, is_seen
 from promptfreeze.core.threads.request_state import busy
 from promptfreeze.providers.compile.compiler import Compiled
+from promptfreeze.providers.compile.late import late_betas
 from promptfreeze_protocol.errors import Reason, Refusal
+from promptfreeze_protocol.models.inputs import RequestParams
 from promptfreeze_protocol.models.parts import TextPart
 from promptfreeze_protocol.models.requests import PrepareRequestParams
 from promptfreeze_protocol.models.usage import Purpose
@@ -151,9 +154,31 @@ class Requests:
         with self._db.transaction():
             if params.purpose == "turn" and not basis.continues_answer:
                 _add_amendments(writer, basis.task.snapshot)
+                params = self._add_late_update(writer, basis.task.snapshot, params)
             request, compiled = self._new_request(writer.thread, basis.task, basis.route, params)
             self._threads.put(evolve(writer.thread, request=request))
         return request, compiled
+
+    def _add_late_update(
+        self, writer: ThreadWriter, snapshot: Snapshot, params: PrepareRequestParams
+    ) -> PrepareRequestParams:
+        """Returns the params that are left: once one effort is appended, an override must be too."""
+        if not (snapshot.has_late_tools or snapshot.late_effort):
+            return params
+        earlier, given = writer.history().late, params.params or RequestParams()
+        seen = [
+            *self._snapshots.rendered(snapshot).tool_profile,
+            *(t for each in earlier for t in each.tools),
+        ]
+        update = tools_update(seen, self._snapshots.told_tools(snapshot))
+        if snapshot.late_effort:
+            efforts = [snapshot.params.effort, *(each.effort for each in earlier if each.effort)]
+            wanted = given.effort or snapshot.late_effort
+            update = evolve(update, effort=None if wanted == efforts[-1] else wanted)
+            params = params.model_copy(update={"params": given.model_copy(update={"effort": None})})
+        if update.tools or update.effort:
+            writer.append_late(update, snapshot.epoch)
+        return params
 
     def _replay(self, thread: ThreadRecord) -> CompiledRequest:
         assert thread.request is not None
@@ -170,7 +195,7 @@ class Requests:
         snapshot, last = task.snapshot, thread.last_sent
         assert thread.head_id is not None
         inputs, loaded = self._freshness.inputs(task), self._histories.at(thread.id, thread.head_id, snapshot)
-        own = self._snapshots.params(task)
+        own, kernel = self._snapshots.params(task), self._snapshots.rendered(snapshot).kernel
         spec = RequestSpec(
             route=route,
             params=merged_params(own, params.params),
@@ -182,6 +207,7 @@ class Requests:
             long_ttl=self._keep_warm.long_ttl(task.id, route),
             previous_response_id=last.response_id if last and last.endpoint == route.endpoint else None,
             previous_params_hash=last.params_hash if last else None,
+            late_betas=late_betas(route, kernel, snapshot.params) if snapshot.sends_late_betas else (),
         )
         compiled = self._compile(loaded, snapshot, spec, params.compaction_prompt)
         length = len(loaded.history.shown)

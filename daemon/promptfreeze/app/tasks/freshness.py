@@ -91,7 +91,7 @@ class FreshnessChecker:
             freshness=freshness.compare(told, sections, workspace.uri_of)
             if comparable
             else freshness.UNKNOWN,
-            due=due_rebuild(task, digests_of(sections)),
+            due=due_rebuild(task, digests_of(sections), route),
             skipped=workspace.skipped(files.scan),
         )
         return self._assessments.put(task.id, assessment)

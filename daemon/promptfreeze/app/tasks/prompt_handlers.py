@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from attrs import define
+from attrs import define, evolve
 
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.cache.ledger import Ledger
@@ -15,9 +15,9 @@ from promptfreeze.core.prompt import freshness
 from promptfreeze.core.prompt.change_text import change_line
 from promptfreeze.core.prompt.input_table import INPUTS
 from promptfreeze.core.prompt.rendering import document
-from promptfreeze.core.prompt.snapshot import TaskRecord, digests_of
+from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord, digests_of
 from promptfreeze.core.prompt.tool_profile import verdict
-from promptfreeze.core.request import RequestSpec
+from promptfreeze.core.request import Kernel, RequestSpec
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.compile.native_prompt import native_prompt, route_speaking
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -41,6 +41,7 @@ from promptfreeze_protocol.models.tasks import (
 
 from .access import managed_task, open_task
 from .freshness import Assessment, FreshnessChecker
+from .late import Appends
 from .publisher import Publisher
 from .scoped_rules import ScopedRules
 from .snapshots import Snapshots
@@ -55,6 +56,7 @@ class PromptHandlers:
     _publisher: Publisher
     _snapshots: Snapshots
     _rules: ScopedRules
+    _appends: Appends
     _preview_observed: Callable[[TaskRecord], Awaitable[RefreshPreview]]
 
     async def get(self, call: Call, params: GetPromptParams) -> Prompt:
@@ -63,7 +65,7 @@ class PromptHandlers:
         route = (await self._assess(params.task_id)).current.route
         task = self._snapshots.rebuild_if_due(open_task(self._tasks, params.task_id))
         self._snapshots.restore_file(task)
-        snapshot, kernel = task.snapshot, self._snapshots.rendered(task.snapshot).kernel
+        snapshot, kernel = task.snapshot, self._kernel(task.snapshot)
         return Prompt(
             system=kernel.system,
             tools=list(kernel.tools),
@@ -79,7 +81,7 @@ class PromptHandlers:
     async def inspect(self, call: Call, params: TaskParams) -> PromptContents:
         task = managed_task(self._tasks, params.task_id)
         sections, uri_of = (
-            self._tasks.sections(task.snapshot.built),
+            self._tasks.sections(task.snapshot.built | _appended(task.snapshot)),
             self._workspaces.get(task.workspace).uri_of,
         )
         amendments = [amendment.text for amendment in task.snapshot.amendments]
@@ -137,7 +139,7 @@ class PromptHandlers:
                 message = "The prompt or its inputs changed after the preview, so nothing was refreshed."
                 raise Refusal(Reason.PREVIEW_OUTDATED, message)
             if amendment is not None:
-                return self._publisher.published(self._snapshots.amend(assessment, amendment))
+                return self._publisher.published(self._appends.amend(assessment, amendment))
             reason = assessment.due if assessment.due == "capability_change" else "manual"
             return self._publisher.published(self._snapshots.rebuild(assessment, reason))
 
@@ -146,14 +148,20 @@ class PromptHandlers:
     async def check_tool_call(self, call: Call, params: CheckToolCallParams) -> ToolVerdict:
         task = managed_task(self._tasks, params.task_id)
         toggles = self._freshness.inputs(task).toggles or Toggles()
-        return ToolVerdict(
-            verdict=verdict(params.name, self._snapshots.rendered(task.snapshot).tool_profile, toggles)
-        )
+        return ToolVerdict(verdict=verdict(params.name, self._snapshots.told_tools(task.snapshot), toggles))
 
     def _native(self, task: TaskRecord, route: Route) -> NativePrompt:
         params = self._snapshots.params(task)
+        params = params.model_copy(update={"effort": task.snapshot.late_effort or params.effort})
         spec = RequestSpec(route, params, cache_key=self._snapshots.cache_key(task, route))
-        return native_prompt(self._snapshots.rendered(task.snapshot).kernel, spec)
+        return native_prompt(self._kernel(task.snapshot), spec)
+
+    def _kernel(self, snapshot: Snapshot) -> Kernel:
+        """A host's own history holds no late update, so it gets the appended tools among the others."""
+        kernel = self._snapshots.rendered(snapshot).kernel
+        return (
+            evolve(kernel, tools=self._snapshots.told_tools(snapshot)) if snapshot.has_late_tools else kernel
+        )
 
     async def _assess(self, task_id: str) -> Assessment:
         await self._freshness.check_task(managed_task(self._tasks, task_id))
@@ -162,16 +170,19 @@ class PromptHandlers:
     def _strategies(self, assessment: Assessment, amendment: str) -> tuple[list[StrategyPreview], bool]:
         task, current = assessment.task, assessment.current
         old, new = (self._snapshots.rendered(task.snapshot), self._snapshots.rendered_anew(assessment))
+        late = self._appends.appendable(assessment)
         prices = self._ledger.price_refresh(
             task,
             current.route,
             kept_tokens=old.tool_tokens if old.kernel.tools == new.kernel.tools else 0,
             kernel_growth_tokens=new.tokens - old.tokens,
-            amendment_tokens=estimate_tokens(amendment),
+            amendment_tokens=estimate_tokens(amendment) + late.tokens,
         )
         misses = self._snapshots.rebuild_misses(assessment)
         rewritten, rebuild_cost = (prices.rebuild_tokens, prices.rebuild_cost) if misses else (0, 0.0)
-        stays_stale = freshness.not_appendable(assessment.freshness)
+        stays_stale = [
+            kind for kind in freshness.not_appendable(assessment.freshness) if kind not in late.kinds
+        ]
         carries = len(stays_stale) < len(assessment.freshness.changes)
         rebuild = StrategyPreview(
             strategy="rebuild",
@@ -192,6 +203,15 @@ class PromptHandlers:
             stays_stale=stays_stale,
         )
         return [rebuild, append], prices.cache_expired
+
+
+def _appended(snapshot: Snapshot) -> dict[str, str]:
+    """The sections that an append brings up to date with no text of its own."""
+    return {
+        row.kind: snapshot.told[row.kind]
+        for row in INPUTS
+        if row.place != "system" and row.kind in snapshot.told
+    }
 
 
 def _preview_id(assessment: Assessment) -> str:

@@ -24,7 +24,7 @@ from promptfreeze.core.prompt.tool_profile import ToolOwners, with_owners_of
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.compile.compiler import cache_key, cached_params
 from promptfreeze_protocol.models.inputs import RequestParams, Runtime
-from promptfreeze_protocol.models.tasks import BuildReason
+from promptfreeze_protocol.models.tasks import BuildReason, PromptTool
 
 from .freshness import Assessment, FreshnessChecker
 from .publisher import Publisher
@@ -60,9 +60,15 @@ class Snapshots:
         known = self._rendered.get((tuple(built.items()), owners))
         return known or self._render(self._tasks.sections(built), snapshot.runtime, owners)
 
+    def told_tools(self, snapshot: Snapshot) -> tuple[PromptTool, ...]:
+        """Those that were frozen, and those that were appended since."""
+        return self.rendered(
+            evolve(snapshot, built=snapshot.told) if snapshot.has_late_tools else snapshot
+        ).tool_profile
+
     def rendered_anew(self, assessment: Assessment) -> Rendered:
         """What a rebuild would give."""
-        owners = self._tool_owners(assessment.task.snapshot)
+        owners = self.tool_owners(assessment.task.snapshot)
         return self._render(assessment.sections, assessment.current.runtime, owners)
 
     def _render(self, sections: Sections, runtime: Runtime, owners: ToolOwners) -> Rendered:
@@ -70,7 +76,7 @@ class Snapshots:
         key = (tuple(snapshots.digests_of(sections).items()), owners)
         return self._rendered.get(key) or self._rendered.setdefault(key, render(sections, runtime, owners))
 
-    def _tool_owners(self, snapshot: Snapshot) -> ToolOwners:
+    def tool_owners(self, snapshot: Snapshot) -> ToolOwners:
         return with_owners_of(self.rendered(snapshot).tool_profile, snapshot.tool_owners)
 
     def cache_key(self, task: TaskRecord, route: Route) -> str | None:
@@ -110,7 +116,7 @@ class Snapshots:
             task.snapshot,
             assessment.freshness,
         )
-        snapshot = evolve(snapshot, tool_owners=self._tool_owners(task.snapshot))
+        snapshot = evolve(snapshot, tool_owners=self.tool_owners(task.snapshot))
         compacted = None
         if reason == assessment.due and self._tells_nothing_new(assessment):
             snapshot, compacted = snapshots.relabelled(task.snapshot, snapshot), task.compacted_thread_id
@@ -127,10 +133,9 @@ class Snapshots:
             if self._states.verdict(thread, "discard") == "go":
                 self._threads.put(evolve(thread, request=None))
 
-    def amend(self, assessment: Assessment, text: str) -> TaskRecord:
+    def amend(self, assessment: Assessment, snapshot: Snapshot) -> TaskRecord:
         task = assessment.task
         self._workspaces.get(task.workspace).require_folder()
-        snapshot = snapshots.amended(task.snapshot, assessment.sections, text)
         return self.save(evolve(task, snapshot=snapshot), assessment.sections)
 
     def rebuild_if_due(self, task: TaskRecord) -> TaskRecord:
@@ -174,9 +179,11 @@ class Snapshots:
     def _tells_nothing_new(self, assessment: Assessment) -> bool:
         """A switch of mode or profile is due, and the amendments have brought the prompt up to date."""
         task = assessment.task
-        if not task.snapshot.amendments or assessment.due in (None, "post_compaction"):
+        if not task.snapshot.is_amended or assessment.due in (None, "post_compaction"):
             return False
         if assessment.freshness.status == "unknown" or _splits_cache(assessment):
+            return False
+        if assessment.current.route and not task.snapshot.fits(assessment.current.route):
             return False
         told = self._render(assessment.told, task.snapshot.runtime, task.snapshot.tool_owners)
         same_calls = task.snapshot.runtime.native_tools == assessment.current.runtime.native_tools

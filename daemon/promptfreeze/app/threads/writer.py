@@ -14,7 +14,11 @@ from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.tasks.access import open_task
 from promptfreeze.app.tasks.freshness import FreshnessChecker
 from promptfreeze.core.cache.cache_entry import facts_of
+from promptfreeze.core.hashing import estimate_tokens
+from promptfreeze.core.prompt import late_updates
 from promptfreeze.core.prompt.snapshot import TaskRecord
+from promptfreeze.core.prompt.tool_profile import tools_json
+from promptfreeze.core.request import LateUpdate
 from promptfreeze.core.routes import Facts
 from promptfreeze.core.threads.drafts import origin_quote
 from promptfreeze.core.threads.history import ThreadHistory, is_recovery
@@ -108,6 +112,12 @@ class ThreadWriter:
             Message(id=new_id("msg"), role="context", parts=parts, created_at=self._clock()), note=note
         )
 
+    def append_late(self, update: LateUpdate, epoch: int) -> None:
+        parts: list[Part] = [TextPart(text=late_updates.summary(update))]
+        message = Message(id=new_id("msg"), role="context", parts=parts, created_at=self._clock())
+        tokens = self.total_tokens + estimate_tokens(tools_json(update.tools, ()))
+        self._link(message, tokens, note=Note("amendment", "late", str(epoch)), late=update)
+
     def append(
         self, message: Message, *, note: Note | None = None, sent: SentPrefix | None = None
     ) -> Message:
@@ -169,10 +179,21 @@ class ThreadWriter:
         note: Note | None = None,
         sent: SentPrefix | None = None,
         keep_from_id: str | None = None,
+        late: LateUpdate | None = None,
     ) -> Message:
         thread = self.thread
         self._threads.put_entry(
-            Entry(message, thread.task_id, thread.id, thread.head_id, total_tokens, note, keep_from_id, sent)
+            Entry(
+                message,
+                thread.task_id,
+                thread.id,
+                thread.head_id,
+                total_tokens,
+                note,
+                keep_from_id,
+                sent,
+                late,
+            )
         )
         count = thread.message_count + (message.role != "context")
         self.thread = evolve(thread, head_id=message.id, message_count=count)

@@ -1,12 +1,13 @@
 """A task, and the frozen prompt that it owns."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from attrs import evolve, field, frozen
 
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.request import CONTRACT_VERSION
+from promptfreeze.core.routes import Route
 from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
 from promptfreeze_protocol.models.tasks import Amendment, BuildReason, Freshness, FrozenInfo
 
@@ -38,6 +39,22 @@ class Snapshot:
     """The files and servers behind the latest such rebuild."""
     tool_owners: ToolOwners = ()
     """From the task's earlier snapshots."""
+    sends_late_betas: bool = False
+    """False for a prompt that version 0.1.0 froze. Its requests had none."""
+    has_late_tools: bool = False
+    late_effort: str | None = None
+    """The effort that was appended last. `params` keeps the first."""
+
+    @property
+    def is_amended(self) -> bool:
+        return bool(self.amendments or self.has_late_tools or self.late_effort)
+
+    def fits(self, route: Route) -> bool:
+        """Whether a route takes what was appended."""
+        sends, facts = route.sends_late_updates, route.facts
+        if self.has_late_tools and not (sends and facts.late_tools):
+            return False
+        return not self.late_effort or (sends and facts.late_effort)
 
     @property
     def digests(self) -> set[str]:
@@ -87,11 +104,17 @@ def build(
         params=current.frozen_params,
         cache_namespace=current.inputs.cache_namespace,
         route_name=current.route.name if current.route else None,
+        sends_late_betas=True,
     )
     if previous is None:
         return snapshot
     if not changes_bytes(previous, prompt_hash):
-        return evolve(snapshot, epoch=previous.epoch, changed=previous.changed)
+        return evolve(
+            snapshot,
+            epoch=previous.epoch,
+            changed=previous.changed,
+            sends_late_betas=previous.sends_late_betas,
+        )
     names = [item.name for change in freshness.changes for item in change.items] if freshness else []
     return evolve(snapshot, epoch=previous.epoch + 1, changed=tuple(names[:_MOST_NAMED_SOURCES]))
 
@@ -99,16 +122,20 @@ def build(
 def changes_bytes(snapshot: Snapshot, prompt_hash: str) -> bool:
     """Whether a rebuild would cost a miss. Folding amendments in takes them out of each history."""
     outdated = snapshot.contract_version != CONTRACT_VERSION
-    return snapshot.hash != prompt_hash or bool(snapshot.amendments) or outdated
+    return snapshot.hash != prompt_hash or snapshot.is_amended or outdated
 
 
-def amended(snapshot: Snapshot, sections: Sections, text: str) -> Snapshot:
-    """The snapshot once the model has been told `text`, which carries every change to the system prompt."""
+def amended(snapshot: Snapshot, sections: Sections, text: str, late_kinds: Container[str]) -> Snapshot:
+    """The snapshot once the model has been told `text`, which carries every change to the system prompt.
+
+    The changes of `late_kinds` reach it as late updates.
+    """
     current = digests_of(sections)
     told = {
         row.kind: baseline[row.kind]
         for row in INPUTS
-        if row.kind in (baseline := current if row.place == "system" else snapshot.told)
+        if row.kind
+        in (baseline := current if row.place == "system" or row.kind in late_kinds else snapshot.told)
     }
     identity = digest(f"{snapshot.epoch} {len(snapshot.amendments)} {text}")[:16]
     added = (Amendment(id=identity, text=text),) if text else ()
@@ -118,6 +145,7 @@ def amended(snapshot: Snapshot, sections: Sections, text: str) -> Snapshot:
 def relabelled(snapshot: Snapshot, rebuilt: Snapshot) -> Snapshot:
     """In place of a rebuild that would tell the model nothing new. The amendments stay where they are."""
     kept = {row.kind for row in INPUTS if row.place != "setting"}
+    first_effort = {"effort": snapshot.params.effort} if snapshot.late_effort else {}
     built = {
         row.kind: source[row.kind]
         for row in INPUTS
@@ -130,16 +158,18 @@ def relabelled(snapshot: Snapshot, rebuilt: Snapshot) -> Snapshot:
         built=built,
         told=rebuilt.told,
         runtime=rebuilt.runtime,
-        params=rebuilt.params,
+        params=rebuilt.params.model_copy(update=first_effort),
         route_name=rebuilt.route_name,
     )
 
 
-def due_rebuild(task: TaskRecord, current: Mapping[str, str]) -> BuildReason | None:
+def due_rebuild(task: TaskRecord, current: Mapping[str, str], route: Route | None) -> BuildReason | None:
     """Derived from stored values only, so that a pending rebuild survives a restart."""
     built = task.snapshot.built
     forced = {row.forces for row in INPUTS if built.get(row.kind) != current.get(row.kind)}
     if "capability_change" in forced or task.snapshot.contract_version != CONTRACT_VERSION:
+        return "capability_change"
+    if route and not task.snapshot.fits(route):
         return "capability_change"
     if "mode_switch" in forced:
         return "mode_switch"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import orjson
 
 from promptfreeze.core.prompt.snapshot import Snapshot
-from promptfreeze.core.request import ModelMessage
+from promptfreeze.core.request import LateUpdate, ModelMessage
 from promptfreeze_protocol.models.parts import Part, TextPart, ToolCallPart, ToolResultPart
 
 from .quotes import quotes_block
@@ -24,6 +24,7 @@ class ThreadHistory:
         self.has_images = False
         self.notes: dict[tuple[str, str], str] = {}
         """The version of each amendment and rule that the model saw last, in that order."""
+        self.late: list[LateUpdate] = []
         self.attempts: dict[str, str] = {}
         """The id of each answered request, by its prefix hash."""
         self._thread_id = thread_id
@@ -83,6 +84,10 @@ class ThreadHistory:
         assert note is not None
         folded_in = note.kind == "amendment" and note.version != str(self._epoch)
         if is_recovery(entry) or folded_in:
+            return
+        if entry.late:
+            self.late.append(entry.late)
+            self.shown.append(ModelMessage("late", tuple(entry.message.parts), late=entry.late))
             return
         self.notes.pop((note.kind, note.key), None)
         self.notes[note.kind, note.key] = note.version

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from promptfreeze.core.cache.sent_request import RequestShape
 from promptfreeze.core.prompt.snapshot import Snapshot
-from promptfreeze.core.request import RequestSpec
+from promptfreeze.core.request import LateUpdate, RequestSpec
 from promptfreeze_protocol.models.parts import Anchor, Content, Part, QuotePart, TextPart, ToolCallPart
 from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.threads import Message
@@ -61,6 +61,8 @@ class Entry:
     """Of a summary: the first earlier message that stays visible."""
     sent: SentPrefix | None = None
     """Of an assistant message: the request that produced it."""
+    late: LateUpdate | None = None
+    """Of an amendment: what the model gets in place of its text."""
 
     @property
     def id(self) -> str:

@@ -20,7 +20,8 @@ _DEFAULT_BUDGET = 4_096
 
 
 def opening(kernel: Kernel, route: Route) -> Opening:
-    tools = map(_tool, kernel.tools)
+    # A deferred tool is not part of the prefix.
+    tools = ((block if each.defer_loading else markable)(tool(each)) for each in kernel.tools)
     system = [markable({"type": "text", "text": kernel.system})] if kernel.system.strip() else []
     return Opening(
         [
@@ -33,13 +34,11 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     )
 
 
-def _tool(tool: Tool) -> Block:
+def tool(tool: Tool) -> JsonObject:
     special = special_fields(tool, "Messages", "type", "strict", "defer_loading", "input_examples", "options")
     options = _native(special.pop("options", None))
     own = {"name": tool.name} if tool.type else encoding.definition(tool, "input_schema")
-    definition = own | special | {name: value for name, value in options.items() if name not in own}
-    # A deferred tool is not part of the prefix.
-    return block(definition) if tool.defer_loading else markable(definition)
+    return own | special | {name: value for name, value in options.items() if name not in own}
 
 
 def blocks(role: Role, parts: Sequence[Part], facts: Facts, text_calls: Container[str]) -> list[Block]:
@@ -89,12 +88,13 @@ def _base64(media_type: str | None, data: str | None) -> JsonObject:
 
 def joint(before: Role | None, after: Role | None) -> bytes:
     """Neighbours on the same side share a turn, so a turn stays open until the other side speaks."""
-    if after is None:
-        return b"]}]" if before else b"]"
-    if before and (before == "assistant") == (after == "assistant"):
+    closing = b"]}" if before not in (None, "late") else b""
+    if after in (None, "late"):
+        return closing + (b"," if after else b"]")
+    if closing and (before == "assistant") == (after == "assistant"):
         return b","
     side = b"assistant" if after == "assistant" else b"user"
-    return (b"]}," if before else b"") + b'{"role":"' + side + b'","content":['
+    return closing + (b"," if before else b"") + b'{"role":"' + side + b'","content":['
 
 
 def fields(kernel: Kernel, spec: RequestSpec) -> JsonObject:

@@ -119,7 +119,7 @@ class Compiler:
         renews = marking.markers if route.facts.caching == "markers" else sends(route, "prompt_cache_options")
         return Compiled(
             url=api.url(base_url),
-            headers=api.headers(route, spec.params),
+            headers=api.headers(route, _with_late_betas(spec)),
             body=body,
             manifest=_manifest(transcript, kernel, spec, ends, marking),
             prefix_hashes=tuple(transcript.hashes),
@@ -152,6 +152,10 @@ def _destination(route: Route) -> tuple[Api, str]:
         message = f"The base URL of {route.label} may hold a token, so it was not stored. Mend config.toml."
         raise Refusal(Reason.CONFIG_INVALID, message)
     return api_named(route.api), route.base_url
+
+
+def _with_late_betas(spec: RequestSpec) -> RequestParams:
+    return spec.params.model_copy(update={"betas": [*(spec.params.betas or ()), *spec.late_betas]})
 
 
 def _closing(fields: JsonObject) -> bytes:

@@ -9,13 +9,14 @@ from attrs import frozen
 
 from promptfreeze.core.hashing import digest, digest_json, estimate_tokens
 from promptfreeze.core.prompt import tool_profile
-from promptfreeze.core.request import CONTRACT_VERSION, Kernel, ModelMessage
+from promptfreeze.core.request import CONTRACT_VERSION, Kernel, LateUpdate, ModelMessage
 from promptfreeze.core.routes import Route
-from promptfreeze.providers.encoding import Block, Encoder, Role
+from promptfreeze.providers.encoding import Block, Encoder, Role, block
 from promptfreeze_protocol.models.parts import Part, TextPart
 
 from .attachments import carried
 from .content import assistant_parts, derived_call_id, estimated_tokens, unsupported, user_parts
+from .late import late_changes
 from .tools import TEXT_CALLS, call_text
 
 _NOT_PORTABLE = re.compile(r"[^a-zA-Z0-9_-]")
@@ -111,26 +112,27 @@ class EncodedHistory:
         answered_this = message.role == "assistant" and message.answers == self.hashes[-1]
         parts, calls = self._visible(message, answered_this)
         text_calls = self._text_calls(parts) if calls else frozenset()
-        blocks = self._encoder.blocks(
-            message.role, parts, facts, last.text_calls if message.role == "tool" else text_calls
+        answered_calls = last.text_calls if message.role == "tool" else text_calls
+        blocks = (
+            self._late_blocks(message.late)
+            if message.late
+            else self._encoder.blocks(message.role, parts, facts, answered_calls)
         )
         role, lead_in = last.role, b""
-        if blocks and message.role == "assistant" and role in (None, "system"):
-            # Anthropic and most chat templates need the user to speak first.
-            lead_in = (
-                self._encoder.joint(role, "user")
-                + self._encoder.blocks("user", [_NOTHING_SAID], facts, ())[0].json
-            )
-            role = "user"
+        fillers = _turns_between(role, message.role) if blocks else ()
+        for filler in fillers:
+            said = self._encoder.blocks(filler, [_NOTHING_SAID], facts, ())[0].json
+            role, lead_in = filler, lead_in + self._encoder.joint(role, filler) + said
         content, from_end, slot_position = _join(blocks, b",")
         piece = lead_in + self._encoder.joint(role, message.role) + content if blocks else b""
         own_digest = sha256(message.role.encode() + content).digest() if blocks else b""
         tokens = _TOKENS_PER_MESSAGE + sum(map(estimated_tokens, parts)) if blocks else 0
-        positions = last.positions + bool(lead_in)
+        tokens += estimate_tokens(content) if message.late else 0
+        positions = last.positions + len(fillers)
         step = Step(
             role=message.role if blocks else role,
             size=last.size + len(piece),
-            positions=positions + sum(block.positions for block in blocks),
+            positions=positions + sum(each.positions for each in blocks),
             slot=Slot(number, from_end, positions + slot_position) if from_end else last.slot,
             warm=number - 1 if answered_this else last.warm,
             calls=calls,
@@ -148,6 +150,8 @@ class EncodedHistory:
     def _visible(
         self, message: ModelMessage, answered_this: bool
     ) -> tuple[Sequence[Part], tuple[tuple[str, str], ...]]:
+        if message.role == "late":
+            return (), ()
         if message.role == "tool":
             return self._paired(carried(message.parts, self._route)), ()
         if message.role == "user":
@@ -171,6 +175,14 @@ class EncodedHistory:
                 calls[sent] = part.call_id
                 parts[index] = part.model_copy(update={"call_id": sent, "name": self._legal_name(part.name)})
         return parts, tuple((stored, sent) for sent, stored in calls.items())
+
+    def _late_blocks(self, update: LateUpdate) -> list[Block]:
+        changes = late_changes(update, self._route)
+        if changes is None:
+            raise unsupported(
+                f"Route {self._route.label} takes no appended tools or effort. Rebuild the prompt."
+            )
+        return [block(change.item)._replace(positions=max(1, len(update.tools))) for change in changes]
 
     def _text_calls(self, parts: Sequence[Part]) -> frozenset[str]:
         """A model's own call goes back as it came. Any other takes the form that its tool has now."""
@@ -207,6 +219,14 @@ class EncodedHistory:
             call_id = waiting.pop() if waiting else self._legal_id(part.call_id, False)
             results.append(part.model_copy(update={"call_id": call_id}))
         return results
+
+
+def _turns_between(before: Role | None, after: Role) -> tuple[Role, ...]:
+    """Most models need the user to speak first. A late update stands between a user's turn and its answer."""
+    if after == "assistant":
+        return ("user",) if before in (None, "system") else ()
+    answer: tuple[Role, ...] = ("assistant",) if before == "late" else ()
+    return (*answer, "user") if after == "late" and before not in ("user", "tool") else answer
 
 
 def _join(blocks: Sequence[Block], separator: bytes) -> tuple[bytes, int, int]:

@@ -27,7 +27,7 @@ def route_speaking(api: ApiFormat, route: Route | None) -> Route:
 
 
 def native_prompt(kernel: Kernel, spec: RequestSpec) -> NativePrompt:
-    """It is a compiled request with no history, so that every level sends the same prefix."""
+    """It is a compiled request with no history, so that it holds what `generate` would send."""
     compiled, route, params = Compiler().compile(kernel, (), spec), spec.route, spec.params
     body = orjson.loads(compiled.body)
     messages = body.pop("messages" if "messages" in body else "input")

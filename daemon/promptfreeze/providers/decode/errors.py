@@ -11,6 +11,7 @@ import orjson
 from attrs import evolve
 
 from promptfreeze.core.request import Failure
+from promptfreeze.core.routes import LATE_UPDATES
 from promptfreeze_protocol.errors import Reason
 from promptfreeze_protocol.models.base import JsonObject
 
@@ -89,6 +90,10 @@ _UNKNOWN_MODEL = re.compile(
 # A tool may be called "diagnostics" too.
 _CACHE_FIELD = re.compile(
     r"\b(prompt_cache_(?:key|options|breakpoint)|cache_control|(?<!function ')(?<!tool ')diagnostics)\b"
+)
+_LATE_UPDATE = re.compile(
+    "inline-tools-|mid-conversation-output-config-|invalid beta flag|tool_addition|additional_tools"
+    "|configuration_update"
 )
 _ATTACHMENT = re.compile(r"(?:\b|_)(?:image|pdf|media)(?:\b|_)")
 _RETRY_IN = re.compile(r"retry in (\d{1,9}(?:\.\d+)?)(m?s)\b")
@@ -178,6 +183,8 @@ def _recoverable(text: str, param: str, detail: str) -> Failure | None:
         field = named[1]
     elif _TTL_ORDER in text or "cannot be set for empty text blocks" in text:
         field = "cache_control"
+    elif _LATE_UPDATE.search(text):
+        field = LATE_UPDATES
     elif param == "ttl":
         field = "prompt_cache_options"
     else:

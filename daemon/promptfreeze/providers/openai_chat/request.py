@@ -24,7 +24,7 @@ joint = encoding.list_joint
 
 def opening(kernel: Kernel, route: Route) -> Opening:
     facts = route.facts
-    tools = map(_tool, kernel.tools)
+    tools = map(tool, kernel.tools)
     pieces = [
         encoding.start(route.model),
         *encoding.list_field("tools", [*map(block, [*tools, *kernel.server_tools])]),
@@ -38,7 +38,7 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     return Opening([*pieces, system], role="system")
 
 
-def _tool(tool: Tool) -> JsonObject:
+def tool(tool: Tool) -> JsonObject:
     special = special_fields(tool, "Chat Completions", "format" if tool.format else "strict")
     if tool.format:
         return {"type": "custom", "custom": encoding.text_definition(tool, nested=True)}

@@ -25,7 +25,7 @@ joint = encoding.list_joint
 
 
 def opening(kernel: Kernel, route: Route) -> Opening:
-    tools = map(_tool, kernel.tools)
+    tools = map(tool, kernel.tools)
     pieces = [
         encoding.start(route.model),
         *encoding.list_field("tools", [*map(block, [*tools, *kernel.server_tools])]),
@@ -39,7 +39,7 @@ def opening(kernel: Kernel, route: Route) -> Opening:
     )
 
 
-def _tool(tool: Tool) -> JsonObject:
+def tool(tool: Tool) -> JsonObject:
     special = special_fields(tool, "Responses", "defer_loading", "format" if tool.format else "strict")
     if tool.format:
         return {"type": "custom", **special, **encoding.text_definition(tool, nested=False)}
