@@ -14,6 +14,8 @@ from promptfreeze_protocol.home import Home
 from tests.simulator import Simulator
 from tests.support import StdioPeer, kill_daemon
 
+_MOVES_FILES = ("XDG_", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "OPENCODE_DB", "CLINE_")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Home]:
@@ -21,7 +23,7 @@ def home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Home]:
     user = tmp_path_factory.mktemp("u")
     home = Home.at(user / "pf")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("XDG_")]:
+        for name in [name for name in os.environ if name.startswith(_MOVES_FILES)]:
             patch.delenv(name)
         patch.setenv("HOME", str(user))
         patch.setenv("USERPROFILE", str(user))

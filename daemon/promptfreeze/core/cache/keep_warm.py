@@ -21,7 +21,7 @@ DAY_SECONDS = 86_400
 REPLAYED_TURNS = 10_000
 # With less record than this, pings run to break-even.
 _ENOUGH_PAUSES = 3
-_PAUSES_COMPARED = 600
+_PAUSES_COMPARED = 1_000
 _PING_COUNTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 

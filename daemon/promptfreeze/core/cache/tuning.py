@@ -139,22 +139,19 @@ class Record:
                 (present.pings, not present.pings)[: 1 + can_ping],
             )
         ]
-        yield from options
-        for option in options:
-            if (
-                option.pings
-                and can_ping
-                and (sized := self._with_sized_caps(evolve(now, consent=option))) != option
-            ):
-                yield sized
+        with_pings = [each for each in options if each.pings and can_ping]
+        sized = [self._with_sized_caps(evolve(now, consent=each)) for each in with_pings]
+        # A new consent to pings comes with caps that fit. One that stands keeps its caps unless they hurt.
+        yield from (each for each in options if present.pings or not each.pings)
+        yield from sized
 
     def _with_sized_caps(self, settings: Settings) -> KeepWarmConfig:
-        """Caps that would have covered the costliest pause and day. None is ever lowered."""
+        """Twice the costliest pause and day, since a record has not seen all. None is ever lowered."""
         consent = settings.consent
         free = self.outcome(
             self.with_best_ttls(evolve(settings, consent=consent.model_copy(update=_NO_CAPS)))
         )
-        needs = {"gap_cap_usd": free.most_in_a_pause, "daily_cap_usd": free.most_in_a_day}
+        needs = {"gap_cap_usd": 2 * free.most_in_a_pause, "daily_cap_usd": 2 * free.most_in_a_day}
         raised = {name: _round_up(need) for name, need in needs.items() if need > getattr(consent, name)}
         return consent.model_copy(update=raised)
 

@@ -17,10 +17,11 @@ from .call import ModelCall, read_call
 from .pinger import Pinger
 from .progress import Progress
 from .reporter import Reporter
+from .succession import Succession
 
 
 class Analyst:
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, serves_one_program: bool = False) -> None:
         self._projects = Projects(workspace)
         self._copies = FlatCopyFinder()
         self._under_way: dict[int, ModelCall] = {}
@@ -29,7 +30,8 @@ class Analyst:
         self._latest_speakers: dict[str | None, Speaker] = {}
         """Of each agent's latest turn. A detached request is taken to be for that conversation."""
         self._progress = Progress()
-        self._reporter = Reporter(Pinger(self._under_way.values()), self._progress)
+        succession = Succession(self._under_way.values()) if serves_one_program else None
+        self._reporter = Reporter(Pinger(self._under_way.values()), self._progress, succession)
 
     async def run(self) -> None:
         self._projects.finder(None).look_at_disk()
@@ -75,9 +77,9 @@ def _problem(error: Exception) -> str:
     return f"The analysis could not read it: {cause}."
 
 
-async def main(workspace: str) -> None:
-    await Analyst(Path(workspace)).run()
+async def main(workspace: str, serves: str = "many") -> None:
+    await Analyst(Path(workspace), serves == "one").run()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main(*sys.argv[1:]))

@@ -15,6 +15,7 @@ from promptfreeze_protocol.models.observed import ObserveRequestParams, PingRequ
 from .call import ModelCall
 from .pinger import Pinger
 from .progress import Progress
+from .succession import Succession
 
 _MOST_REPORTS = 1_000
 _MOST_MESSAGES = 200_000
@@ -24,7 +25,8 @@ _TRIES_AT_THE_END = 2
 
 
 class Reporter:
-    def __init__(self, pinger: Pinger, progress: Progress) -> None:
+    def __init__(self, pinger: Pinger, progress: Progress, succession: Succession | None = None) -> None:
+        self._succession = succession
         self._pinger = pinger
         self._progress = progress
         self._waiting: deque[tuple[ObserveRequestParams, ModelCall]] = deque()
@@ -51,9 +53,13 @@ class Reporter:
         self._news.set()
         await self._sending
         if self._client:
-            with suppress(Refusal, OSError):
-                await self._client.end_sessions(task_ids=sorted(self._task_ids))
+            await self._end_sessions(sorted(self._task_ids))
             await self._client.close()
+
+    async def _end_sessions(self, task_ids: list[str]) -> None:
+        if self._client:
+            with suppress(Refusal, OSError):
+                await self._client.end_sessions(task_ids=task_ids)
 
     def _is_too_heavy(self) -> bool:
         return sum(len(report.prompt.messages) for report, _ in self._waiting) > _MOST_MESSAGES
@@ -87,6 +93,8 @@ class Reporter:
             return refusal.reason not in _WORTH_ANOTHER_TRY
         self._task_ids.add(observed.task_id)
         self._pinger.hold(call, observed)
+        if self._succession and (ended := self._succession.ended_by(call, report.answer, observed)):
+            await self._end_sessions(ended)
         self._progress.summary.add(observed.attempt, subscription=report.speaker.subscription)
         if not report.speaker.parent:
             self._progress.summary.task_id = observed.task_id

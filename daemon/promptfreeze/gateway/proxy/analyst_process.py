@@ -35,7 +35,9 @@ class AnalystProcess:
         self._started_at = time.monotonic()
         with suppress(OSError):
             module = "promptfreeze.gateway.analysis.main"
-            self._process = start_process(module, str(self._workspace), quiet=self._quiet)
+            # A gateway is quiet where it belongs to one program.
+            serves = "one" if self._quiet else "many"
+            self._process = start_process(module, str(self._workspace), serves, quiet=self._quiet)
             self._listener = threading.Thread(target=self._listen, args=[self._process.stdout], daemon=True)
             self._listener.start()
             if self._summary:
