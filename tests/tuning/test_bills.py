@@ -157,7 +157,15 @@ async def test_what_was_saved_is_measured(rig: Rig, option: str, work: Work) -> 
         (Agent().transcript, RAPID),
         (ask, [[END] * 3]),
     ],
-    ids=["subscriber", "an hour already", "in a transcript", "in OpenCode's", "leaves", "rapid", "hours away"],
+    ids=[
+        "subscriber",
+        "an hour already",
+        "in a transcript",
+        "in OpenCode's",
+        "leaves",
+        "rapid",
+        "hours away",
+    ],
 )
 async def test_nothing_is_promised_that_gives_none(rig: Rig, converse: Converse, work: Work) -> None:
     await rig.configure(pings=False)

@@ -40,10 +40,12 @@ _UNLOGGED = """
 # With one max(), SQLite takes the plain columns from the row that has it.
 _LOSSES = """
     SELECT source, route_id, count(*), sum(lost_tokens), sum(lost_cost), max(coalesce(lost_cost, 0)), task_id,
-        task_id IN ({subscribed}) AS subscription, cause, record
+        task_id IN ({subscribed}) AS subscription,
+        instr(record, CAST('"freezing":"mends"' AS BLOB)) > 0 AS freezing_mends, cause, record
     FROM attempts WHERE lost_tokens > 0 AND purpose != 'ping' AND {selected}
-    GROUP BY cause, source, route_id, subscription
+    GROUP BY cause, source, route_id, subscription, freezing_mends
 """
+_FROZEN = "SELECT sum(saved_by_freezing) FROM attempts WHERE saved_by_freezing IS NOT NULL AND {selected}"
 _IS_DELIBERATE = f"coalesce(cause IN ({', '.join(map(repr, DELIBERATE))}), 0)"
 _SELECTED = """
     started_at BETWEEN :since AND :until
@@ -57,6 +59,7 @@ class Recorded:
     losses: list[Losses]
     routes: dict[int, Route]
     subscribed_tasks: set[str]
+    saved_by_freezing: float | None
     unlogged: Unlogged | None
 
 
@@ -91,6 +94,7 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
             _LOSSES.format(selected=_SELECTED, subscribed=SUBSCRIBED_TASKS), values
         ).fetchall()
         routes = read_routes(reader)
+        [(saved_by_freezing,)] = reader.execute(_FROZEN.format(selected=_SELECTED), values)
         subscribed = {task_id for (task_id,) in reader.execute(SUBSCRIBED_TASKS)}
     return Recorded(
         [
@@ -100,6 +104,7 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
         records.readable(_losses, losses),
         routes,
         subscribed,
+        saved_by_freezing,
         Unlogged(sessions=sessions, cost=unlogged, share=unlogged / stated) if stated else None,
     )
 
@@ -114,8 +119,9 @@ def _oldest_first(params: ReportParams) -> list[UtcOffset]:
 
 
 def _losses(row: tuple[Any, ...]) -> Losses:
-    *sums, kind, record = row
-    return Losses._make([*sums, records.load(record, Attempt).explanation.cause or Cause(kind=kind)])
+    *sums, _, kind, record = row
+    why = records.load(record, Attempt).explanation
+    return Losses._make([*sums, why.cause or Cause(kind=kind), why.freezing])
 
 
 def has_requests(db: Database, workspace: str | None) -> bool:

@@ -13,9 +13,10 @@ from promptfreeze.adapters.unrecorded import count_unrecorded
 from promptfreeze.app.uris import workspace_root
 from promptfreeze.core.cache import advice
 from promptfreeze.core.cache.causes import REASONS
-from promptfreeze.core.cache.fixes import actions_from, fixes
+from promptfreeze.core.cache.fixes import actions_from, fixes, freezing_action
 from promptfreeze.core.cache.report import Cell, grouped, ping_sums, project_names, row, sums
 from promptfreeze.core.cache.report_text import report_lines
+from promptfreeze.core.freezing.view import saving_line
 from promptfreeze.core.wording import dollars, plural
 from promptfreeze_protocol.models.reports import Action, Fix, Report, ReportParams, ReportRow, Sums, Unlogged
 
@@ -46,10 +47,14 @@ async def build_report(
     if not recorded.cells:
         replayed = advice.Replayed([], [], [], False)
     # No remedy changes what a subscriber pays.
-    remedies = actions_from(fixes((each, situation) for each, situation in losses if not each.subscription))
-    actions = advice.ranked([*replayed.actions, *remedies])
+    paid = [(each, situation) for each, situation in losses if not each.subscription]
+    mendable, was_frozen = [each for each, _ in paid if each.freezing == "mends"], recorded.saved_by_freezing
+    freezing = freezing_action(mendable, ledger.config().gateway.freeze, was_frozen is not None)
+    remedies = actions_from(fixes(pair for pair in paid if pair[0].freezing != "mends"))
+    actions = advice.ranked([*replayed.actions, *freezing, *remedies])
     report = await asyncio.to_thread(_build, recorded, fixes(losses), actions, replayed, ledger, now)
     notes = _unrecorded_notes(db, params, now) + report.notes
+    notes += _freezing_notes(recorded.saved_by_freezing)
     if params.workspace and (replayed.actions or replayed.policies):
         notes.append(_ALL_PROJECTS_NOTE)
     named = titles([task.key for task in report.by_task]) if params.titles else {}
@@ -129,6 +134,11 @@ def _unrecorded_notes(db: Database, params: ReportParams, now: float) -> list[st
     return [
         f"The gateway passed on {plural(count, 'request')} that it could not record. The sums are too low."
     ]
+
+
+def _freezing_notes(saved: float | None) -> list[str]:
+    way_out = " `--no-freeze`, or freeze = false in config.toml, switches it off."
+    return [] if saved is None else [saving_line(saved) + way_out * (saved < 0)]
 
 
 def _unlogged_notes(unlogged: Unlogged | None) -> list[str]:

@@ -9,6 +9,7 @@ from attrs import Factory, define
 from promptfreeze.adapters.config_file import parse_config, read_config_text
 from promptfreeze.adapters.tuning.edits import Edit, edited, read_settings
 from promptfreeze.cli.render.consent_terms import new_terms
+from promptfreeze.core.cache.fixes import FREEZE
 from promptfreeze.core.cache.tuning import KEEP_WARM
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.reports import Action, Report
@@ -20,6 +21,10 @@ _STATUS_LINE = Action(
     title="Show the cache in Claude Code's status line",
     summary="Show the cache in Claude Code's status line: when it goes cold, and what that will cost.",
     command="promptfreeze tune --apply claude-code-status-line",
+)
+_FREEZING = (
+    "Freezing changes your agent's requests on their way, and keeps its system prompt and tools on this "
+    "machine. It works only while the agent is started with `promptfreeze run`, or pointed at a gateway."
 )
 _RETENTION = (
     "The provider then keeps your prompts cached for an hour. Check that your data-retention terms allow it."
@@ -97,6 +102,5 @@ def _offer(action: Action, config_path: Path) -> Offer | None:
         )
     if isinstance(ttl := action.settings.get("ttl"), str):
         return Offer(action, [agents.ttl_edit(action.id, ttl)], [_RETENTION] * (ttl == "1h"))
-    return Offer(
-        action, [Edit(config_path, tuple(key.split(".")), value) for key, value in action.settings.items()]
-    )
+    edits = [Edit(config_path, tuple(key.split(".")), value) for key, value in action.settings.items()]
+    return Offer(action, edits, [_FREEZING] if action.id == FREEZE else [])
