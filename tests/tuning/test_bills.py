@@ -72,6 +72,11 @@ CASES: dict[str, tuple[Converse, Work, object]] = {
     "a host that sends": (host, SHORT, OUR_HOUR),
     "gateway, short pauses": (Agent().gateway, SHORT, PINGS),
     "gateway, long pauses": (Agent().gateway, LONG, CLAUDE_HOUR),
+    "gateway, from an hour to pings": (
+        Agent(default_ttl="1h").gateway,
+        SHORT,
+        {"claude-code-ttl": {"ttl": "5m"}},
+    ),
     "run -- claude -p": (Agent(stays=False).gateway, SHORT, CLAUDE_HOUR),
     "a thinking budget": (Agent(**BUDGET).gateway, SHORT, CLAUDE_HOUR),
     "Claude Code's transcript": (Agent().transcript, SHORT, CLAUDE_HOUR),
@@ -106,6 +111,13 @@ async def test_a_program_of_ones_own(rig: Rig, source: str) -> None:
     assert (action.id, action.settings) == ("program-ttl", {}) and '"ttl": "1h"' in action.title
     after = await bill(rig, getattr(Agent("Mine", default_ttl="1h"), source), LONG)
     assert before - after == approx(action.saving, rel=0.2)
+
+
+async def test_an_action_brings_the_one_that_it_needs(rig: Rig) -> None:
+    await bill(rig, Agent(default_ttl="1h").gateway, SHORT)
+    pings, ttl = (await report(rig)).actions
+    assert (pings.saving, ttl.after) == (None, [pings.id])
+    assert json.loads(await cli(*ttl.command.split()[1:], "--yes", "--json"))["applied"] == [pings.id, ttl.id]
 
 
 async def test_short_sessions_that_share_a_system_prompt(rig: Rig) -> None:

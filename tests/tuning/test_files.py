@@ -83,6 +83,12 @@ async def test_undo_keeps_later_edits(settings: Path) -> None:
     assert "statusLine" in kept and settings.read_text() == json.dumps(later, indent=4)
 
 
+async def test_a_setting_removed_by_hand_is_advised_again(settings: Path) -> None:
+    await tune("--apply", "claude-code-ttl", "--yes")
+    settings.write_text("{}")
+    assert (await tune())["actions"][0]["id"] == "claude-code-ttl"
+
+
 async def test_what_stands_in_the_way(settings: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     settings.write_text('{\n  "key": sk-private\n}')
     said = await refused("--apply", "claude-code-ttl", "--yes")

@@ -1,6 +1,7 @@
 """`tune.json` in the state folder: what `tune` has changed, oldest first."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -9,7 +10,7 @@ from attrs import asdict
 from promptfreeze.adapters.files.rewrite import rewrite
 from promptfreeze_protocol.errors import Refusal
 
-from .edits import Undo
+from .edits import Undo, read_settings, value_at
 
 _NAME, _VERSION = "tune.json", 1
 
@@ -35,12 +36,11 @@ def write_journal(state_dir: Path, edits: Sequence[Undo]) -> None:
 
 
 def applied_ttls(state_dir: Path) -> dict[str, bool]:
-    """For each agent's TTL that `tune` has set, by the action's id: whether it is the longer one."""
-    try:
-        edits = read_journal(state_dir)
-    except Refusal:
-        return {}
-    ttls = {
-        each.action: each.value.get("ttl") if isinstance(each.value, dict) else each.value for each in edits
-    }
-    return {action: ttl == "1h" for action, ttl in ttls.items() if ttl in ("5m", "1h")}
+    """By action, for each TTL that `tune` has set and that still stands: whether it is the longer one."""
+    applied = {}
+    with suppress(Refusal):
+        for each in read_journal(state_dir):
+            ttl, path = each.value.get("ttl") if isinstance(each.value, dict) else each.value, Path(each.path)
+            if ttl in ("5m", "1h") and value_at(path, read_settings(path), each.keys) == each.value:
+                applied[each.action] = ttl == "1h"
+    return applied

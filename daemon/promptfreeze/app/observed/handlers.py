@@ -88,6 +88,7 @@ class ObservedHandlers:
         with self._db.transaction():
             for task_id in params.task_ids:
                 self._status.end(task_id)
+                self._keep_warm.disarm_task(task_id)
                 self._publisher.announce(task_id)
         return Empty()
 

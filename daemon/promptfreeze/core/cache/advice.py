@@ -49,9 +49,10 @@ def replayed(record: Record, consent: KeepWarmConfig, applied: Mapping[str, bool
 
 def ranked(actions: Iterable[Action]) -> list[Action]:
     """The most valuable first, but never before one that it depends on."""
-    worth: dict[str, float] = {}
-    for action in (listed := list(actions)):
-        worth[action.id] = min([action.saving or 0.0, *(worth[each] for each in action.after)])
+    listed = list(actions)
+    worth = {action.id: action.saving or 0.0 for action in listed}
+    for action in reversed(listed):
+        worth |= {each: max(worth[each], worth[action.id]) for each in action.after}
     return sorted(listed, key=lambda action: -worth[action.id])
 
 
@@ -128,10 +129,11 @@ def _action(step: Step, now: Settings, turns: int) -> Action:
     if step.after:
         command = f"promptfreeze tune --apply {shlex.quote(step.id)}"
     saving = f"would {'then ' * bool(step.after)}have saved about {dollars(step.saving)}"
+    outcome = f"Over your latest {plural(turns, 'request')}, that {saving}, net of its cost."
     return Action(
         id=step.id,
         title=title,
-        summary=f"{title}. Over your latest {plural(turns, 'request')}, that {saving}, net of its cost.",
+        summary=f"{title}. {outcome if step.saving else 'It saves nothing alone, but the next needs it.'}",
         saving=step.saving,
         command=command,
         after=step.after,

@@ -22,7 +22,7 @@ _SWITCH_EARLY = "A switch is cheapest at the start of a session, or just after a
 _PROVIDERS_OWN = "The request was not at fault. If this recurs, use the model's maker directly."
 
 _REMEDIES: dict[CauseKind, str] = {
-    "expired": "Keep-warm pings or a longer TTL can bridge a pause. `promptfreeze report` says if they pay.",
+    "expired": "Keep-warm pings or a longer TTL can bridge a pause. `promptfreeze tune` says if they pay.",
     "model_switch": _SWITCH_EARLY,
     "effort_switch": _SWITCH_EARLY,
     "repeated_switch": "Keep to one model and effort in a conversation, and give other work to a subagent.",

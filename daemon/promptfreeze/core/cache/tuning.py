@@ -73,7 +73,8 @@ class Step(NamedTuple):
     id: str
     settings: Settings
     """With this and the earlier steps taken."""
-    saving: float
+    saving: float | None
+    """None for a step that only opens the way to a later one."""
     after: list[str]
     """The earlier steps, where the saving depends on them."""
 
@@ -105,6 +106,7 @@ class Record:
         for name in names + [KEEP_WARM] * (best.consent != now.consent):
             alone[name] = first_cost - self.outcome(_taking(now, name, best)).total
         steps: list[Step] = []
+        least = self.outcome(best).total
         for name in sorted(alone, key=alone.__getitem__, reverse=True):
             taken = _taking(steps[-1].settings if steps else now, name, best)
             saving = cost - self.outcome(taken).total
@@ -112,6 +114,8 @@ class Record:
                 stands_alone = math.isclose(saving, alone[name], rel_tol=_WORTH_ASKING)
                 steps.append(Step(name, taken, saving, [] if stands_alone else [step.id for step in steps]))
                 cost -= saving
+            elif cost - least >= _LEAST_DOLLARS and self.outcome(_taking(best, name, now)).total > least:
+                steps.append(Step(name, taken, None, []))
         return steps
 
     def best(self, now: Settings) -> Settings:
@@ -201,7 +205,10 @@ def gain_if_pinged(lanes: Sequence[Lane], settings: Settings) -> float:
 def _taking(settings: Settings, name: str, best: Settings) -> Settings:
     if name == KEEP_WARM:
         return evolve(settings, consent=best.consent)
-    return evolve(settings, long_ttls={**settings.long_ttls, name: best.long_ttls[name]})
+    others = {each: value for each, value in settings.long_ttls.items() if each != name}
+    return evolve(
+        settings, long_ttls=others | {each: value for each, value in best.long_ttls.items() if each == name}
+    )
 
 
 def _round_up(amount: float) -> float:
