@@ -27,3 +27,10 @@ async def test_it_ends_after_twelve_idle_hours(bench: Bench) -> None:
         freshness = (await bench.client.get_task(task_id=task_id)).freshness
         seen.append((freshness.status, bool(freshness.ended)))
     assert seen == [("stale", False), ("fresh", True)]
+
+
+async def test_it_follows_its_folder(bench: Bench) -> None:
+    task_id = await observe(bench)
+    bench.workspace.rename(renamed := bench.workspace.with_name("renamed"))
+    [task] = (await bench.client.list_tasks(workspace=renamed.as_uri())).tasks
+    assert (task.task_id, task.freshness.status) == (task_id, "fresh")

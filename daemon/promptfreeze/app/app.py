@@ -168,7 +168,7 @@ class App:
             clock, db, tasks, threads, ledger, routes, keep_warm, freshness, publisher
         )
         pages = PageHandlers(tasks, ledger, workspaces, freshness, publisher, spending.report)
-        observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher)
+        observed_tasks = ObservedTasks(clock, tasks, threads, conversations, publisher, moves)
         frozen = FrozenPrompts(
             db, tasks, conversations, frozen_files, config, ledger, routes, keep_warm, publisher, prompt
         )

@@ -9,6 +9,7 @@ from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.ids import new_id
+from promptfreeze.app.tasks.moves import FolderMoves
 from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.core.inputs.conventions import DEFAULT_CONVENTIONS
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
@@ -27,6 +28,7 @@ class ObservedTasks:
     _threads: ThreadStore
     _conversations: ConversationStore
     _publisher: Publisher
+    _moves: FolderMoves
 
     def start(
         self, root: str, agent: str | None, parent_id: str | None, prompt_hash: str, at: float
@@ -50,11 +52,12 @@ class ObservedTasks:
         )
         self._tasks.put(task, at)
         self._threads.put(ThreadRecord(task.root_thread_id, task.id, at))
+        self._moves.remember(task)
         return task
 
     def move(self, task: TaskRecord, root: str) -> None:
         self._publisher.removed(task)
-        self._tasks.put(evolve(task, workspace=root), self._clock())
+        self._moves.remember(self._tasks.put(evolve(task, workspace=root), self._clock()))
 
     def is_over(self, used_at: float) -> bool:
         return used_at < self._clock() - OVER_AFTER_SECONDS
