@@ -25,7 +25,7 @@ from .background import Background
 from .cache.keep_warm import KeepWarm
 from .cache.ledger import Ledger
 from .calls import Commands
-from .clients import Client
+from .clients import ConnectedClient
 from .config import UserConfig
 from .daemon_handlers import DaemonHandlers
 from .history.following import Following
@@ -77,7 +77,7 @@ class App:
         self._sender = sender = Sender()
         self._background = background = Background()
         self._states = states = RequestStates(clock, threads)
-        self._clients: set[Client] = set()
+        self._clients: set[ConnectedClient] = set()
 
         self._config = config = UserConfig(home.config_path, db)
         self.ledger = ledger = Ledger(db, clock, lambda: config.current)
@@ -278,7 +278,7 @@ class App:
         self._config.changed.connect(listener)
 
     def connect(self, notify: Callable[[str, JsonObject], None]) -> Session:
-        self._clients.add(client := Client(self._workspaces, notify))
+        self._clients.add(client := ConnectedClient(self._workspaces, notify))
         return Session(client, self._table, self._commands, self._publisher, self.keep_warm)
 
     async def close(self) -> None:

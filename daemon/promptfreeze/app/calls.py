@@ -11,7 +11,7 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze_protocol.methods import Methods
 from promptfreeze_protocol.models.base import Command, JsonObject, Model, Params
 
-from .clients import Client
+from .clients import ConnectedClient
 
 R = TypeVar("R", bound=Model)
 _REPEATABLE = {Methods.get_prompt.name, Methods.prepare_request.name, Methods.acknowledge_request.name}
@@ -31,7 +31,7 @@ class Call:
     """A handler awaits what it needs, and then makes its change in `commit`."""
 
     def __init__(
-        self, commands: Commands, client: Client, turn: asyncio.Lock, method: str, params: Params
+        self, commands: Commands, client: ConnectedClient, turn: asyncio.Lock, method: str, params: Params
     ) -> None:
         self.client = client
         self._commands = commands

@@ -10,7 +10,7 @@ from .uris import is_inside
 from .workspaces import Workspaces
 
 
-class Client:
+class ConnectedClient:
     def __init__(self, workspaces: Workspaces, notify: Callable[[str, JsonObject], None]) -> None:
         self.notify = notify
         self.is_connected = True

@@ -16,7 +16,7 @@ from promptfreeze_protocol.models.daemon import DaemonStatus, DaemonStatusParams
 from promptfreeze_protocol.models.tasks import Problem, Routes
 
 from .calls import Call
-from .clients import Client
+from .clients import ConnectedClient
 from .config import UserConfig
 from .routes import RouteBook
 from .workspaces import Workspaces
@@ -32,7 +32,7 @@ class DaemonHandlers:
     _config: UserConfig
     _routes: RouteBook
     _workspaces: Workspaces
-    _clients: Set[Client]
+    _clients: Set[ConnectedClient]
 
     async def list_routes(self, call: Call, params: Params) -> Routes:
         return self._routes.listed()

@@ -10,7 +10,7 @@ from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.core.threads.records import ThreadRecord
 from promptfreeze.core.threads.request_state import Action, RequestState, Verdict, busy, verdict
 
-from .clients import Client
+from .clients import ConnectedClient
 
 LONGEST_ANSWER_SECONDS = 3_600
 """A longer wait means that the host is gone, or that the clock jumped."""
@@ -30,7 +30,7 @@ class _Sender:
 
 @frozen
 class _Receiver:
-    client: Client
+    client: ConnectedClient
     since: float
 
 
@@ -74,7 +74,7 @@ class RequestStates:
             for thread_id, holder in self._holders.items()
         )
 
-    def begin_receiving(self, thread_id: str, client: Client) -> None:
+    def begin_receiving(self, thread_id: str, client: ConnectedClient) -> None:
         for deleted in [each for each in self._holders if not self._threads.find(each)]:
             self.end_receiving(deleted)
         self._holders[thread_id] = _Receiver(client, self._clock())

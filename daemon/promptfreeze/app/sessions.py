@@ -15,7 +15,7 @@ from promptfreeze_protocol.models.tasks import Task
 
 from .cache.keep_warm import KeepWarm
 from .calls import Call, Commands, R
-from .clients import Client
+from .clients import ConnectedClient
 from .tasks.publisher import Publisher
 from .uris import workspace_root
 
@@ -32,7 +32,7 @@ class Steps:
 
 @define(eq=False)
 class Session(Methods):
-    _client: Client
+    _client: ConnectedClient
     _table: Mapping[Method[..., Any], Steps]
     _commands: Commands
     _publisher: Publisher

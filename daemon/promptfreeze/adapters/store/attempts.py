@@ -1,4 +1,4 @@
-"""Attempts, their footprints and each task's account, in the database."""
+"""Attempts, the cache entries that they left, and each task's totals, in the database."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,29 +30,29 @@ _REPORTED_TWIN = (
     "AND (response_hash IS NULL OR ?6 IS NULL) "
     "AND coalesce(json_extract(CAST(record AS TEXT), '$.usage.outputTokens') = ?7, true)"
 )
-_EMPTY_ACCOUNT = Totals()
+_NO_TOTALS = Totals()
 
 
 class StoredTurn(NamedTuple):
     attempt_id: str
     thread_id: str | None
-    footprint: CacheEntry
+    entry: CacheEntry
 
 
 @define
 class _Batch:
-    unsaved_accounts: set[str] = Factory(set)
+    unsaved_totals: set[str] = Factory(set)
     turns: dict[str, StoredTurn] = Factory(dict)
 
 
 class AttemptStore:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._accounts: dict[str, Totals] = {}
+        self._totals: dict[str, Totals] = {}
         self._route_ids: dict[Route, int] = {}
         self._last_route: tuple[Route, int] | None = None
         self._batch: _Batch | None = None
-        db.on_rollback(self._accounts.clear)
+        db.on_rollback(self._totals.clear)
         db.on_rollback(self._route_ids.clear)
 
     @contextmanager
@@ -63,14 +63,14 @@ class AttemptStore:
             yield
         finally:
             self._batch = None
-        for task_id in batch.unsaved_accounts:
-            self.save_account(task_id, self._accounts[task_id])
+        for task_id in batch.unsaved_totals:
+            self.save_totals(task_id, self._totals[task_id])
 
     def add(
         self,
         attempt: Attempt,
         request: SentRequest,
-        footprint: CacheEntry | None,
+        entry: CacheEntry | None,
         *,
         ordered_at: float,
         saved: float,
@@ -101,18 +101,18 @@ class AttemptStore:
             lost_cost=why.lost_cost,
             saved=saved,
             saved_by_freezing=attempt.saved_by_freezing,
-            cached_tokens=footprint.tokens if footprint else None,
+            cached_tokens=entry.tokens if entry else None,
             repeated_tokens=repeated_tokens,
             at_risk_tokens=at_risk_tokens,
             source_age=source_age,
-            in_fork=bool(footprint and footprint.in_fork),
+            in_fork=bool(entry and entry.in_fork),
             can_ping=request.can_ping,
             can_choose_ttl=request.can_choose_ttl,
-            footprint=records.dump(footprint) if footprint else None,
+            footprint=records.dump(entry) if entry else None,
             record=records.dump(attempt),
         )
-        if self._batch and footprint and attempt.purpose == "turn":
-            self._batch.turns[attempt.id] = StoredTurn(attempt.id, attempt.thread_id, footprint)
+        if self._batch and entry and attempt.purpose == "turn":
+            self._batch.turns[attempt.id] = StoredTurn(attempt.id, attempt.thread_id, entry)
 
     def get(self, attempt_id: str) -> Attempt:
         [(record,)] = self._db.query("SELECT record FROM attempts WHERE id = ?", attempt_id)
@@ -157,12 +157,12 @@ class AttemptStore:
 
     def remove(self, attempt: Attempt) -> None:
         [(saved,)] = self._db.query("SELECT saved FROM attempts WHERE id = ?", attempt.id)
-        self.save_account(attempt.task_id, self.account(attempt.task_id).counting(attempt, saved, times=-1))
+        self.save_totals(attempt.task_id, self.totals(attempt.task_id).counting(attempt, saved, times=-1))
         self._db.write("DELETE FROM attempts WHERE id = ?", attempt.id)
 
     def replace_cost(self, earlier: Attempt, attempt: Attempt) -> None:
-        totals = self.account(attempt.task_id).counting(earlier, 0.0, times=-1).counting(attempt, 0.0)
-        self.save_account(attempt.task_id, totals)
+        totals = self.totals(attempt.task_id).counting(earlier, 0.0, times=-1).counting(attempt, 0.0)
+        self.save_totals(attempt.task_id, totals)
         sql = "UPDATE attempts SET cost = coalesce(?, cost), record = ? WHERE id = ?"
         self._db.write(sql, attempt.cost, records.dump(attempt), attempt.id)
 
@@ -197,26 +197,26 @@ class AttemptStore:
         threads = self._db.query("SELECT id FROM threads WHERE task_id = ?", task_id)
         return [turn for (thread_id,) in threads if (turn := self.last_turn(task_id, thread_id))]
 
-    def replace_footprint(self, attempt_id: str, footprint: CacheEntry) -> None:
-        self._db.write("UPDATE attempts SET footprint = ? WHERE id = ?", records.dump(footprint), attempt_id)
+    def replace_entry(self, attempt_id: str, entry: CacheEntry) -> None:
+        self._db.write("UPDATE attempts SET footprint = ? WHERE id = ?", records.dump(entry), attempt_id)
         if self._batch:
             self._batch.turns.pop(attempt_id, None)
 
-    def account(self, task_id: str) -> Totals:
-        if task_id not in self._accounts:
+    def totals(self, task_id: str) -> Totals:
+        if task_id not in self._totals:
             rows = self._db.query("SELECT record FROM accounts WHERE task_id = ?", task_id)
             try:
-                self._accounts[task_id] = records.load(rows[0][0], Totals) if rows else _EMPTY_ACCOUNT
+                self._totals[task_id] = records.load(rows[0][0], Totals) if rows else _NO_TOTALS
             except Refusal:
-                self._accounts[task_id] = self._added_up(task_id)
-        return self._accounts[task_id]
+                self._totals[task_id] = self._added_up(task_id)
+        return self._totals[task_id]
 
-    def save_account(self, task_id: str, account: Totals) -> None:
+    def save_totals(self, task_id: str, totals: Totals) -> None:
         if self._batch:
-            self._batch.unsaved_accounts.add(task_id)
+            self._batch.unsaved_totals.add(task_id)
         else:
-            self._db.put("accounts", task_id=task_id, record=records.dump(account))
-        self._accounts[task_id] = account
+            self._db.put("accounts", task_id=task_id, record=records.dump(totals))
+        self._totals[task_id] = totals
 
     def family(self, task_id: str) -> list[str]:
         """The task and all below it."""
@@ -228,7 +228,7 @@ class AttemptStore:
         return [member for (member,) in rows]
 
     def forget(self, task_id: str) -> None:
-        self._accounts.pop(task_id, None)
+        self._totals.pop(task_id, None)
 
     def _added_up(self, task_id: str) -> Totals:
         """In place of damaged totals. Health starts afresh."""

@@ -97,7 +97,7 @@ class KeepWarm:
         consent = self._config().keep_warm
         if not (consent.long_ttl and route and route.rollout == "enabled" and route.facts.long_ttl_seconds):
             return False
-        totals = self._ledger.store.account(task_id)
+        totals = self._ledger.store.totals(task_id)
         if totals.warm_until and self._clock() < totals.warm_until:
             return totals.long_ttl
         return self._choice(route).long_ttl
@@ -112,13 +112,13 @@ class KeepWarm:
         if not route:
             return
         turn = self._ledger.store.turn(sent_request.attempt_id)
-        if not turn or turn.footprint.warm_until is None or not _reports_cache(sent_request):
+        if not turn or turn.entry.warm_until is None or not _reports_cache(sent_request):
             return
         stay = Stay(turn.attempt_id, sent_request.task_id, sent_request.started_at, owner)
         self.stays.begin(thread_id, stay)
         if not self._config().keep_warm.pings:
             return
-        left = turn.footprint
+        left = turn.entry
         rates = self._ledger.tariff(route, sent_request.started_at, sent_request.usage).at(left.prompt_tokens)
         cost = bill((left.tokens, rates.read), (left.prompt_tokens - left.tokens, rates.input))
         pings = self._choice(route).by_ttl[left.long_ttl].pings(left.in_fork)
@@ -146,7 +146,7 @@ class KeepWarm:
     def status(self, task_id: str) -> usage.KeepWarm | None:
         if not self._config().keep_warm.pings:
             return None
-        totals = self._ledger.store.account(task_id)
+        totals = self._ledger.store.totals(task_id)
         return usage.KeepWarm(
             paused=self._store.is_paused(task_id),
             pings=totals.pings,

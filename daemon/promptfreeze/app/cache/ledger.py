@@ -108,10 +108,10 @@ class Ledger:
         self.store.replace_cost(earlier, earlier.model_copy(update={"usage": usage, "cost": cost}))
 
     def _add(self, request: SentRequest) -> Attempt:
-        before = self.store.account(request.task_id)
+        before = self.store.totals(request.task_id)
         ordered_at = before.place_in_time(request)
         last = self._previous_turn(request, ordered_at)
-        previous = last.footprint if last else None
+        previous = last.entry if last else None
         request = as_served(request, previous)
         if request.diagnosis:
             request = evolve(request, diagnosed=diagnosed_cause(request.diagnosis))
@@ -142,8 +142,8 @@ class Ledger:
 
         left = warm = verdict.left
         if request.purpose != "turn" and last and _renews(request, why, repeated):
-            warm = cache_entry.renewed(last.footprint, request)
-            self.store.replace_footprint(last.attempt_id, warm)
+            warm = cache_entry.renewed(last.entry, request)
+            self.store.replace_entry(last.attempt_id, warm)
         saved = _saved_by_pings(request, why, previous, tariff)
         is_fork = last is not None and last.thread_id != request.thread_id
         self.store.add(
@@ -158,22 +158,22 @@ class Ledger:
         )
 
         after = before.after(request, attempt, warm, saved)
-        self.store.save_account(request.task_id, after)
+        self.store.save_totals(request.task_id, after)
         # An import would fill the log with the warnings of months.
         if request.source != "transcript" and health.is_counted(request):
             _log_health(attempt, before.evidence, after.evidence)
         return attempt
 
     def health(self, task_id: str, route: Route | None) -> Health:
-        return self.store.account(task_id).health(route)
+        return self.store.totals(task_id).health(route)
 
     def reset_health(self, task_id: str) -> None:
-        totals = self.store.account(task_id)
+        totals = self.store.totals(task_id)
         if totals.attempts:
-            self.store.save_account(task_id, evolve(totals, evidence=health.Evidence(), warm_until=None))
+            self.store.save_totals(task_id, evolve(totals, evidence=health.Evidence(), warm_until=None))
 
     def cost(self, task_id: str) -> Cost:
-        return cost_of([self.store.account(member) for member in self.store.family(task_id)])
+        return cost_of([self.store.totals(member) for member in self.store.family(task_id)])
 
     def attempts(
         self, task_id: str, thread_id: str | None, limit: int, misses_only: bool = False
@@ -197,7 +197,7 @@ class Ledger:
         amendment_tokens: int,
     ) -> RefreshPrices:
         """`kept_tokens` is the unchanged start of the prompt."""
-        warm = [turn.footprint for turn in self._warm_turns(task)]
+        warm = [turn.entry for turn in self._warm_turns(task)]
         tariff, facts = self.tariff(route, self._clock()), cache_entry.facts_of(route)
         # Only an implicit cache has an entry that ends before the system prompt does.
         kept = kept_tokens if facts.caching == "implicit" else 0
@@ -225,7 +225,7 @@ class Ledger:
         return [
             turn
             for turn in self.store.last_turns(task.id)
-            if turn.footprint.is_probably_warm(now) and turn.footprint.snapshot_hash == task.snapshot.hash
+            if turn.entry.is_probably_warm(now) and turn.entry.snapshot_hash == task.snapshot.hash
         ]
 
     def _previous_turn(self, request: SentRequest, ordered_at: float) -> StoredTurn | None:
@@ -242,7 +242,7 @@ class Ledger:
         if not shape or not shape.resumes_attempt_id or shape.history_differs_at is None:
             return None
         turn = self.store.turn(shape.resumes_attempt_id)
-        return turn.footprint if turn else None
+        return turn.entry if turn else None
 
 
 def _price(request: SentRequest, tariff: Tariff) -> float | None:

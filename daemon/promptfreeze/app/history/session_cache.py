@@ -34,7 +34,7 @@ class SessionCacheHandler:
         route, freshness, *_ = self._status.of(task)
         health, cold_cost = self._ledger.health(task.id, route), None
         if turn := self._ledger.store.last_turn(task.id, task.root_thread_id):
-            entry = turn.footprint
+            entry = turn.entry
             rates = self._ledger.tariff(route, self._clock()).at(entry.prompt_tokens)
             cold_cost = rates.rewriting(entry.tokens, entry.long_ttl)
         return SessionCache(

@@ -13,7 +13,7 @@ from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
-from promptfreeze.app.clients import Client
+from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.routes import RouteBook
 from promptfreeze.app.tasks.publisher import Publisher
@@ -194,11 +194,11 @@ class ObservedHandlers:
         """A session may have run without a gateway so far. Its transcript may also have this very request."""
         last_until = partial(self._ledger.store.last_turn, task.id, task.root_thread_id)
         turn, usage = last_until(seen.answer.started_at), seen.answer.usage
-        if turn and usage and turn.footprint.prompt_tokens == usage.prompt_tokens:
-            turn = last_until(math.nextafter(turn.footprint.started_at, 0))
+        if turn and usage and turn.entry.prompt_tokens == usage.prompt_tokens:
+            turn = last_until(math.nextafter(turn.entry.started_at, 0))
         return turn.attempt_id if turn else None
 
-    def _arm_pings(self, client: Client, sent_request: SentRequest) -> bool:
+    def _arm_pings(self, client: ConnectedClient, sent_request: SentRequest) -> bool:
         keep_warm, thread_id = self._keep_warm, sent_request.thread_id or sent_request.task_id
         if sent_request.purpose == "side":
             return False
@@ -210,7 +210,7 @@ class ObservedHandlers:
         keep_warm.arm(sent_request, client, partial(self._ping, client, sent_request))
         return self._config.current.keep_warm.pings
 
-    async def _ping(self, client: Client, turn: SentRequest, ping_id: str) -> ObservedAnswer | None:
+    async def _ping(self, client: ConnectedClient, turn: SentRequest, ping_id: str) -> ObservedAnswer | None:
         """Only the gateway has the request and its key."""
         self._pings[ping_id] = asyncio.get_running_loop().create_future()
         client.notify(PING_REQUESTED, PingRequested(ping_id=ping_id, attempt_id=turn.attempt_id).to_wire())

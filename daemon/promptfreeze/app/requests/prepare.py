@@ -10,7 +10,7 @@ from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
 from promptfreeze.app.cache.keep_warm import KeepWarm
-from promptfreeze.app.clients import Client
+from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.history_cache import HistoryCache, LoadedThread
 from promptfreeze.app.ids import new_id
@@ -68,7 +68,7 @@ class Requests:
     _writers: Writers
 
     async def open(
-        self, client: Client, params: PrepareRequestParams, admit: Callable[[], ThreadRecord]
+        self, client: ConnectedClient, params: PrepareRequestParams, admit: Callable[[], ThreadRecord]
     ) -> CompiledRequest:
         """The thread's open request if it has one, whatever has changed since; otherwise a new one.
 
@@ -99,7 +99,7 @@ class Requests:
             )
         return route
 
-    async def _load(self, client: Client, thread: ThreadRecord) -> None:
+    async def _load(self, client: ConnectedClient, thread: ThreadRecord) -> None:
         task = self._tasks.get(thread.task_id)
         client.use(task)
         await self._histories.load(thread.id, thread.head_id, task.snapshot)

@@ -16,7 +16,7 @@ from promptfreeze.app.background import Pacer
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
-from promptfreeze.app.clients import Client
+from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.ids import new_id
@@ -201,7 +201,7 @@ class TaskHandlers:
         await self._routes.ready_for(inputs.route)
         await self._freshness.check(root, (), chosen_conventions(inputs))
 
-    def _open(self, client: Client, task_id: str, root: str, params: OpenTaskParams) -> Task:
+    def _open(self, client: ConnectedClient, task_id: str, root: str, params: OpenTaskParams) -> Task:
         if existing := self._resumable(task_id, root):
             if existing.workspace != root:
                 existing = self._moves.move(existing, root)

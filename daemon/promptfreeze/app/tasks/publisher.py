@@ -14,7 +14,7 @@ from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.background import Background, Pacer
 from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
-from promptfreeze.app.clients import Client
+from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core import task_view
@@ -67,7 +67,7 @@ class Publisher:
     _freshness: FreshnessChecker
     _background: Background
     _status_by_kind: Mapping[str, Callable[[TaskRecord], TaskStatus]]
-    clients: set[Client]
+    clients: set[ConnectedClient]
     _published: dict[str, dict[str, Task]] = field(init=False, factory=dict)
     _dirty: dict[str, None] = field(init=False, factory=dict)
     _edited: set[str] = field(init=False, factory=set)
@@ -139,12 +139,12 @@ class Publisher:
             self.announce(task.parent_id)
         return value
 
-    def subscribe(self, client: Client, task_id: str) -> None:
+    def subscribe(self, client: ConnectedClient, task_id: str) -> None:
         if task := self._tasks.find(task_id):
             client.follow(task)
             self._publish_soon(task_id)
 
-    async def introduce(self, client: Client, root: str) -> None:
+    async def introduce(self, client: ConnectedClient, root: str) -> None:
         """Tell a client of the tasks in a folder that it has just opened."""
         with suppress(Refusal):
             await self._freshness.check_workspace(root)
@@ -179,7 +179,7 @@ class Publisher:
         snapshot = task.snapshot
         if snapshot.reason == "task_start" or self._used_builds.get(task.id) == snapshot.built_at:
             return False
-        entries = [turn.footprint for turn in self._ledger.store.last_turns(task.id)]
+        entries = [turn.entry for turn in self._ledger.store.last_turns(task.id)]
         prompt = (snapshot.hash, route.endpoint if route else None)
         if any(
             each.started_at > snapshot.built_at or (each.snapshot_hash, each.endpoint) == prompt
@@ -244,7 +244,7 @@ class Publisher:
 
     async def _publish_dirty(self) -> None:
         started, pacer, count = time.perf_counter(), Pacer(), 0
-        to_tell: dict[tuple[Client, str], None] = {}
+        to_tell: dict[tuple[ConnectedClient, str], None] = {}
         try:
             while self._dirty:
                 del self._dirty[task_id := next(iter(self._dirty))]

@@ -125,21 +125,21 @@ def _is_unmarked(attempt: Attempt) -> bool:
     return why.cause is not None and why.cause.kind == "no_markers" and why.lost_cost is not None
 
 
-def cost_of(accounts: Sequence[Totals]) -> Cost:
-    attempts = sum(account.attempts for account in accounts)
-    unpriced = sum(account.unpriced for account in accounts)
-    total = sum(account.total for account in accounts)
+def cost_of(all_totals: Sequence[Totals]) -> Cost:
+    attempts = sum(totals.attempts for totals in all_totals)
+    unpriced = sum(totals.unpriced for totals in all_totals)
+    total = sum(totals.total for totals in all_totals)
     # Rejected requests alone say nothing of what the others cost.
     is_known = total > 0 or (attempts > 0 and not unpriced)
-    by_freezing = [each.saved_by_freezing for each in accounts if each.saved_by_freezing is not None]
-    savings = [each.unmarked_loss - each.unpaid_premium for each in accounts if each.unmarked]
+    by_freezing = [each.saved_by_freezing for each in all_totals if each.saved_by_freezing is not None]
+    savings = [each.unmarked_loss - each.unpaid_premium for each in all_totals if each.unmarked]
     return Cost(
         saved_by_freezing=sum(by_freezing) if by_freezing else None,
         attempts=attempts,
         unpriced_attempts=unpriced,
         total=total if is_known else None,
-        avoidable=sum(account.avoidable for account in accounts) if is_known else None,
-        switches=sum(account.switches for account in accounts) or None,
+        avoidable=sum(totals.avoidable for totals in all_totals) if is_known else None,
+        switches=sum(totals.switches for totals in all_totals) or None,
         markers_would_save=sum(savings) if savings else None,
-        api_equivalent=any(account.subscription for account in accounts),
+        api_equivalent=any(totals.subscription for totals in all_totals),
     )

@@ -15,7 +15,7 @@ from promptfreeze_protocol.models.observed import Speaker
 from .bodies import Unreadable, read_answer
 from .call import ModelCall, read_call
 from .pinger import Pinger
-from .progress import Progress
+from .progress import AnalysisProgress
 from .reporter import Reporter
 from .succession import Succession
 
@@ -29,7 +29,7 @@ class Analyst:
         """Why a request could not be read, which only matters if the upstream takes it."""
         self._latest_speakers: dict[str | None, Speaker] = {}
         """Of each agent's latest turn. A detached request is taken to be for that conversation."""
-        self._progress = Progress()
+        self._progress = AnalysisProgress()
         succession = Succession(self._under_way.values()) if serves_one_program else None
         self._reporter = Reporter(Pinger(self._under_way.values()), self._progress, succession)
 

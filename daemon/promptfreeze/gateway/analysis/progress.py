@@ -10,7 +10,7 @@ from promptfreeze.gateway.proxy.pipe import ProgressHead
 from .summary import Summary
 
 
-class Progress:
+class AnalysisProgress:
     def __init__(self) -> None:
         self.summary = Summary()
         self.recorded = 0

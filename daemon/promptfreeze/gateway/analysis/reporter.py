@@ -14,7 +14,7 @@ from promptfreeze_protocol.models.observed import ObserveRequestParams, PingRequ
 
 from .call import ModelCall
 from .pinger import Pinger
-from .progress import Progress
+from .progress import AnalysisProgress
 from .succession import Succession
 
 _MOST_REPORTS = 1_000
@@ -25,7 +25,9 @@ _TRIES_AT_THE_END = 2
 
 
 class Reporter:
-    def __init__(self, pinger: Pinger, progress: Progress, succession: Succession | None = None) -> None:
+    def __init__(
+        self, pinger: Pinger, progress: AnalysisProgress, succession: Succession | None = None
+    ) -> None:
         self._succession = succession
         self._pinger = pinger
         self._progress = progress
