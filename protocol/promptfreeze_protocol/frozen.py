@@ -28,7 +28,7 @@ def frozen_url(
         message = "This application holds no gateway. Give the path of `promptfreeze` as `executable`."
         raise Refusal(Reason.DAEMON_UNAVAILABLE, message)
     options = [f"--upstream={upstream}", f"--workspace={os.path.abspath(workspace)}", "--port=0"]
-    command = (*program, "gateway", "--attached", *options)
+    command = (*program, "gateway", "--freeze", "--attached", *options)
     with _starting:
         if command not in _gateways or _has_ended(_gateways[command][0]):
             _gateways[command] = _start(command)

@@ -37,7 +37,8 @@ def project(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def sim(home: Home, workspace: Path) -> Iterator[Simulator]:
     (workspace / "AGENTS.md").write_text(text_of(5000))
     with Simulator() as sim:
-        write_config(home, routes_to(sim))
+        # As the provider's own address is, this one is open to added markers.
+        write_config(home, routes_to(sim).replace("claude-sonnet-5", "claude-sonnet-5-5"))
         yield sim
         assert not sim.rejections
 
@@ -64,7 +65,8 @@ def test_one_line_freezes_a_library(command: str, sim: Simulator, workspace: Pat
     variables = {"PYTHONPATH": str(project / "langchain")} if "langchain" in file else {}
     sim.enqueue("First answer.", "Second answer.", "Third answer.")
     output = run_program([runner, project / file, *arguments], workspace, UPSTREAM=sim.url, **variables)
-    changed_prompt_costs_no_miss(output, sim)
+    # The frameworks set no marker, and a first request without tools is given none.
+    changed_prompt_costs_no_miss(output, sim, first_cached=0 if "openai" in file else 1)
 
 
 async def test_the_gateway_outlives_a_ctrl_c_and_ends_after_a_kill(

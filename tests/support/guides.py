@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 
 from promptfreeze_protocol.blocking import BlockingClient
 from promptfreeze_protocol.models.tasks import Task
@@ -109,11 +110,16 @@ def _prints(text: str) -> Callable[[str, Simulator], None]:
     return check
 
 
-def changed_prompt_costs_no_miss(output: str, sim: Simulator) -> None:
+def changed_prompt_costs_no_miss(output: str, sim: Simulator, first_cached: int = 0) -> None:
     """The system prompt starts with "It is" and a time, which differs in each of the three turns."""
-    assert "Third answer." in output
-    _, attempts = only_task()
-    assert len(attempts) == len(sim.requests) == 3
+    task, attempts = only_task()
+    assert "Third answer." in output and len(attempts) == len(sim.requests) == 3
+    told = [set(re.findall(r"It is \d{4}[-\d :.TZ]+", request.text)) for request in sim.requests]
+    for n in range(first_cached + 1, 3):
+        assert told[n] > told[n - 1] and sim.requests[n].extends(sim.requests[n - 1])
+        assert sim.requests[n].usage.read > 4000 and attempts[n].explanation.reason == "hit"
+    assert task.frozen and task.frozen.amendments == 2 - first_cached and task.cost.saved_by_freezing > 0
+    assert sum(attempt.cost for attempt in attempts) == pytest.approx(sim.bill.total_cost)
 
 
 SCENES = [

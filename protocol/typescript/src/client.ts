@@ -1,10 +1,13 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { basename, resolve } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { createMessageConnection } from "vscode-jsonrpc/node";
 import { Connection, type Session } from "./connection";
 import type { ProgramOptions } from "./program";
 import { type CallOptions, type Empty, VERSION } from "./protocol.generated";
+
+const TURNS_IN_LIBRARY = 5;
 
 export interface ClientOptions extends ProgramOptions {
   /** The paths of the workspaces whose tasks to hear about. */
@@ -45,9 +48,21 @@ export class Client extends Connection {
   }
 
   protected createSession(relay: ChildProcessWithoutNullStreams): Session {
-    const rpc = createMessageConnection(relay.stdout, relay.stdin);
-    // The library hands a message over in a later turn, and the relay's last one may say why it ended.
-    relay.once("close", () => setImmediate(() => rpc.dispose()));
+    let quietTurns = 0;
+    const rpc = createMessageConnection(relay.stdout, relay.stdin, undefined, {
+      messageStrategy: {
+        handleMessage(message, next) {
+          quietTurns = 0;
+          return next(message);
+        },
+      },
+    });
+    // The library hands over one message in each turn of the event loop, so the relay may end before its
+    // last answers have come through.
+    const drained = new Promise((done) => relay.once("close", done)).then(async () => {
+      for (quietTurns = 0; quietTurns < TURNS_IN_LIBRARY; quietTurns++) await nextTurn();
+      rpc.dispose();
+    });
     const initialize = async () => {
       rpc.listen();
       const result = await rpc.sendRequest<{ protocolVersion: unknown }>("initialize", {
@@ -63,6 +78,6 @@ export class Client extends Connection {
       await rpc.sendNotification("initialized", {});
       return result;
     };
-    return { rpc, initialize };
+    return { rpc, initialize, drained };
   }
 }

@@ -37,6 +37,8 @@ export interface Session {
   rpc: Rpc;
   /** Carries out LSP's handshake, and resolves with the result of `initialize`. */
   initialize(): Promise<Record<string, unknown> | undefined>;
+  /** Resolves when the relay has ended, and all that it wrote has been handed over. */
+  drained?: Promise<void>;
 }
 
 export abstract class Connection extends Calls {
@@ -148,7 +150,7 @@ export abstract class Connection extends Calls {
       }
       const onProgress: Line["onProgress"] = (token, event) => this.events.emit(`progress ${token}`, event);
       this.setLink({ status: "ready" }, { rpc: session.rpc, onProgress, hangUp });
-      await relay.ended;
+      await (session.drained ?? relay.ended);
     } finally {
       signal.removeEventListener("abort", hangUp);
       hangUp();

@@ -37,7 +37,11 @@ export function frozenUrl(upstream: string, options: FrozenOptions = {}): Promis
 async function start(args: string[], options: ProgramOptions, onEnd: () => void): Promise<string> {
   // It ends when the system closes its stdin, however this program ends. Detached, it gets no Ctrl-C
   // that the program may want to outlive, and has the time to record the last request.
-  const { process: gateway, ended } = await startProgram(["gateway", "--attached", ...args], options, true);
+  const { process: gateway, ended } = await startProgram(
+    ["gateway", "--freeze", "--attached", ...args],
+    options,
+    true,
+  );
   const first = await Promise.race([once(createInterface(gateway.stdout), "line"), ended]);
   if (typeof first === "string") throw new Error(first.replace(/^promptfreeze: /, ""));
   void ended.then(onEnd);

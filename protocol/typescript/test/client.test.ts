@@ -3,7 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Client, textOf } from "../src";
-import { connect, folder, heard, nextRequest, workspace } from "./rig";
+import { connect, folder, heard, nextRequest, providerUrl, workspace } from "./rig";
 
 async function asked(client: Client): Promise<{ threadId: string }> {
   const { threadId } = await client.openTask({ workspace });
@@ -50,6 +50,20 @@ test("a stream gives each piece as it comes, and then the message", async () => 
     if (text === "One, ") (await answer).say("two.").finish();
   }
   assert.deepEqual([pieces, textOf(stream.message)], [["One, ", "two."], "One, two."]);
+});
+
+test("`generate` goes through the proxy that this client's environment names", async () => {
+  await using client = await Client.connect({ env: { http_proxy: await providerUrl(), no_proxy: "" } });
+  const route = {
+    provider: "openai",
+    api: "openai-chat",
+    model: "m",
+    baseUrl: "http://model.invalid/v1",
+  } as const;
+  const { threadId } = await client.openTask({ workspace, inputs: { route } });
+  await client.addMessage({ threadId, content: "Hello" });
+  void nextRequest().then((answer) => answer.say("By proxy.").finish());
+  assert.equal(textOf(await client.generate({ threadId, apiKey: "dummy" })), "By proxy.");
 });
 
 for (const way of ["leaving the loop", "a signal"]) {
@@ -132,16 +146,19 @@ test("a kill fails a stream, which is not sent again, and notifications go on", 
   assert.equal((await client.getTask({ taskId })).freshness.status, "stale");
 });
 
+test("stopping the daemon loses no answer that came before, and starts no new daemon", async () => {
+  const client = await connect();
+  const { pid } = await client.daemonStatus();
+  const calls = Array.from({ length: 100 }, () => client.daemonStatus());
+  await client.stopDaemon();
+  assert.deepEqual(new Set((await Promise.all(calls)).map((status) => status.pid)), new Set([pid]));
+  await assert.rejects(client.daemonStatus(), /closed/);
+});
+
 test("closing fails the calls under way, and later ones", async () => {
   const client = await connect();
   const failed = assert.rejects(client.generate(await asked(client)), { reason: "daemon_unavailable" });
   const answer = await nextRequest();
   await Promise.all([client.close(), failed, answer.dropped()]);
-  await assert.rejects(client.daemonStatus(), /closed/);
-});
-
-test("a client that stops the daemon does not start the next", async () => {
-  const client = await connect();
-  await client.stopDaemon();
   await assert.rejects(client.daemonStatus(), /closed/);
 });

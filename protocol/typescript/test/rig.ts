@@ -49,9 +49,13 @@ export async function nextRequest(): Promise<Answer> {
   return (await once(asked, "request"))[0] as Answer;
 }
 
-export async function connect(): Promise<Client> {
+export async function providerUrl(): Promise<string> {
   await listening;
-  const url = `http://127.0.0.1:${(provider.address() as AddressInfo).port}/v1`;
+  return `http://127.0.0.1:${(provider.address() as AddressInfo).port}`;
+}
+
+export async function connect(): Promise<Client> {
+  const url = `${await providerUrl()}/v1`;
   const route = `provider = "llama.cpp"\nmodel = "local"\nbase_url = "${url}"`;
   writeFileSync(join(root, "config.toml"), `[defaults]\nroute = "local"\n[routes.local]\n${route}\n`);
   return Client.connect({ folders: [folder] });
