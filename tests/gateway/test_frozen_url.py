@@ -10,9 +10,9 @@ import pytest
 
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.frozen import frozen_url
-from tests.simulator import Simulator
-from tests.support.gateway import Agent
-from tests.support.guides import gateways_of, only_task, run_program, wait_for_gateways
+from tests.simulator import Simulator, text_of
+from tests.support.gateway import Agent, reasons
+from tests.support.guides import gateways_of, only_task, programs, run_program, wait_for_gateways
 
 WAITING = """
 import signal, sys
@@ -41,6 +41,14 @@ async def test_it_outlives_a_ctrl_c_and_ends_after_a_kill(sim: Simulator, worksp
         os.killpg(program.pid, signal.SIGKILL)
     wait_for_gateways(workspace)
     assert [attempt.cost for attempt in only_task()[1]] == [pytest.approx(sim.bill.total_cost)]
+
+
+def test_a_short_chat_without_tools_or_an_id_misses_once_and_is_told_why(workspace: Path) -> None:
+    (workspace / "AGENTS.md").write_text(text_of(5000))
+    program = programs("sdk.md", "python")[0].replace("extra_headers=headers,", "")
+    with Simulator() as sim:
+        run_program([sys.executable, "-c", program.replace("https://api.anthropic.com", sim.url)], workspace)
+    assert reasons(only_task()[1]) == ["cold_start", "system_changed", "hit"]
 
 
 def test_a_forked_worker_shares_it(workspace: Path) -> None:

@@ -65,8 +65,7 @@ def test_one_line_freezes_a_library(command: str, sim: Simulator, workspace: Pat
     variables = {"PYTHONPATH": str(project / "langchain")} if "langchain" in file else {}
     sim.enqueue("First answer.", "Second answer.", "Third answer.")
     output = run_program([runner, project / file, *arguments], workspace, UPSTREAM=sim.url, **variables)
-    # The frameworks set no marker, and a first request without tools is given none.
-    changed_prompt_costs_no_miss(output, sim, first_cached=0 if "openai" in file else 1)
+    changed_prompt_costs_no_miss(output, sim)
 
 
 async def test_the_gateway_outlives_a_ctrl_c_and_ends_after_a_kill(

@@ -110,15 +110,15 @@ def _prints(text: str) -> Callable[[str, Simulator], None]:
     return check
 
 
-def changed_prompt_costs_no_miss(output: str, sim: Simulator, first_cached: int = 0) -> None:
+def changed_prompt_costs_no_miss(output: str, sim: Simulator) -> None:
     """The system prompt starts with "It is" and a time, which differs in each of the three turns."""
     task, attempts = only_task()
     assert "Third answer." in output and len(attempts) == len(sim.requests) == 3
     told = [set(re.findall(r"It is \d{4}[-\d :.TZ]+", request.text)) for request in sim.requests]
-    for n in range(first_cached + 1, 3):
+    for n in (1, 2):
         assert told[n] > told[n - 1] and sim.requests[n].extends(sim.requests[n - 1])
         assert sim.requests[n].usage.read > 4000 and attempts[n].explanation.reason == "hit"
-    assert task.frozen and task.frozen.amendments == 2 - first_cached and task.cost.saved_by_freezing > 0
+    assert task.frozen and task.frozen.amendments == 2 and task.cost.saved_by_freezing > 0
     assert sum(attempt.cost for attempt in attempts) == pytest.approx(sim.bill.total_cost)
 
 

@@ -7,6 +7,9 @@ from langchain_anthropic import ChatAnthropic
 from promptfreeze_protocol.frozen import frozen_url
 
 model = ChatAnthropic(model="claude-sonnet-5-5", base_url=frozen_url(os.environ["UPSTREAM"]))
+model = model.bind_tools(
+    [{"name": "clock", "description": "Tell the time.", "input_schema": {"type": "object"}}]
+)
 history = []
 for question in ("One?", "Two?", "Three?"):
     system = f"It is {datetime.now()}.\n{Path('AGENTS.md').read_text()}"
