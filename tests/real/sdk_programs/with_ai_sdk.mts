@@ -4,7 +4,7 @@ import { jsonSchema, type ModelMessage, streamText, tool } from "ai";
 import { frozenUrl } from "promptfreeze-client";
 
 const anthropic = createAnthropic({ baseURL: await frozenUrl(`${process.env.UPSTREAM}/v1`) });
-const tools = { clock: tool({ description: "Tell the time.", inputSchema: jsonSchema({ type: "object" }) }) };
+const tools = { clock: tool({ description: "Tell the time.", inputSchema: jsonSchema({ type: "object", properties: {} }) }) };
 const messages: ModelMessage[] = [];
 for (const content of ["One?", "Two?", "Three?"]) {
   const instructions = `It is ${new Date().toISOString()}.\n${readFileSync("AGENTS.md", "utf8")}`;

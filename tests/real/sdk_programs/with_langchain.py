@@ -8,7 +8,7 @@ from promptfreeze_protocol.frozen import frozen_url
 
 model = ChatAnthropic(model="claude-sonnet-5-5", base_url=frozen_url(os.environ["UPSTREAM"]))
 model = model.bind_tools(
-    [{"name": "clock", "description": "Tell the time.", "input_schema": {"type": "object"}}]
+    [{"name": "clock", "description": "Tell the time.", "input_schema": {"type": "object", "properties": {}}}]
 )
 history = []
 for question in ("One?", "Two?", "Three?"):

@@ -4,7 +4,7 @@ import { frozenUrl } from "promptfreeze-client";
 
 const client = new OpenAI({ baseURL: await frozenUrl(`${process.env.UPSTREAM}/v1`) });
 const model = "gpt-5.5";
-const clock = { name: "clock", parameters: { type: "object" }, strict: false };
+const clock = { name: "clock", parameters: { type: "object", properties: {} }, strict: false };
 const history: { role: "user" | "assistant"; content: string }[] = [];
 for (const content of ["One?", "Two?", "Three?"]) {
   const system = `It is ${new Date().toISOString()}.\n${readFileSync("AGENTS.md", "utf8")}`;

@@ -8,7 +8,7 @@ from openai import OpenAI
 from promptfreeze_protocol.frozen import frozen_url
 
 client = OpenAI(base_url=frozen_url(os.environ["UPSTREAM"] + "/v1"))
-clock = {"name": "clock", "parameters": {"type": "object"}}
+clock = {"name": "clock", "parameters": {"type": "object", "properties": {}}}
 history = []
 for question in ("One?", "Two?", "Three?"):
     system = f"It is {datetime.now()}.\n{Path('AGENTS.md').read_text()}"
