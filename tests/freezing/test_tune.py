@@ -1,6 +1,7 @@
 """`tune` offers `--freeze` with what it would have saved."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 from pytest import approx
@@ -29,3 +30,19 @@ async def test_the_saving_is_as_promised(rig: Rig, client) -> None:
     assert plain - await bill() == approx(action.saving, rel=0.2)
     report = await client.get_report()
     assert not report.actions and any(note.startswith("Freezing saved about") for note in report.notes)
+
+
+async def test_a_frozen_agent_is_given_the_longer_ttl(rig: Rig, client) -> None:
+    async def bill() -> float:
+        before = rig.sim.bill.total_cost
+        for seed in range(3):
+            rig.start_afresh()
+            await rig.play(CLAUDE.api, [replace(each, pause=1_500) for each in healthy(Random(seed), CLAUDE)])
+            rig.clock.advance(86_400)
+        return rig.sim.bill.total_cost - before
+
+    short = await bill()
+    [action] = (await client.get_report()).actions
+    assert action.settings == {"long_ttl": True}
+    await cli("tune", "--yes")
+    assert short - await bill() == approx(action.saving, rel=0.2)

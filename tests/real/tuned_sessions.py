@@ -1,13 +1,17 @@
 """Real agents obey the settings that `tune` writes. test_tuning.py runs each."""
 
+import asyncio
+import os
 from pathlib import Path
 
 import orjson
 
 from promptfreeze.adapters.tuning.changes import apply_edits
 from promptfreeze.cli.commands.tune.agents import status_line_edit, ttl_edit
+from tests.history.conftest import task_once
 from tests.simulator import Simulator, ToolCall
-from tests.support.gateway import KEY
+from tests.support import COMMAND
+from tests.support.gateway import KEY, recorded
 
 from . import agent_sessions
 from .agent_sessions import run
@@ -40,6 +44,32 @@ async def test_claude_code(sim, home, workspace):
             workspace, "claude", "--model", MODEL, "-p", "Delegate.", **claude_code_environment(sim.url)
         )
         assert (written_ttls(sim), written_ttls(sim, subagent=True)) == ({main}, {subagent})
+
+
+async def test_clear(sim, client, workspace):
+    """The session before `/clear` is over while the agent still runs."""
+    words = ("claude", "-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json")
+    agent = await asyncio.create_subprocess_exec(
+        *(*COMMAND, "run", "--", *words, "--model", MODEL),
+        cwd=workspace,
+        env=os.environ | claude_code_environment(sim.url),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        limit=2**22,
+    )
+    try:
+        for text in ("One.", "/clear", "Two."):
+            agent.stdin.write(
+                orjson.dumps({"type": "user", "message": {"role": "user", "content": text}}) + b"\n"
+            )
+            while orjson.loads(await agent.stdout.readline())["type"] != "result":
+                pass
+        (cleared, _), (current, _) = await recorded(client, 2)
+        await task_once(client, lambda task: task.task_id == cleared.task_id and task.freshness.ended)
+        assert not (await client.get_task(task_id=current.task_id)).freshness.ended
+    finally:
+        agent.stdin.close()
+        await agent.wait()
 
 
 async def test_opencode(sim, home, workspace):

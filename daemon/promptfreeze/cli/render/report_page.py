@@ -1,6 +1,7 @@
 """A report as one HTML page. It has no script and loads nothing, and its charts are styled boxes."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from html import escape
@@ -60,13 +61,23 @@ def _text(text: str) -> str:
     return text if isinstance(text, _Markup) else escape(safe_line(text))
 
 
+def _prose(text: str) -> list[str]:
+    """A command stands between backticks."""
+    return [_tag("kbd", part) if at % 2 else part for at, part in enumerate(re.split("`([^`]+)`", text))]
+
+
 def _header(report: Report) -> _Markup:
     days = report.by_day
     period = f" · {days[0].key} to {days[-1].key}" if days else ""
     made = datetime.fromtimestamp(report.made_at).strftime("%Y-%m-%d %H:%M")
-    parts = [_tag("p", f"promptfreeze{period} · made {made}", class_="quiet"), _tag("h1", report.headline)]
+    parts = [
+        _tag("p", f"promptfreeze{period} · made {made}", class_="quiet"),
+        _tag("h1", *_prose(report.headline)),
+    ]
     for action in tables.leading_actions(report):
-        parts.append(_tag("div", _tag("p", action.summary), _tag("code", action.command), class_="advice"))
+        parts.append(
+            _tag("div", _tag("p", *_prose(action.summary)), _tag("code", action.command), class_="advice")
+        )
     if not report.attempts:
         parts += (_tag("p", note) for note in report.notes)
     return _tag("header", *parts)
@@ -78,13 +89,13 @@ def _figures(report: Report) -> _Markup:
 
 
 def _measured(report: Report) -> _Markup:
-    items = [_tag("p", tables.measured_line(each)) for each in report.measured]
+    items = [_tag("p", *_prose(tables.measured_line(each))) for each in report.measured]
     return _section(tables.MEASURED_TITLE, (), *items) if items else _Markup()
 
 
 def _fixes(report: Report) -> _Markup:
     items = [
-        _tag("p", fix.summary, " ", _tag("span", remedy_line(fix.remedy), class_="quiet"))
+        _tag("p", fix.summary, " ", _tag("span", *_prose(remedy_line(fix.remedy)), class_="quiet"))
         for fix in tables.further_fixes(report)
     ]
     return _section("Causes and remedies", (), *items) if items else _Markup()
