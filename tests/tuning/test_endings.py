@@ -60,3 +60,8 @@ async def test_a_new_session_ends_the_idle_one(talk, sim, sessions, runs_a_tool,
     if runs_a_tool:
         sim.enqueue(ToolCall("a"))
     assert await talk(sessions) == pinged
+
+
+@pytest.mark.parametrize("talk", [[]], indirect=True)
+async def test_a_standing_gateway_goes_by_the_transcript(talk) -> None:
+    assert await talk("abc", quits="b") == "ac"

@@ -189,7 +189,7 @@ class App:
         )
         transcripts = HistoryStore(db)
         recorder = Recorder(
-            transcripts, tasks, conversations, config, ledger, routes, publisher, observed_tasks
+            transcripts, tasks, conversations, config, ledger, routes, publisher, observed_tasks, keep_warm
         )
         self._following = following = Following(db, transcripts, ledger, recorder)
         history = HistoryHandlers(db, transcripts, following)

@@ -7,6 +7,7 @@ from attrs import define, evolve
 from promptfreeze.adapters.store.history import HistoryStore
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
+from promptfreeze.app.cache.keep_warm import KeepWarm
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.observed.logged_routes import logged_route, route_of
@@ -37,6 +38,7 @@ class Recorder:
     _routes: RouteBook
     _publisher: Publisher
     _observed: ObservedTasks
+    _keep_warm: KeepWarm
 
     def record(self, agent: str, session: LoggedSession) -> int:
         """Returns how many of its requests were new."""
@@ -49,6 +51,8 @@ class Recorder:
             conversation = self._add(agent, task, conversation, requests)
         if requests or session.has_ended:
             self._store.state_cost(task.id, session.stated_cost)
+        if session.has_ended:
+            self._keep_warm.disarm_task(task.id)
         followed = conversation.followed
         if requests or session.has_ended:
             followed = evolve(followed, ended=session.has_ended)
