@@ -36,7 +36,8 @@ async def talk(home, workspace, sim, request) -> AsyncIterator:
             for name in quits:
                 session = transcripts.ClaudeCode(Path.home(), workspace)
                 session.id, session.path = name, session.path.with_stem(name)
-                session.append(session.entry("user", message={"role": "user", "content": name}))
+                answer = sim.requests[sessions.rindex(name)].response
+                session.append(session.entry("assistant", message=answer))
                 session.end(1.0)
                 await client.import_history(home=str(Path.home()), variables={})
             # The gateway reports in order, so it has said which sessions are over once this is recorded.
