@@ -138,7 +138,7 @@ class Methods:
         "Send paid requests to learn whether a route caches, and set its rollout.")
     observe_request = Method("observeRequest", observed.ObserveRequestParams, observed.Observed,
         "Record a request that a gateway saw.")
-    end_sessions = Method("endSessions", observed.EndSessionsParams, Empty,
+    end_sessions = Method("endSessions", observed.EndSessionsParams, observed.EndedSessions,
         "For a gateway: say that the agent of these tasks has left. A later request undoes it.")
     settle_ping = Method("settlePing", observed.SettlePingParams, Empty,
         "For a gateway: say what came of a `pingRequested`.")

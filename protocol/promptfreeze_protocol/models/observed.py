@@ -190,6 +190,11 @@ class EndSessionsParams(Params):
     task_ids: list[Id]
 
 
+class EndedSessions(Model):
+    empty_task_ids: list[str] = []
+    """Observed tasks whose every request now counts in the task of a host that reported it too."""
+
+
 class SettlePingParams(Params):
     ping_id: Id
     answer: ObservedAnswer | None = None

@@ -96,7 +96,7 @@ export interface Methods {
   /** Record a request that a gateway saw. */
   "promptfreeze/observeRequest": { params: ObserveRequestParams; result: Observed };
   /** For a gateway: say that the agent of these tasks has left. A later request undoes it. */
-  "promptfreeze/endSessions": { params: EndSessionsParams; result: Empty };
+  "promptfreeze/endSessions": { params: EndSessionsParams; result: EndedSessions };
   /** For a gateway: say what came of a `pingRequested`. */
   "promptfreeze/settlePing": { params: SettlePingParams; result: Empty };
   /** Read the agents' transcripts, and follow them from now on. The call is the user's consent. */
@@ -506,6 +506,11 @@ export interface Empty {
 
 export interface EndSessionsParams {
   taskIds: string[];
+}
+
+export interface EndedSessions {
+  /** Observed tasks whose every request now counts in the task of a host that reported it too. */
+  emptyTaskIds: string[];
 }
 
 export interface Explanation {
@@ -2161,7 +2166,7 @@ export abstract class Calls {
     return this.request("promptfreeze/observeRequest", params, options);
   }
   /** For a gateway: say that the agent of these tasks has left. A later request undoes it. */
-  endSessions(params: EndSessionsParams, options?: CallOptions): Promise<Empty> {
+  endSessions(params: EndSessionsParams, options?: CallOptions): Promise<EndedSessions> {
     return this.request("promptfreeze/endSessions", params, options);
   }
   /** For a gateway: say what came of a `pingRequested`. */

@@ -33,6 +33,7 @@ from promptfreeze_protocol.methods import PING_REQUESTED
 from promptfreeze_protocol.models.base import Empty
 from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.observed import (
+    EndedSessions,
     EndSessionsParams,
     Observed,
     ObservedAnswer,
@@ -84,13 +85,17 @@ class ObservedHandlers:
         may_ping = self._arm_pings(call.client, sent_request)
         return Observed(task_id=conversation.task_id, attempt=attempt, may_ping=may_ping)
 
-    async def end_sessions(self, call: Call, params: EndSessionsParams) -> Empty:
+    async def end_sessions(self, call: Call, params: EndSessionsParams) -> EndedSessions:
         with self._db.transaction():
             for task_id in params.task_ids:
                 self._status.end(task_id)
                 self._keep_warm.disarm_task(task_id)
                 self._publisher.announce(task_id)
-        return Empty()
+        tasks = filter(None, map(self._tasks.readable, params.task_ids))
+        empty = (
+            each.id for each in tasks if each.kind == "observed" and not self._ledger.cost(each.id).attempts
+        )
+        return EndedSessions(empty_task_ids=list(empty))
 
     async def settle_ping(self, call: Call, params: SettlePingParams) -> Empty:
         if (waiting := self._pings.get(params.ping_id)) and not waiting.done():

@@ -61,7 +61,11 @@ class Reporter:
     async def _end_sessions(self, task_ids: list[str]) -> None:
         if self._client:
             with suppress(Refusal, OSError):
-                await self._client.end_sessions(task_ids=task_ids)
+                for task_id in (await self._client.end_sessions(task_ids=task_ids)).empty_task_ids:
+                    await self._client.delete_task(task_id=task_id)
+                    if self._progress.summary.task_id == task_id:
+                        self._progress.summary.task_id = None
+                        self._progress.publish()
 
     def _is_too_heavy(self) -> bool:
         return sum(len(report.prompt.messages) for report, _ in self._waiting) > _MOST_MESSAGES
