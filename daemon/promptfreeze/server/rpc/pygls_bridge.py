@@ -12,7 +12,7 @@ from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import JsonRPCRequestMessage, LanguageServerProtocol, default_converter
+from pygls.protocol import LanguageServerProtocol, default_converter
 
 from promptfreeze_protocol import PROTOCOL_VERSION, VERSION
 from promptfreeze_protocol.errors import Reason, Refusal
@@ -110,7 +110,7 @@ class Lsp(LanguageServer):
     def call(self, request_id: int | str, method: Method[..., Any], params: Params) -> None:
         """Start one of our methods. pygls would turn its params into named tuples, so they come parsed."""
         call: Any = _Call(request_id, method.name, params)
-        self.protocol.handle_message(JsonRPCRequestMessage(call, method.name, "2.0", call))
+        self.protocol._handle_request(call, method.name, call)
 
     def cancel(self, request_id: int | str) -> None:
         """Unlike pygls's own, it keeps a call in the table until that has cleaned up."""
