@@ -48,7 +48,7 @@ _LITELLM_SETTINGS = {
     "LITELLM_MASTER_KEY": _KEY,
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
-_WARM_UP_ROUNDS = 5
+_WARM_UP_ROUNDS = 10
 # As between an agent's requests. Each proxy's work after an answer ends before the next is timed.
 _PAUSE_SECONDS = 0.15
 _TICKS, _TICK_SECONDS = 400, 0.005
@@ -65,14 +65,9 @@ class Figures(NamedTuple):
 
 class Comparison(NamedTuple):
     direct_ms: float
-    ours: Figures
-    peers: dict[str, Figures]
+    proxies: dict[str, Figures]
     stream_delay_ms: dict[str, tuple[float, float]]
     """The median and the 99th percentile of a chunk's delay through our gateway."""
-
-    @property
-    def ratio(self) -> float:
-        return self.ours.added_ms / min(peer.added_ms for peer in self.peers.values())
 
 
 def compare(rounds: int = 40) -> Comparison:
@@ -83,8 +78,7 @@ def compare(rounds: int = 40) -> Comparison:
     if result.returncode:
         raise RuntimeError(result.stderr)
     direct, figures, delays = orjson.loads(result.stdout)
-    peers = {name: Figures(*values) for name, values in figures.items()}
-    return Comparison(direct, peers.pop("promptfreeze"), peers, delays)
+    return Comparison(direct, {name: Figures(*values) for name, values in figures.items()}, delays)
 
 
 class _Upstream(BaseHTTPRequestHandler):
@@ -121,9 +115,11 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
     upstream = ThreadingHTTPServer(("127.0.0.1", 0), _Upstream)
     threading.Thread(target=upstream.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{upstream.server_port}/v1"
+    ours = [sys.executable, "-m", "promptfreeze", "gateway", "--upstream", url]
     # Every port is free in a new namespace.
     commands = {
-        "promptfreeze": (8701, [sys.executable, "-m", "promptfreeze", "gateway", "--upstream", url]),
+        "promptfreeze": (8701, ours),
+        "promptfreeze --freeze": (8704, [*ours, "--freeze"]),
         "Portkey": (8702, ["node", portkey, "--headless"]),
         "LiteLLM": (8703, [litellm, "--model", f"openai/{MODEL}", "--api_base", url]),
     }
@@ -134,14 +130,14 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
         "x-portkey-custom-host": url,
     }
     with ExitStack() as stack:
-        stack.callback(launcher.stop_daemon, Home.from_environment())
         processes = {name: _start(stack, command, port) for name, (port, command) in commands.items()}
         ports = {"direct": upstream.server_port} | {name: port for name, (port, _) in commands.items()}
         connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in ports.items()}
         times: dict[str, list[float]] = {name: [] for name in ports}
         for turn in range(_WARM_UP_ROUNDS + int(rounds)):
             if turn == _WARM_UP_ROUNDS:
-                families = _families(processes)
+                families = {name: _family(process, ports[name]) for name, process in processes.items()}
+                assert len(families["promptfreeze"]) == 3, "its daemon has not started"
                 cpu_before = {name: _cpu_ms(family) for name, family in families.items()}
             for name, connection in connections.items():
                 times[name].append(_time_to_arrival(connection, _body(800_000, turn), headers))
@@ -164,7 +160,8 @@ def measure(rounds: str, portkey: str, litellm: str) -> None:
 
 
 def _start(stack: ExitStack, command: list[str], port: int) -> psutil.Process:
-    environment = os.environ | _LITELLM_SETTINGS
+    stack.callback(launcher.stop_daemon, Home.at(_home(port)))
+    environment = os.environ | _LITELLM_SETTINGS | {"PROMPTFREEZE_HOME": _home(port)}
     process = subprocess.Popen(
         [*command, f"--port={port}"], cwd=Path.home(), env=environment, stdout=subprocess.DEVNULL
     )
@@ -178,14 +175,16 @@ def _start(stack: ExitStack, command: list[str], port: int) -> psutil.Process:
 
 
 def _body(size: int, turn: int) -> bytes:
-    """A conversation of 2 kB messages that grows by a turn."""
+    """A conversation of 2 kB messages that grows by a turn. Its system prompt tells the time."""
     code = 'def step(value):\n    return f"{value} and then"  # one more line\n' * 29
     messages = [
         {"role": ("user", "assistant")[index % 2], "content": f"{index} {code}"}
-        for index in range(size // 4000 * 2 + 1)
+        for index in range((size - 20_000) // 4000 * 2 + 1)
     ]
     messages += [{"role": "assistant", "content": "OK."}, {"role": "user", "content": "Go on."}] * turn
-    return orjson.dumps({"model": MODEL, "messages": messages})
+    rules = "".join(f"Rule {number}: keep each function short and plain.\n" for number in range(450))
+    system = {"role": "system", "content": f"{rules}The time is {turn}."}
+    return orjson.dumps({"model": MODEL, "messages": [system, *messages]})
 
 
 def _time_to_arrival(connection: http.client.HTTPConnection, body: bytes, headers: dict[str, str]) -> float:
@@ -214,10 +213,14 @@ def _stream_delay(port: int, other_body: bytes | None, headers: dict[str, str]) 
     return statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
 
 
-def _families(processes: dict[str, psutil.Process]) -> dict[str, list[psutil.Process]]:
-    families = {name: [each, *each.children(recursive=True)] for name, each in processes.items()}
-    families["promptfreeze"].append(launcher.daemon_process(Home.from_environment()))
-    return families
+def _family(process: psutil.Process, port: int) -> list[psutil.Process]:
+    daemon = launcher.daemon_process(Home.at(_home(port)))
+    return [process, *process.children(recursive=True), *filter(None, [daemon])]
+
+
+def _home(port: int) -> str:
+    """Each of ours has a daemon of its own, so that their CPU times stay apart."""
+    return str(Path.home() / str(port))
 
 
 def _cpu_ms(family: list[psutil.Process]) -> float:
@@ -229,8 +232,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=40)
     result = compare(**vars(parser.parse_args()))
     print(f"direct: {result.direct_ms:.2f} ms")
-    for name, (added, resident, cpu) in {"promptfreeze": result.ours, **result.peers}.items():
-        print(f"{name}: +{added:.2f} ms, {cpu:.0f} ms of CPU a request, {resident:.0f} MB resident")
-    print(f"ratio to the fastest peer: {result.ratio:.2f}")
+    for name, (added, resident, cpu) in result.proxies.items():
+        share = f"{added / result.proxies['Portkey'].added_ms:.2f} of Portkey's"
+        print(f"{name}: +{added:.2f} ms ({share}), {cpu:.0f} ms of CPU a request, {resident:.0f} MB resident")
     for name, (median, slow) in result.stream_delay_ms.items():
         print(f"a chunk's delay, {name}: median {median:.2f} ms, 99th percentile {slow:.2f} ms")

@@ -53,27 +53,26 @@ async def saves(files: int, tasks: int) -> None:
 
 async def attaching() -> None:
     async with scene() as at:
-        (elsewhere := at.workspace.with_name("elsewhere")).mkdir()
-        write_inputs(at.workspace, rules=5, skills=10)
-        await _open(at, at.workspace, 10)
-        print(f"Attaching and listing 10 open tasks: {await _attach(at, at.workspace, None):.0f} ms")
-        await _open(at, at.workspace, _MANY, close=True)
-        await _open(at, elsewhere, _MANY)
-        among = f"among {_MANY:,} closed ones, and {_MANY:,} open in another folder"
-        print(f"The same {among}: {await _attach(at, at.workspace, None):.0f} ms")
-        print(f"Attaching and listing 10 of {_MANY:,} open tasks: {await _attach(at, elsewhere, 10):.0f} ms")
-        print(f"Attaching and listing all {_MANY:,}: {await _attach(at, elsewhere, None, rounds=3):.0f} ms")
+        few, many = at.workspace, at.workspace.with_name("many")
+        many.mkdir()
+        await _open(at, few, 10)
+        print(f"Attaching, and listing a folder's 10 open tasks: {await _attach(at, few):.0f} ms")
+        task_ids = await _open(at, many, _MANY)
+        print(f"  with {_MANY:,} open in another folder: {await _attach(at, few):.0f} ms")
+        print(f"  the latest 10 of {_MANY:,} open: {await _attach(at, many, limit=10):.0f} ms")
+        print(f"  all {_MANY:,}: {await _attach(at, many, rounds=3):.0f} ms")
+        for task_id in task_ids[10:]:
+            await at.client.request("closeTask", {"taskId": task_id})
+        print(f"  10 open among {_MANY - 10:,} closed: {await _attach(at, many):.0f} ms")
 
 
-async def _open(at: Scene, folder: Path, count: int, close: bool = False) -> None:
+async def _open(at: Scene, folder: Path, count: int) -> list[str]:
     async with await Client.connect([], at.home) as host:
-        for _ in range(count):
-            task = await host.request("openTask", {"workspace": folder.as_uri()})
-            if close:
-                await host.request("closeTask", {"taskId": task["taskId"]})
+        params = {"workspace": folder.as_uri()}
+        return [(await host.request("openTask", params))["taskId"] for _ in range(count)]
 
 
-async def _attach(at: Scene, folder: Path, limit: int | None, rounds: int = _ROUNDS) -> float:
+async def _attach(at: Scene, folder: Path, limit: int | None = None, rounds: int = _ROUNDS) -> float:
     """As an editor's plugin does it, from the relay's start. No other client watches the folder."""
     times = []
     for _ in range(rounds):
