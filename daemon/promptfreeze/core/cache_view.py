@@ -5,8 +5,8 @@ from attrs import frozen
 from promptfreeze_protocol.models.usage import Health
 from promptfreeze_protocol.models.view import Banner
 
+from .cache.attempt_text import remedy_line
 from .cache.health import MIN_COUNTED_TOKENS
-from .cache.remedies import remedy_line
 
 _FULL_HIT_RATE = 0.9
 _HITS_TO_RECOVER = 2

@@ -1,8 +1,8 @@
 """A task in words. Every editor, and the command line, shows these."""
 
+import os
 import re
 import shlex
-from pathlib import PurePath
 from urllib.parse import unquote
 
 from promptfreeze_protocol.models.inputs import RouteInfo
@@ -161,7 +161,7 @@ def _is_frozen(task: TaskRecord) -> bool:
 def _title(task: TaskRecord) -> str:
     if task.title or not _GENERATED_ID.fullmatch(task.id):
         return task.title or task.id
-    folder = PurePath(task.workspace).name.encode(errors="replace").decode()
+    folder = os.path.basename(task.workspace).encode(errors="replace").decode()
     return f"{folder} task {task.id[:4]}".lstrip()
 
 

@@ -73,15 +73,25 @@ class TaskStore:
         blank = Snapshot("", "task_start", at, 0, {}, {}, Runtime(), RequestParams())
         return TaskRecord(task_id, workspace, "", at, blank, parent_id=parent_id, closed=bool(closed))
 
-    def listed(self, workspace: str | None = None, *, closed: bool = False, limit: int = -1) -> list[Listed]:
+    def listed(
+        self, workspace: str | None = None, *, closed: bool = False, subfolders: bool = False, limit: int = -1
+    ) -> list[Listed]:
         """The open tasks, and the `closed` ones too if asked. Most recently used first."""
         where, values = ("", []) if workspace is None else ("AND workspace = ?", [workspace])
+        if workspace and subfolders:
+            start = os.path.join(workspace, "")
+            where, values = "AND (workspace = ? OR instr(workspace, ?) = 1)", [workspace, start]
         sql = (
             f"SELECT id, CAST(workspace AS BLOB) FROM tasks WHERE (? OR NOT closed) {where} "
             "ORDER BY updated_at DESC, rowid DESC LIMIT ?"
         )
         rows = self._db.query(sql, closed, *values, limit)
         return [Listed(task_id, root) for task_id, stored in rows if (root := self._root(task_id, stored))]
+
+    def workspaces_in_use(self) -> list[str]:
+        """Those that have an open task."""
+        sql = "SELECT min(id), CAST(workspace AS BLOB) FROM tasks WHERE NOT closed GROUP BY workspace"
+        return [root for task_id, stored in self._db.query(sql) if (root := self._root(task_id, stored))]
 
     def exists(self, task_id: str) -> bool:
         return bool(self._db.query("SELECT 1 FROM tasks WHERE id = ?", task_id))

@@ -22,7 +22,7 @@ from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.ids import new_id
 from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.routes import RouteBook
-from promptfreeze.app.uris import is_inside, workspace_root
+from promptfreeze.app.uris import workspace_root
 from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.cache.keep_warm import DAY_SECONDS
 from promptfreeze.core.prompt.effective_inputs import chosen_conventions, updated_inputs
@@ -106,7 +106,7 @@ class TaskHandlers:
         call.client.follows_folders |= params.follow
         if params.follow and params.subfolders:
             call.client.follows_subfolders = True
-            for root in {each.workspace for each in self._tasks.listed()}:
+            for root in self._tasks.workspaces_in_use():
                 call.client.watch_subfolder(root)
         waiting = self._listed(params.workspace, params.include_closed, params.subfolders)
         tasks = Tasks(tasks=[])
@@ -183,9 +183,7 @@ class TaskHandlers:
         root = None if workspace is None else workspace_root(workspace)
         if root:
             self._moves.follow(root)
-        if root and subfolders:
-            return [each for each in self._tasks.listed(closed=closed) if is_inside(each.workspace, root)]
-        return self._tasks.listed(root, closed=closed)
+        return self._tasks.listed(root, closed=closed, subfolders=subfolders)
 
     def _resumable(self, task_id: str, root: str) -> TaskRecord | None:
         if self._tasks.find(task_id) is None:

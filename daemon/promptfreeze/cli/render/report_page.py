@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from promptfreeze.cli.output import safe_line
 from promptfreeze.core.cache import report_text as tables
-from promptfreeze.core.cache.remedies import remedy_line
+from promptfreeze.core.cache.attempt_text import remedy_line
 from promptfreeze.core.report_view import cost_parts
 from promptfreeze.core.wording import dollars
 from promptfreeze_protocol.models.reports import Report, ReportRow

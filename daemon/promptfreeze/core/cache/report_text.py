@@ -14,7 +14,7 @@ from promptfreeze_protocol.models.reports import (
     TextLine,
 )
 
-from .remedies import remedy_line
+from .attempt_text import remedy_line
 
 SUM_HEADINGS = ("Requests", "Hit rate", "Lost tokens", "Cost", "Avoidable")
 POLICY_HEADINGS = ("Expiries", "Pings", "Longer writes", "Saving")

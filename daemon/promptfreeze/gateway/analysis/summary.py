@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from promptfreeze.core.cache.attempt_text import remedy_line
 from promptfreeze.core.cache.causes import describe
-from promptfreeze.core.cache.remedies import remedy_line
 from promptfreeze.core.freezing.view import saving_line
 from promptfreeze.core.wording import dollars, plural, tokens
 from promptfreeze_protocol.models.usage import Attempt, Explanation
