@@ -25,7 +25,7 @@ _INSTRUCTIONS: dict[str, Purpose] = {
     "[SUGGESTION MODE:": "side",
     "<system-reminder>This is a side question": "side",
 }
-_INSTRUCTION_WITHIN = 1_000
+INSTRUCTION_WITHIN = 1_000
 
 
 def read_speaker(headers: Mapping[str, str]) -> Speaker:
@@ -55,7 +55,7 @@ def read_purpose(headers: Mapping[str, str], speaker: Speaker, prompt: Fingerpri
     if purpose := _CODEX_KINDS.get(str(metadata.get("request_kind"))):
         return purpose
     system = [] if prompt.outline.tool_count else strings(prompt.contents[1][1])
-    openings = [text[:_INSTRUCTION_WITHIN] for text in (*system, *_last_words(prompt))]
+    openings = [text[:INSTRUCTION_WITHIN] for text in (*system, *_last_words(prompt))]
     for instruction, purpose in _INSTRUCTIONS.items():
         if any(instruction in text for text in openings):
             return purpose

@@ -1,14 +1,13 @@
 """Changes to a body that another program wrote. Each gives a new body, and shares what it leaves alone."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from promptfreeze_protocol.models.base import JsonObject
 
-from .raw_request import MARKER_FIELDS, Located, Path, field_of, without
+from .raw_request import MARKER_FIELDS, Path, field_of, without
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _TOO_MANY_DIGITS = 19
@@ -49,7 +48,9 @@ def unmarked(value: Any) -> Any:
 
 
 def marker_fields(block: object) -> JsonObject:
-    return {name: marker for name in MARKER_FIELDS if (marker := field_of(block, name))}
+    if not isinstance(block, dict) or block.keys().isdisjoint(MARKER_FIELDS):
+        return {}
+    return {name: block[name] for name in MARKER_FIELDS if block.get(name)}
 
 
 def with_marker(body: JsonObject, path: Path, marker: JsonObject, text_type: str) -> JsonObject:
@@ -65,10 +66,9 @@ def has_thinking(message: object) -> bool:
     return isinstance(content, list) and any(field_of(block, "type") in _THINKING for block in content)
 
 
-def without_thinking(body: JsonObject, messages: Sequence[Located]) -> JsonObject:
+def without_thinking(message: Any) -> Any:
     """Claude's, which is bound to all that came before it."""
-    for path, _ in messages:
-        if has_thinking(message := value_at(body, path)):
-            kept = [block for block in message["content"] if field_of(block, "type") not in _THINKING]
-            body = replaced(body, (*path, "content"), kept or [_NOTHING_SAID])
-    return body
+    if not has_thinking(message):
+        return message
+    kept = [block for block in message["content"] if field_of(block, "type") not in _THINKING]
+    return message | {"content": kept or [_NOTHING_SAID]}

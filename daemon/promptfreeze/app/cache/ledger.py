@@ -225,7 +225,8 @@ class Ledger:
         return [
             turn
             for turn in self.store.last_turns(task.id)
-            if turn.entry.is_probably_warm(now) and turn.entry.snapshot_hash == task.snapshot.hash
+            if turn.entry.is_probably_warm(now)
+            and (task.kind == "observed" or turn.entry.snapshot_hash == task.snapshot.hash)
         ]
 
     def _previous_turn(self, request: SentRequest, ordered_at: float) -> StoredTurn | None:

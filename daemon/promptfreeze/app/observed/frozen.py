@@ -106,7 +106,7 @@ class FrozenPrompts:
         prices = self._ledger.price_refresh(
             task,
             route,
-            kept_tokens=0 if has_tools else sum(estimate_tokens(t.definition) for t in prompt.opening.tools),
+            kept_tokens=0 if has_tools else prompt.opening.tool_tokens,
             kernel_growth_tokens=0,
             amendment_tokens=0,
         )

@@ -39,6 +39,10 @@ class Opening(Model):
         return self.has_system_of(other) and self.tools == other.tools
 
     @property
+    def tool_tokens(self) -> int:
+        return sum(estimate_tokens(tool.definition) for tool in self.tools)
+
+    @property
     def tool_hashes(self) -> dict[str, str]:
         return {tool.name: tool.hash for tool in self.tools}
 

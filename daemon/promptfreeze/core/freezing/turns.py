@@ -1,5 +1,6 @@
 """Which frozen prompt a turn goes on from, and whether its changes are appended or let through."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -77,10 +78,7 @@ class Kin(NamedTuple):
 
 
 def common_length(old: Sequence[str], new: Sequence[str]) -> int:
-    if old == new[: len(old)]:
-        return len(old)
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((at for at, (was, now) in pairs if was != now), min(len(old), len(new)))
+    return bisect_left(range(len(old)), True, key=lambda at: old[: at + 1] != new[: at + 1])
 
 
 def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenPrompt]) -> Kin | None:
@@ -155,7 +153,7 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
         edits=line_edits(prompt.opening.system, system),
     )
     is_large = estimate_tokens(addition.text) > max(_SMALL_CHANGE_TOKENS, estimate_tokens(system) // 2)
-    miss = turn.tokens(kin.shared) + sum(estimate_tokens(t.definition) for t in prompt.opening.tools)
+    miss = turn.tokens(kin.shared) + prompt.opening.tool_tokens
     # The tools are written either way.
     carrying = prompt.carried_tokens * _READ_PRICE + estimate_tokens(addition.text) * _WRITE_PRICE
     if is_large or carrying >= miss * (_WRITE_PRICE - _READ_PRICE):

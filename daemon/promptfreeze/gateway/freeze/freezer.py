@@ -120,10 +120,10 @@ class Freezer:
     ) -> tuple[JsonObject, bool]:
         if prompt.stopped:
             return rewriting.unreasoned(request, request.body, prompt.unreasoned), False
-        body = rewriting.with_opening(request, prompt.opening)
         needs = marking.needs_of(request, kin, prompt, self._habits)
         long_ttl = prompt.long_ttl and not request.is_errand
-        body, is_held_back = marking.marked(request, body, own, policy.route, needs, long_ttl)
+        body, is_held_back = marking.marked(request, own, policy.route, needs, long_ttl)
+        body = rewriting.with_opening(request, body, prompt.opening)
         return rewriting.with_history(request, body, prompt, policy.route.facts), is_held_back
 
     def _next_prompt(
@@ -149,7 +149,9 @@ class Freezer:
                 else None,
                 # A conversation that is already under way has its cache to lose.
                 beta=None if turn.answered else _beta_for_late_tools(request, policy),
-                long_ttl=takes_long_ttl and policy.prefers_long_ttl and not self._habits.is_one_off(request),
+                long_ttl=takes_long_ttl
+                and policy.prefers_long_ttl
+                and not (turn.answered or self._habits.is_one_off(request)),
             ).model_copy(update=state)
         before = kin.prompt
         is_long = before.long_ttl or request.parts.long_ttl or own.has_long_marker

@@ -97,22 +97,17 @@ def needs_of(request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, habit
     return evolve(needs, writes_history=False, guesses_notes=False) if request.is_errand else needs
 
 
-def marked(
-    request: AgentRequest, body: JsonObject, own: Layout, route: Route, needs: Needs, long_ttl: bool
-) -> Marked:
-    """`body` has the agent's own messages, and `own` is the layout of its own request."""
-    api, facts = request.api, route.facts
-    if facts.caching not in ("markers", "breakpoints") or _has_unknown_markers(request, own):
+def marked(request: AgentRequest, own: Layout, route: Route, needs: Needs, long_ttl: bool) -> Marked:
+    body, facts = request.body, route.facts
+    if not own.spots or _has_unknown_markers(request, own):
         return Marked(body)
-    layout = own if body is request.body else Layout(api, api.read_request(body, {}), facts)
-    size = request.turn.tokens() + sum(len(tool.definition) // 4 for tool in request.turn.opening.tools)
-    missing = missing_markers(layout, needs) if 2 * size >= (facts.min_cached_tokens or 0) else []
-    is_allowed = may_mark(route, own)
-    if is_allowed:
-        body = with_markers(body, layout, missing)
+    size = request.turn.tokens() + request.turn.opening.tool_tokens
+    missing = missing_markers(own, needs) if 2 * size >= (facts.min_cached_tokens or 0) else []
     if long_ttl:
-        body = with_long_ttl(body, Layout(api, api.read_request(body, {}), facts))
-    return Marked(body, not is_allowed and any(is_needed for _, is_needed in missing))
+        body = with_long_ttl(body, own)
+    if may_mark(route, own):
+        return Marked(with_markers(body, own, missing, long_ttl))
+    return Marked(body, is_held_back=any(is_needed for _, is_needed in missing))
 
 
 def _has_unknown_markers(request: AgentRequest, own: Layout) -> bool:

@@ -14,7 +14,7 @@ from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.observe.blocks import tool_print
 from promptfreeze.observe.fingerprint import plain_message, read_prompt
-from promptfreeze.observe.identity import read_purpose, read_speaker
+from promptfreeze.observe.identity import INSTRUCTION_WITHIN, read_purpose, read_speaker
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.apis import is_compaction
 from promptfreeze.providers.raw_edits import has_thinking, read_exactly, unmarked
@@ -77,7 +77,11 @@ class Reader:
         scope = [self._workspace, api.name, None if speaker.conversation else users, first]
         beginning = short_hash(orjson.dumps(scope))
         turn = self._turn(api, body, parts, speaker, beginning)
-        ending = read_prompt(evolve(parts, tools=parts.tools[:1], messages=parts.messages[-3:]))
+        # Only these tell what a request is for.
+        system = [Located((), text_of(block.value)[:INSTRUCTION_WITHIN]) for block in parts.system]
+        ending = read_prompt(
+            evolve(parts, tools=parts.tools[:1], system=system, messages=parts.messages[-3:])
+        )
         is_errand = is_compaction(url) or read_purpose(headers, speaker, ending) is not None
         return AgentRequest(api, raw, body, parts, speaker, turn, beginning, is_errand)
 

@@ -10,6 +10,7 @@ from promptfreeze.providers.raw_edits import (
     marker_fields,
     read_exactly,
     replaced,
+    unmarked,
     value_at,
     with_marker,
     without_thinking,
@@ -20,29 +21,30 @@ from promptfreeze_protocol.models.base import JsonObject
 from .reading import AgentRequest, billing_lines, head_of
 
 
-def with_opening(request: AgentRequest, frozen: Opening) -> JsonObject:
-    """The agent's markers stay where they were."""
-    api, body, own = request.api, request.body, request.turn.opening
+def with_opening(request: AgentRequest, body: JsonObject, frozen: Opening) -> JsonObject:
+    """`body` is the agent's own, but for its markers. They stay where they are."""
+    api, own = request.api, request.turn.opening
+    if frozen.is_like(own):
+        return body
+    head = head_of(api, body, request.parts)
+    history, body = body[api.history_field][len(head) :], body | {api.history_field: head}
+    marked = api.read_request(body, {})
     if frozen.tools != own.tools:
-        [holder] = {tool.path[:-1] for tool in request.parts.tools}
+        [holder] = {tool.path[:-1] for tool in marked.tools}
         deferred = [tool for tool in value_at(body, holder) if field_of(tool, "defer_loading")]
         tools = [read_exactly(tool.definition.encode()) for tool in frozen.tools]
         body = replaced(body, holder, tools + deferred)
-        places = [Located((*holder, at), tool) for at, tool in enumerate(tools)]
-        body = _with_markers_of(request.parts.tools, api, body, places)
+        body = _with_markers_of(marked.tools, api, body, api.read_request(body, {}).tools)
     if not frozen.has_system_of(own):
         field, head = read_exactly(frozen.system_json.encode())
         if billing := billing_lines(api, body):
             field = billing + ([{"type": "text", "text": field}] if isinstance(field, str) else field or [])
-        own_head = head_of(api, body, request.parts)
-        head = [item for item in own_head if "tools" in item] + head
-        body = body | {
-            api.system_field: field,
-            api.history_field: head + body[api.history_field][len(own_head) :],
-        }
+        head = [item for item in body[api.history_field] if "tools" in item] + head
+        body = body | {api.system_field: field, api.history_field: head}
         body = without(body, api.system_field) if field is None else body
-        body = _with_markers_of(request.parts.system, api, body, api.read_request(body, {}).system)
-    return body
+        blocks = [each for each in api.read_request(body, {}).system if each.path != ("instructions",)]
+        body = _with_markers_of(marked.system, api, body, blocks)
+    return body | {api.history_field: body[api.history_field] + history}
 
 
 def with_history(request: AgentRequest, body: JsonObject, prompt: FrozenPrompt, facts: Facts) -> JsonObject:
@@ -58,15 +60,29 @@ def with_history(request: AgentRequest, body: JsonObject, prompt: FrozenPrompt, 
     start = len(items) - len(request.turn.messages)
     for addition in reversed(prompt.additions):
         at = start + addition.after
-        items[at - 1 : at] = _followed_by(items[at - 1], addition, api, facts)
+        followed = _followed_by(items[at - 1], addition, api, facts)
+        moves_marker = addition.after == len(request.turn.messages) and facts.caching == "markers"
+        items[at - 1 : at] = _with_marker_last(items[at - 1], followed, api) if moves_marker else followed
     return body | {api.history_field: items}
 
 
 def unreasoned(request: AgentRequest, body: JsonObject, count: int) -> JsonObject:
-    """Without the thinking of the first messages."""
-    if not any(message.has_reasoning for message in request.turn.messages[:count]):
+    """Without the thinking of the first messages. `body` has the agent's own messages."""
+    messages, name = request.turn.messages, request.api.history_field
+    if not any(message.has_reasoning for message in messages[:count]):
         return body
-    return without_thinking(body, request.api.read_request(body, {}).messages[:count])
+    end = len(body[name]) - len(messages) + count
+    return body | {name: [*map(without_thinking, body[name][:end]), *body[name][end:]]}
+
+
+def _with_marker_last(last: Any, items: list[Any], api: Api) -> list[Any]:
+    """The marker that ended the agent's request goes to the end of what follows it."""
+    blocks = last.get("content")
+    if not (isinstance(blocks, list) and blocks and (marker := marker_fields(blocks[-1]))):
+        return items
+    items = replaced(items, (0, "content", len(blocks) - 1), unmarked(blocks[-1]))
+    path = ("content",) if isinstance(items[-1]["content"], str) else ("content", -1)
+    return [*items[:-1], with_marker(items[-1], path, marker, api.text_type)]
 
 
 def _followed_by(last: Any, addition: Addition, api: Api, facts: Facts) -> list[Any]:

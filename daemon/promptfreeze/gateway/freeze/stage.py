@@ -12,6 +12,7 @@ from promptfreeze.gateway.proxy.exchange import Exchange, Outgoing
 from promptfreeze.gateway.proxy.upstream import Headers
 from promptfreeze.providers.apis import api_named, api_of
 from promptfreeze.providers.decode.errors import read_error
+from promptfreeze.providers.raw_edits import has_thinking, without_thinking
 from promptfreeze.providers.raw_request import BETAS
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.base import JsonObject
@@ -114,7 +115,8 @@ class _FrozenExchange(Exchange):
 
 
 def _without_any_thinking(request: AgentRequest, body: JsonObject) -> JsonObject:
-    return unreasoned(request, body, len(body[request.api.history_field]))
+    items = body[name := request.api.history_field]
+    return body | {name: [*map(without_thinking, items)]} if any(map(has_thinking, items)) else body
 
 
 def _outgoing(request: AgentRequest, headers: Headers, body: JsonObject, note: Freezing | None) -> Outgoing:

@@ -101,7 +101,7 @@ class Forwarder:
     ) -> web.StreamResponse:
         """The body streams through. `start` has been read of it already."""
         may_thaw = self._stage.may_thaw and api_of(url) == "anthropic-messages"
-        kept: list[bytes] | None = [] if may_thaw and (request.content_length or 0) <= LONGEST_BODY else None
+        kept: list[bytes] | None = [] if may_thaw else None
         with closing(self._tap.copy(request.method, self.upstream.base_url, url, headers)) as copy:
             body = _copied_body(request, copy, start, kept) if request.body_exists else None
             try:
@@ -154,7 +154,7 @@ async def _copied_body(
 ) -> AsyncIterator[bytes]:
     while chunk := chunk or await request.content.readany():
         copy.add_request(chunk)
-        if kept is not None:
+        if kept is not None and request.content.total_bytes <= LONGEST_BODY:
             kept.append(chunk)
         yield chunk
         chunk = b""

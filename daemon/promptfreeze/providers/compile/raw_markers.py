@@ -7,6 +7,7 @@ from attrs import frozen
 
 from promptfreeze.core.routes import Facts
 from promptfreeze.providers.api import Api
+from promptfreeze.providers.encoding import takes_markers
 from promptfreeze.providers.raw_edits import marker_fields, replaced, unmarked, value_at, with_marker
 from promptfreeze.providers.raw_request import Located, Path, RawRequest, field_of, has_long_ttl, is_answer
 from promptfreeze_protocol.models.base import JsonObject
@@ -57,6 +58,8 @@ class Layout:
         self.spots: list[Spot] = []
         self.marked: list[tuple[Spot, Path]] = []
         """With the path of what holds the marker, which may be inside the block, or around it."""
+        if not takes_markers(facts):
+            return
         self._add(TOOLS, request.tools)
         self._add(SYSTEM, request.system)
         for number, message in enumerate(request.messages):
@@ -149,10 +152,11 @@ def _wanted(
         yield before_note or before_turn, True
     elif needs.writes_history and not is_covered(end):
         yield end, True
-    if needs.answer_at is not None and (warm := layout.last_markable(layout.first_of(needs.answer_at))):
+    if warm := _previous_end(layout, needs):
         # Without its implicit entries, OpenAI looks only at the markers themselves.
         is_exact = facts.caching == "breakpoints" and layout.request.explicit_only
-        reach = 1 if is_exact else facts.look_back - needs.appended_blocks
+        # What was appended lies between, and so may the start of the answer.
+        reach = 1 if is_exact else facts.look_back - 3 * needs.appended_blocks
         if is_covered(warm) and not is_within_reach(warm.position, have, reach):
             yield warm, True
     if needs.guesses_notes and is_covered(before_note):
@@ -165,7 +169,20 @@ def _wanted(
         yield before_turn, False
 
 
-def with_markers(body: JsonObject, layout: Layout, missing: list[tuple[Spot, bool]]) -> JsonObject:
+def _previous_end(layout: Layout, needs: Needs) -> Spot | None:
+    """Where a marker finds the previous request's entry."""
+    if needs.answer_at is None:
+        return None
+    answer = layout.first_of(needs.answer_at)
+    if needs.appended_blocks and layout.facts.caching == "markers":
+        # That entry may end in what was appended.
+        return next(filter(layout.takes_marker, layout.spots[answer:]), None)
+    return layout.last_markable(answer)
+
+
+def with_markers(
+    body: JsonObject, layout: Layout, missing: list[tuple[Spot, bool]], long_ttl: bool
+) -> JsonObject:
     """Within the limit. A new marker takes the TTL of the agent's next one, so that their order holds."""
     facts, own = layout.facts, list(layout.marked)
     ttls = [(spot.position, _is_long(body, path)) for spot, path in own]
@@ -178,7 +195,7 @@ def with_markers(body: JsonObject, layout: Layout, missing: list[tuple[Spot, boo
             own.remove(spare)
             body, room = replaced(body, spare[1], unmarked(value_at(body, spare[1]))), room + 1
         later = (is_long for position, is_long in ttls if position > spot.position)
-        is_long = next(later, bool(ttls) and ttls[-1][1])
+        is_long = long_ttl or next(later, bool(ttls) and ttls[-1][1])
         body, room = with_marker(body, spot.path, marker_for(facts, is_long), layout.api.text_type), room - 1
     return body
 
