@@ -91,7 +91,8 @@ class Rig:
         attempts = []
         for draft in drafts:
             self.clock.advance(draft.pause)
-            attempts.append(await self.observed(api, body_of(api, draft), draft.headers))
+            headers = {name: f"{value} {self.workspace.name}" for name, value in draft.headers.items()}
+            attempts.append(await self.observed(api, body_of(api, draft), headers))
         return attempts
 
     def stored(self) -> bytes:

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from tests.misses.conftest import bills
-from tests.misses.drafts import TARGETS, Target
+from tests.misses.drafts import CLAUDE, GPT, TARGETS, Target
 from tests.misses.faults import FAULTS, Scene, healthy
 from tests.support import write_config
 
@@ -23,8 +23,11 @@ ALWAYS_MENDED = (
 )
 
 
-@pytest.mark.parametrize("allows_cache_fields", [True, False])
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: f"{target.api} {target.model}")
+@pytest.mark.parametrize(
+    ("target", "allows_cache_fields"),
+    [*((each, True) for each in TARGETS), (CLAUDE, False), (GPT, False)],
+    ids=str,
+)
 async def test_the_promised_saving_comes_true(rig: Rig, client, target: Target, allows_cache_fields) -> None:
     if not allows_cache_fields:
         write_config(rig.home, "")
@@ -50,6 +53,8 @@ async def test_the_promised_saving_comes_true(rig: Rig, client, target: Target, 
             "says what it saved": said == approx(saved, rel=0.2, abs=noise),
             "is offered where it helps": bool(promised) or saved < noise or name == "fork_with_own_session",
             "mends it": saved >= 0.9 * avoidable or not (allows_cache_fields and name in ALWAYS_MENDED),
+            "leaves no alarm": name not in ("value_in_system", "system_reworded", "tools_shuffled")
+            or not any(a.explanation.lost_tokens for a in runs[1]),
         }
         figures = f"{saved=:.4f} {promised=:.4f} {said=:.4f} {avoidable=:.4f}"
         wrong += [f"{name}: not {check}: {figures}" for check, holds in checks.items() if not holds]

@@ -40,8 +40,9 @@ def opencode_environment() -> dict[str, str]:
     return offline | {"npm_config_offline": "true", "TZ": f"UTC{time.gmtime().tm_hour - 12:+}"}
 
 
-def run_session(agent: Callable[[], Path], test: str, tmp_path: Path) -> None:
-    """Run one test where only loopback exists, with the agent on its PATH."""
-    options = ["-q", "--timeout=1200", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
+def run_session(agent: Callable[[], Path], test: str, tmp_path: Path) -> str:
+    """Run one test where only loopback exists, with the agent on its PATH. Gives what it printed."""
+    options = ["-q", "-s", "--timeout=1200", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
     result = run_isolated(["-m", "pytest", *options, test], [agent()])
     assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

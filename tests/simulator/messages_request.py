@@ -32,6 +32,16 @@ def _content(content: str | list[Json] | None) -> list[Json]:
     return content or []
 
 
+def _check_definition(tool: Json, path: str) -> None:
+    if tool.get("type") in (None, "custom"):
+        require(NAME.fullmatch(tool["name"]), f"{path}.name: String should match pattern '{NAME.pattern}'")
+        require(tool["input_schema"].get("type") == "object", f"{path}.input_schema.type: must be 'object'")
+        require(
+            not tool["input_schema"].keys() & {"oneOf", "allOf", "anyOf"},
+            f"{path}: input_schema does not support oneOf, allOf, or anyOf at the top level",
+        )
+
+
 class MessagesRequest:
     def __init__(self, body: Json, headers: dict[str, str], model: Model) -> None:
         self.body, self.model = body, model
@@ -42,6 +52,7 @@ class MessagesRequest:
         self.marker_ttls: list[str] = []
         self.last_markable: int | None = None
         self.has_images = False
+        self.tool_names = {tool.get("name") for tool in body.get("tools") or []}
 
     def read(self) -> Prompt:
         self._check_parameters()
@@ -146,18 +157,7 @@ class MessagesRequest:
             enumerate(tools), key=lambda pair: self._tool_section(pair[1]) == "system"
         ):
             path = f"tools.{number}"
-            if tool.get("type") in (None, "custom"):
-                require(
-                    NAME.fullmatch(tool["name"]), f"{path}.name: String should match pattern '{NAME.pattern}'"
-                )
-                require(
-                    tool["input_schema"].get("type") == "object",
-                    f"{path}.input_schema.type: must be 'object'",
-                )
-                require(
-                    not tool["input_schema"].keys() & {"oneOf", "allOf", "anyOf"},
-                    f"{path}: input_schema does not support oneOf, allOf, or anyOf at the top level",
-                )
+            _check_definition(tool, path)
             if tool.get("defer_loading"):
                 require(not tool.get("cache_control"), f"{path}: a deferred tool cannot have cache_control")
                 continue
@@ -208,7 +208,7 @@ class MessagesRequest:
             require(block["name"], f"{path}.tool_use.name: String should have at least 1 character")
             value = [block["id"], block["name"], block["input"]]
         elif kind in ("tool_addition", "tool_removal"):
-            self._require_beta(path, "inline-tools", "mid-conversation-tool-changes")
+            self._check_tool_change(role, block, path)
         self.has_images |= any(part["type"] == "image" for part in (block, *nested))
         media = sum(KINDS.get(part["type"]) == "media" for part in nested)
         opens = not self.prompt.blocks or self.prompt.blocks[-1].role != role
@@ -220,6 +220,18 @@ class MessagesRequest:
         else:
             require(not marker, f"{path}.{block['type']}.cache_control: {EXTRA}")
         return index
+
+    def _check_tool_change(self, role: str, block: Json, path: str) -> None:
+        tool = block["tool"]
+        require(role == "system", f"{path}: `{block['type']}` blocks are only allowed in `system` messages")
+        if tool["type"] == "tool_definition" and block["type"] == "tool_addition":
+            self._require_beta(path, "inline-tools")
+            _check_definition(tool["definition"], f"{path}.tool.definition")
+            self.tool_names.add(tool["definition"].get("name"))
+        else:
+            self._require_beta(path, "inline-tools", "mid-conversation-tool-changes")
+            require(tool["type"] == "tool_reference", f"{path}.tool.type: Input should be 'tool_reference'")
+            require(tool["name"] in self.tool_names, f"{path}: no such tool", "tool_reference_unresolved")
 
     def _turns(self) -> list[tuple[str, list[tuple[str, Json, bool]]]]:
         """Each run of messages with one role, as (path, block, whether it may be marked)."""
@@ -237,6 +249,9 @@ class MessagesRequest:
                 self._require_beta(f"{path}.clear_at", "mid-conversation-system-clear-at")
             if "output_config" in message:
                 self._require_beta(f"{path}.output_config", "mid-conversation-output-config")
+                is_off = (self.body.get("thinking") or {}).get("type") == "disabled"
+                require(self.model.late_effort, f"{path}.output_config is not supported on this model")
+                require(not is_off, f"{path}.output_config cannot be used while thinking is disabled")
             else:
                 require(content, f"{path}: all messages must have non-empty content")
             markable = message.get("clear_at") != "next_user_message"

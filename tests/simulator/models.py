@@ -21,6 +21,7 @@ class Model:
     # Claude
     binds_thinking: bool = False
     system_messages: bool = False
+    late_effort: bool = False  # also GPT
     forced_tools: bool = True
     thinking_modes: tuple[str, ...] = ("adaptive", "disabled")
     prefill: bool = False
@@ -30,7 +31,7 @@ class Model:
     instructions_last: bool = False
 
 
-_OPUS_5 = Model("markers", 5, 25, 0.1, minimum=512, system_messages=True)
+_OPUS_5 = Model("markers", 5, 25, 0.1, minimum=512, system_messages=True, late_effort=True)
 _CLAUDE_5_5 = replace(_OPUS_5, binds_thinking=True, forced_tools=False, thinking_modes=("adaptive",))
 _CLAUDE_4_5 = Model(
     "markers",
@@ -45,7 +46,7 @@ _CLAUDE_4_5 = Model(
 _OPUS_5_5 = replace(_CLAUDE_5_5, input_price=4, output_price=20, read_ratio=0.05)
 _SONNET_5_5 = replace(_CLAUDE_5_5, input_price=2, output_price=10, read_ratio=0.05)
 _GPT_TIER = (272_000, 2, 1.5)
-_GPT_6 = Model("breakpoints", 2, 10, 0.05, long_context=_GPT_TIER)
+_GPT_6 = Model("breakpoints", 2, 10, 0.05, long_context=_GPT_TIER, late_effort=True)
 
 MODELS = {
     "claude-opus-5-6": _OPUS_5_5,
@@ -64,7 +65,7 @@ MODELS = {
         "intervals", 5, 30, 0.1, long_context=_GPT_TIER, keeps_reasoning=False, retentions=("24h",)
     ),
     "gpt-5.6-sol": Model("breakpoints", 5, 30, 0.1, long_context=_GPT_TIER),
-    "gpt-6-luna": Model("breakpoints", 0.1, 0.5, 0.1),
+    "gpt-6-luna": Model("breakpoints", 0.1, 0.5, 0.1, late_effort=True),
     "gpt-6.1-terra": replace(_GPT_6, input_price=1, output_price=5),
     "gpt-6.1-sol": _GPT_6,
     "gpt-6.2-sol": replace(_GPT_6, instructions_last=True),

@@ -113,9 +113,21 @@ class ResponsesRequest(OpenAIRequest):
                 require(
                     kind != "configuration_update" or _kind(before) != kind, f"{path}: two updates in a row."
                 )
+                self._check_late_change(item, path)
                 section = "tools" if kind == "additional_tools" and self.in_opening else "messages"
                 self.prompt.add(section, item.get("role", ""), kind, without(item, "id", "status"), True)
         require(not waiting, f"No tool output found for function call {', '.join(waiting)}.", param="input")
+
+    def _check_late_change(self, item: Json, path: str) -> None:
+        if _kind(item) == "additional_tools":
+            require(item["role"] == "developer", f"Invalid value for '{path}.role'.", "invalid_value")
+            for tool in item["tools"]:
+                refuse_unknown(tool, without(tool, BREAKPOINT, "cache_control"), f"{path}.tools.")
+        elif _kind(item) == "configuration_update":
+            is_automatic = self.body.get("truncation") == "auto" or self.body.get("context_management")
+            require(not is_automatic, f"{path} cannot be used with automatic truncation or compaction.")
+            is_supported = self.model.late_effort or "reasoning" not in item
+            require(is_supported, f"{path}.reasoning is not supported on this model", "invalid_parameter")
 
     @staticmethod
     def _check_id(item: Json, before: Json, path: str) -> None:

@@ -14,6 +14,7 @@ FAILED_PICTURE = RESULT | {"is_error": True, "content": [{"type": "image", "sour
 CHAT_CALL = {"id": "a", "type": "function", "function": {"name": "read", "arguments": "{}"}}
 CALL = {"type": "function_call", "call_id": "a", "name": "read", "arguments": "{}"}
 OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "ok"}
+NEW_EFFORT = {"type": "configuration_update", "reasoning": {"effort": "low"}}
 REMINDER = say("system", text(1))
 
 REFUSED = {
@@ -66,6 +67,8 @@ REFUSED = {
                 (SCHEMA | {"properties": {"a": {"type": "array"}}}, "missing items"),
             )
         ),
+        (responses(ASK, NEW_EFFORT, model="gpt-5.6-sol"), "not supported on this model"),
+        (responses(ASK, NEW_EFFORT, truncation="auto"), "automatic truncation"),
         (responses(ASK, CALL), "No tool output found for function call"),
         (responses(ASK, OUTPUT), "No tool call found for function call output"),
         (responses(ASK, CALL | {"id": "toolu_1"}, OUTPUT), "begins with 'fc'"),
@@ -206,3 +209,21 @@ def test_sdk_types_name_the_bad_field(api, body, where):
     with pytest.raises(ValueError) as failure:
         validate_request(api, body)
     assert where in str(failure.value)
+
+
+LATE_TOOL = {"type": "tool_definition", "definition": {"name": "read", "input_schema": SCHEMA}}
+
+
+@pytest.mark.parametrize(
+    ("role", "tool", "beta", "problem"),
+    [
+        ("system", LATE_TOOL, "inline-tools-2026-09-15", None),
+        ("system", LATE_TOOL, "mid-conversation-tool-changes-2026-07-01", "Extra inputs"),
+        ("user", LATE_TOOL, "inline-tools-2026-09-15", "only allowed in `system`"),
+        ("system", {"type": "tool_reference", "name": "read"}, "inline-tools-2026-09-15", "no such tool"),
+    ],
+)
+def test_a_late_tool_needs_its_beta_and_a_system_message(role, tool, beta, problem):
+    body = claude(HI, say(role, {"type": "tool_addition", "tool": tool}))
+    rejection = Provider().send(ANTHROPIC, body, {"anthropic-beta": beta}).rejection
+    assert problem in rejection if problem else rejection is None

@@ -30,9 +30,9 @@ class RunningGateway:
         self._said: str | None = None
 
     @classmethod
-    async def start(cls, upstream: str, workspace: Path, environment: dict[str, str]) -> Self:
+    async def start(cls, upstream: str, workspace: Path, environment: dict[str, str], *options: str) -> Self:
         process = await asyncio.create_subprocess_exec(
-            *(*COMMAND, "gateway", "--upstream", upstream, "--port", "0"),
+            *(*COMMAND, "gateway", "--upstream", upstream, "--port", "0", *options),
             cwd=workspace,
             env=os.environ | environment,
             stdout=asyncio.subprocess.PIPE,
