@@ -57,6 +57,15 @@ def test_a_wide_turn_finds_the_entry_that_ends_in_an_amendment(rig):
     assert amended.usage.uncached == 0 and reads_all_of(amended, turn(rig, agent))
 
 
+def test_a_date_within_one_long_paragraph_is_appended_alone(rig):
+    agent = Agent(system=[" ".join([*RULES[:20], "Today is Monday.", *RULES[20:]])])
+    first = turn(rig, agent)
+    agent.system[0] = agent.system[0].replace("Monday", "Tuesday")
+    second = turn(rig, agent)
+    assert reads_all_of(first, second) and "Rule" not in second.blocks[-1].text
+    assert "Added (system prompt):\nToday is Tuesday.\n" in second.blocks[-1].text
+
+
 def test_a_large_change_is_let_through(rig):
     agent = Agent(headers=SESSION)
     turn(rig, agent)
@@ -235,9 +244,14 @@ def test_a_stuck_marker_is_moved_within_the_limit_and_keeps_its_ttl(rig):
     assert reads_all_of(*records) and list(records[1].prompt.markers.values()) == ["1h"] * 4
 
 
-def test_an_unverified_endpoint_gets_no_cache_field_and_the_task_is_told(rig):
+async def test_an_unverified_endpoint_gets_no_cache_field_and_the_task_is_told(rig, client):
     write_config(rig.home, "[keep_warm]\nlong_ttl = true\n")
-    record = turn(rig, Agent(marks=()))
+    agent = Agent(marks=())
+    for _ in range(3):
+        attempt = await rig.observed(ANTHROPIC, agent.ask())
+        agent.hear(record := rig.sim.requests[-1])
+    [notice] = (await client.get_task(task_id=attempt.task_id)).view.notices
+    assert "rollout" in notice and "rollout" in attempt.explanation.remedy.summary
     assert (
         rig.was_unchanged and "anthropic-beta" not in record.headers and rig.outgoing.freezing["isHeldBack"]
     )

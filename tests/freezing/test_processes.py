@@ -170,7 +170,10 @@ async def test_run_offers_freezing_and_then_says_what_it_saved(sim, connect, wor
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
     async def run(*options: str) -> tuple[str, float]:
-        before, command = sim.bill.total_cost, (sys.executable, "-c", script, "frozen" if options else "plain")
+        before, command = (
+            sim.bill.total_cost,
+            (sys.executable, "-c", script, "frozen" if options else "plain"),
+        )
         process = await asyncio.create_subprocess_exec(
             *COMMAND, "run", *options, "--", *command, cwd=workspace, stderr=asyncio.subprocess.PIPE
         )

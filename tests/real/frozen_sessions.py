@@ -101,6 +101,10 @@ async def test_opencode(sim, client, home, workspace):
     assert task.frozen.amendments == 3 and task.cost.avoidable == 0
     assert task.cost.saved_by_freezing == pytest.approx(cost(plain) - cost(frozen), rel=0.2)
 
+    await run(workspace, *COMMAND, "import")
+    report = await client.get_report()
+    assert (report.attempts, report.cost) == (len(sim.requests), pytest.approx(sim.bill.total_cost))
+
 
 async def test_claude_code(sim, client, home, workspace):
     model, zones = "claude-sonnet-4-6", (zone(0), zone(1))

@@ -1,5 +1,6 @@
 """Which frozen prompt a turn goes on from, and whether its changes are appended or let through."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +19,8 @@ _TELLING_TOKENS = 50
 # Beyond this, a model follows a new prompt better than an old one with corrections.
 _MOST_ADDITIONS = 64
 _SMALL_CHANGE_TOKENS = 500
+_LONG_LINE = 600
+_SENTENCE_END = re.compile(r"(?<=[.!?]) (?=\S)|(?<=。)(?=\S)")
 # Near enough for every provider, as shares of the input price.
 _READ_PRICE, _WRITE_PRICE = 0.1, 1.25
 
@@ -148,7 +151,9 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
         return None
     addition = Addition(
         after=len(turn.messages),
-        text=amendment_of([("system prompt", prompt.told_system(), system)]),
+        text=amendment_of(
+            [("system prompt", _in_short_lines(prompt.told_system()), _in_short_lines(system))]
+        ),
         tools=tuple(tools),
         edits=line_edits(prompt.opening.system, system),
     )
@@ -159,6 +164,12 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
     if is_large or carrying >= miss * (_WRITE_PRICE - _READ_PRICE):
         return None
     return prompt.model_copy(update={"additions": (*prompt.additions, addition)})
+
+
+def _in_short_lines(text: str) -> str:
+    """So that a date within a long paragraph does not repeat all of it."""
+    lines = text.split("\n")
+    return "\n".join(_SENTENCE_END.sub("\n", line) if len(line) > _LONG_LINE else line for line in lines)
 
 
 def in_first_order(prompt: FrozenPrompt, opening: Opening) -> Opening:
