@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from promptfreeze_protocol.models.probes import PlanProbeParams
 from tests.support import write_config
 
 from .conftest import succeed
@@ -42,6 +43,9 @@ async def test_every_config_is_accepted(client, home):
     ]
     assert len(configs) > 5
     for config in configs:
+        if config.startswith("[[cases]]"):
+            assert PlanProbeParams(route="claude", **tomllib.loads(config)).cases
+            continue
         write_config(home, config if "routes" in tomllib.loads(config) else config + EXAMPLE_ROUTES)
         assert (await client.daemon_status()).problems == [], config
 
