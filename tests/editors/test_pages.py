@@ -48,7 +48,9 @@ async def test_a_timeline_gives_each_miss_its_cause_price_remedy_and_file(rig: R
     assert [entry.severity for entry in (miss, hits, first)] == ["warning", "ok", "info"]
     assert hits.label.startswith("#2 to #4") and hits.text == "3 requests hit the cache."
     assert miss.text.startswith(missed.explanation.summary) and "refresh --append" in miss.remedy
-    assert miss.figure == f"{dollars(missed.cost)}, {dollars(missed.explanation.lost_cost)} avoidable"
+    assert (
+        miss.figure == f"{dollars(missed.cost)}, of which {dollars(missed.explanation.lost_cost)} avoidable"
+    )
     assert [link.uri for link in miss.links] == [(workspace / "AGENTS.md").as_uri()]
     assert [bar.entry for bar in chart.bars] == [first.id, hits.id, hits.id, hits.id, miss.id]
     shares = {part.shade: part.share for part in chart.bars[-1].parts}

@@ -25,8 +25,10 @@ def write_lossy_history(user: Path, project: Path) -> None:
         session.turns(5)
     Codex(user, project, days_ago=3).turns(12)
 
-    edited = OpenCode(user, project, days_ago=1).turns(6)
+    edited = OpenCode(user, project, days_ago=1).turns(9)
+    edited.turn(after=840)
+    edited.turns(7)
     (rules := project / "AGENTS.md").touch()
     os.utime(rules, (edited.now + 30, edited.now + 30))
     edited.turn(after=60, missed=True)
-    edited.turns(3)
+    edited.turns(5)

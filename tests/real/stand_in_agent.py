@@ -27,7 +27,7 @@ def main() -> None:
         ) as answer:
             messages.append({"role": "assistant", "content": json.load(answer)["content"]})
         print(f"answer{len(messages) // 2}")
-        said = input()
+        said = input() or "Go on."
 
 
 if __name__ == "__main__":

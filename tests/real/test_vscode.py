@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -59,10 +60,10 @@ async def agent(window: Window, connect: Connect) -> Client:
     return await connect(start=False)
 
 
-async def report(agent: Client, task: Task, read: int, written: int) -> Task:
+async def report(agent: Client, task: Task, read: int, written: int, started_at: float | None = None) -> Task:
     usage = {"input_tokens": 40, "output_tokens": 300}
     cached = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-    await agent.report_usage(task_id=task.task_id, usage=usage | cached)
+    await agent.report_usage(task_id=task.task_id, usage=usage | cached, started_at=started_at)
     return await agent.get_task(task_id=task.task_id)
 
 
@@ -103,8 +104,8 @@ async def test_from_a_rule_edit_to_a_crash(
     await expect(window.editor.locator(".editor.modified")).to_contain_text(added)
     await expect(window.editor.locator(".editor.modified .line-insert").first).to_be_attached()
     with (workspace / "AGENTS.md").open("a") as rules:
-        rules.write("- Outside.\n")
-    await expect(window.editor.locator(".editor.modified")).to_contain_text("Outside.")
+        rules.write("- Round each fee down.\n")
+    await expect(window.editor.locator(".editor.modified")).to_contain_text("Round")
     await window.status.hover()
     await expect(window.page.locator(".monaco-hover:visible")).to_contain_text("Rules changed: AGENTS.md")
     await window.picture("stale")
@@ -207,7 +208,7 @@ async def test_twenty_tasks_and_hostile_names(window: Window, agent: Client, wor
     await expect(window.rows.first.locator(".label-name")).to_have_text(shown)
     await window.picture("twenty")
     await window.resize_sidebar(175)
-    assert await window.panel.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+    assert await window.fits(window.panel)
     await window.picture("narrow")
 
     await window.status.hover()
@@ -231,7 +232,6 @@ async def test_twenty_tasks_and_hostile_names(window: Window, agent: Client, wor
     await window.page.keyboard.press("ArrowDown")
     await window.page.keyboard.press("Enter")
     await expect(window.title).to_have_text("Fix loan report 19")
-    assert await window.offered(["Close Task", "Pause Keep-Warm"]) == ["Close Task"]
 
     # An agent starts a task in a subfolder. The highlighted row is still the one that commands act on.
     (workspace / "api").mkdir()
@@ -255,7 +255,7 @@ async def test_twenty_tasks_and_hostile_names(window: Window, agent: Client, wor
     assert len((await agent.list_tasks()).tasks) == 19
 
 
-async def test_an_unverified_route_and_keep_warm(
+async def test_an_unverified_route_keep_warm_and_expiry(
     window: Window, agent: Client, workspace: Path, home: Home
 ) -> None:
     write_config(
@@ -271,12 +271,21 @@ async def test_an_unverified_route_and_keep_warm(
     task = await agent.open_task(workspace=workspace.as_uri(), inputs=Inputs(route="reseller"))
     await expect(window.cache.locator("code")).to_have_text("promptfreeze probe reseller")
     await expect(window.cache).to_contain_text(str(task.view.keep_warm))
+    await window.expect_offered("Keep-Warm", "Pause Keep-Warm")
     await window.button("Pause pings").click()
     await expect(window.button("Resume pings")).to_be_visible()
     assert "resumeKeepWarm" in (await agent.get_task(task_id=task.task_id)).actions
+    await window.expect_offered("Keep-Warm", "Resume Keep-Warm")
     await window.picture("notices")
     await window.button("Resume pings").click()
     await expect(window.button("Pause pings")).to_be_visible()
+
+    # A cache that runs out is no longer said to work.
+    task = await agent.open_task(workspace=workspace.as_uri(), title="Left alone", inputs=CLAUDE)
+    for read, written, ago in ((0, 9000, 299), (9000, 10, 298)):
+        await report(agent, task, read, written, started_at=time.time() - ago)
+    await expect(window.status).to_contain_text("cache expired")
+    await expect(window.banner).to_contain_text("The cache has probably expired")
 
 
 async def test_first_run_where_the_workspace_names_a_program(

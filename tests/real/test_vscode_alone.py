@@ -83,15 +83,21 @@ async def import_and_read_a_miss(window: Window) -> None:
     await expect(window.button("Show Cost Report")).to_be_visible()
     await expect(page.get_by_role("article").first).to_be_visible()
     await window.picture("report")
+    await window.resize_sidebar(175)
+    await window.page.set_viewport_size({"width": 560, "height": 760})
+    await window.picture("narrow-report", themes=False)
+    assert await window.fits(window.panel) and await window.fits(page)
+    await window.page.set_viewport_size({"width": 1280, "height": 760})
+    await window.resize_sidebar(300)
     await window.run("View: Focus Active Editor Group")
     await window.tab_to(page.get_by_role("listitem").filter(has_text="AGENTS.md").get_by_role("button"))
-    await window.picture("report-causes", themes=False)
     await press("Enter")
     await expect(window.tab).to_contain_text("Requests: OpenCode session")
-    miss = page.get_by_role("listitem").filter(has_text="avoidable")
+    miss = page.get_by_role("listitem").filter(has_text="AGENTS.md")
     await expect(miss).to_contain_text(
-        re.compile(r"#7.*\$0\.\d+ avoidable.*system prompt.*Edit rules and skills")
+        re.compile(r"#18.*\$0\.\d+ avoidable.*system prompt.*Edit rules and skills")
     )
+    await window.picture("imported-timeline")
     await window.tab_to(miss.get_by_role("link", name="AGENTS.md"))
     await press("Enter")
     await expect(window.tab).to_contain_text("AGENTS.md")
@@ -129,8 +135,7 @@ async def see_a_live_session_go_stale(window: Window, session: ClaudeCode) -> No
 
 async def refresh_a_frozen_agent(window: Window, workspace: Path) -> None:
     async def send(number: int) -> None:
-        await window.terminal.click(force=True)
-        await window.page.keyboard.type("Go on.\n")
+        await window.page.locator(".terminal-wrapper.active textarea").press("Enter")
         await expect(window.cache).to_contain_text(f"{number} requests")
 
     await window.run("promptfreeze: Run an Agent")
@@ -140,12 +145,18 @@ async def refresh_a_frozen_agent(window: Window, workspace: Path) -> None:
     await expect(window.cache).to_contain_text("1 request")
     await window.button("Show requests").click()
     newest = window.tab_page.get_by_role("listitem").first
+    await expect(newest).to_contain_text("#1")  # A page takes the focus as it loads.
     add_rule(workspace, "Round each fee down.")
     await send(2)
     await expect(newest).to_contain_text(re.compile("#2.*hit the cache"))
 
     await expect(window.cache).to_contain_text("1 amendment appended")
+    await window.button("Show changes").click()
+    await expect(window.editor.locator(".editor.modified")).to_contain_text(re.compile(r"Round\seach\sfee"))
+    await window.run("promptfreeze: Show Requests")
+    await expect(newest).to_contain_text("#2")
     await window.button("Rebuild the frozen prompt").click()
+    await expect(window.dialog).to_contain_text("next request")
     await window.picture("frozen-confirmation", themes=False)
     await window.dialog.get_by_role("button", name="Rebuild").click()
     await expect(window.cache).to_contain_text("The next request rebuilds it")

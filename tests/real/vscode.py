@@ -191,16 +191,13 @@ class Window:
         """Run a command from the Command Palette."""
         await self.search(f">{command}", command)
 
-    async def offered(self, commands: list[str]) -> list[str]:
-        """Those that the Command Palette lists."""
+    async def expect_offered(self, words: str, command: str) -> None:
+        """Of the Command Palette's commands with those words, it must list only this one."""
         await self.page.locator(".command-center-center").click()
-        found = []
-        for command in commands:
-            await self.input.fill(f">promptfreeze: {command}")
-            if await self.page.locator(".quick-input-list .monaco-list-row", has_text=command).count():
-                found.append(command)
+        await self.input.fill(f">{words}")
+        listed = self.page.locator(".quick-input-list .monaco-list-row", has_text=words)
+        await expect(listed).to_have_text([re.compile(command)])
         await self.input.press("Escape")
-        return found
 
     async def tab_to(self, target: Locator) -> None:
         """Reach it by keyboard alone, from where the focus is."""
@@ -230,6 +227,10 @@ class Window:
         await self.page.mouse.down()
         await self.page.mouse.move(box["x"] + width, box["y"] + 15, steps=4)
         await self.page.mouse.up()
+
+    async def fits(self, webview: FrameLocator) -> bool:
+        """Whether it needs no scrolling to the side."""
+        return bool(await webview.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth"))
 
     async def picture(self, name: str, themes: bool = True) -> None:
         """Keep a screenshot, or one in each theme, for a person to look at."""

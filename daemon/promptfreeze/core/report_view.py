@@ -19,7 +19,7 @@ from promptfreeze_protocol.models.reports import Fix, Measured, Report, ReportRo
 
 from .cache import report_text
 from .cache.remedies import remedy_line
-from .wording import dollars, plural
+from .wording import dollars
 
 _TITLE = "Cost report"
 _CHARTED_DAYS = 92
@@ -60,7 +60,7 @@ def report_page(report: Report) -> Page:
 def _entry(fix: Fix) -> PageEntry:
     price = f"{dollars(fix.cost)} {'by choice' if fix.deliberate else 'avoidable'}"
     return PageEntry(
-        label=plural(fix.attempts, "request"),
+        label=fix.cause.kind.replace("_", " ").capitalize(),
         figure="price unknown" if fix.cost is None else price,
         text=fix.summary,
         severity="info" if fix.deliberate or fix.mended else "warning",

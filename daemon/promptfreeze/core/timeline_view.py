@@ -107,7 +107,7 @@ def _price(run: list[Attempt]) -> str:
     if not why.lost_tokens:
         return price
     lost = tokens(why.lost_tokens) if why.lost_cost is None else dollars(why.lost_cost)
-    return f"{price}, {lost} {'by choice' if why.deliberate else 'avoidable'}"
+    return f"{price}, of which {lost} {'by choice' if why.deliberate else 'avoidable'}"
 
 
 def _bar(attempt: Attempt, entry: str, top: int) -> Bar:

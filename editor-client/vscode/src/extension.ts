@@ -50,7 +50,7 @@ export function activate(context: vscode.ExtensionContext): Api {
       command(name, (taskId) => {
         const task = taskId ? tasks.find(taskId) : tasks.state.task;
         if (!task?.actions.includes(name)) throw new Error("There is no task that offers this action.");
-        tasks.pick(task.taskId);
+        if (task !== tasks.state.task) tasks.pick(task.taskId);
         return run(task);
       }),
     ),

@@ -25,7 +25,7 @@ const MODES = [
   {
     label: "Freeze",
     description: "--freeze",
-    detail: "Its system prompt and tools stay fixed, and changes are appended, which costs no miss.",
+    detail: "Keeps the prompt as it began, and appends changes. Stores the system prompt and tools.",
     option: "--freeze",
   },
 ];

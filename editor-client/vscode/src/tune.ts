@@ -1,5 +1,7 @@
 /** `promptfreeze tune`, run as a command: it finds the agents' settings through the user's environment. */
 
+import { homedir } from "node:os";
+import { sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { runCommand } from "./executable";
@@ -7,8 +9,12 @@ import { tuneDialog, withPrerequisites } from "./present";
 import type { TunePlan } from "./state";
 import { inert } from "./text";
 
-export function readPlan(): Promise<TunePlan> {
-  return runCommand("tune");
+export async function readPlan(): Promise<TunePlan> {
+  const plan = await runCommand<TunePlan>("tune");
+  for (const change of plan.actions.flatMap(({ changes }) => changes)) {
+    if (change.path.startsWith(homedir() + sep)) change.path = `~${change.path.slice(homedir().length)}`;
+  }
+  return plan;
 }
 
 /** Applies only the changes that the report showed. */

@@ -37,6 +37,7 @@ const PLAN: TunePlan = {
     action("first", { terms: ["It spends money."] }),
     action("second", { after: ["first"] }),
     action("manual", { changes: [] }),
+    action("fix:0:tools_added", { changes: [] }),
     action("locked", { blocked: "A policy sets it." }),
   ],
 };

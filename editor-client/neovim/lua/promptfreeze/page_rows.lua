@@ -67,8 +67,7 @@ end
 
 local function add_offer(rows, offer)
   local target = { tune = offer.changes[1] and not offer.blocked and offer.id or nil }
-  add(rows, { { '• ' .. offer.title }, { target.tune and '  Enter: apply' or '', 'PromptfreezeKey' } }, target)
-  add(rows, { { '  ' .. offer.summary } }, target)
+  add(rows, { { '• ' .. offer.summary }, { target.tune and '  Enter: apply' or '', 'PromptfreezeKey' } }, target)
   if not target.tune then
     return add(rows, { { '  ' .. (offer.blocked or offer.command), 'PromptfreezeMuted' } })
   end
@@ -81,10 +80,14 @@ local function add_offer(rows, offer)
 end
 
 local function add_plan(rows, plan)
-  if plan.actions[1] or plan.canUndo then
+  -- The page itself has the remedies of misses.
+  local offers = vim.tbl_filter(function(offer)
+    return not vim.startswith(offer.id, 'fix:')
+  end, plan.actions)
+  if offers[1] or plan.canUndo then
     add_heading(rows, 'What you can do')
   end
-  for _, offer in ipairs(plan.actions) do
+  for _, offer in ipairs(offers) do
     add_offer(rows, offer)
   end
   if plan.canUndo then

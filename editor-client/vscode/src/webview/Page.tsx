@@ -8,6 +8,7 @@ import { Button, FileLink, Icon, Paragraph, Trouble } from "./controls";
 import { ImportOffer, Tune } from "./Report";
 
 export function Page({ page, problem, report }: PageState) {
+  const sections = (page?.sections ?? []).map((section) => <Section key={section.title} {...section} />);
   return (
     <main class="page">
       {page && (
@@ -18,10 +19,9 @@ export function Page({ page, problem, report }: PageState) {
       )}
       {problem ? <Trouble title={problem} /> : !page && <p role="status">Loading…</p>}
       {report && !report.followsHistory && <ImportOffer />}
+      {sections.slice(0, 1)}
       {report?.plan && <Tune plan={report.plan} />}
-      {page?.sections.map((section) => (
-        <Section key={section.title} {...section} />
-      ))}
+      {sections.slice(1)}
       <footer class="muted">
         {page?.notes.map((note) => (
           <Paragraph text={note} />

@@ -11,6 +11,7 @@ export function Prompt({ task }: { task: Task }) {
   const { taskId, actions, freshness } = task;
   const { label, warning, summaries, more } = task.view.button;
   const state = task.view.rows.find(({ key }) => key === "prompt");
+  const hasAppended = Boolean(task.frozen?.appendedTokens);
   const itemsOf = (summary: string) =>
     freshness.changes.flatMap((change) => (change.summary === summary ? change.items : []));
   return (
@@ -41,7 +42,7 @@ export function Prompt({ task }: { task: Task }) {
         {more && <li class="muted">{plain(more)}</li>}
       </ul>
       <p class="links">
-        {actions.includes("diff") && freshness.status !== "fresh" && (
+        {actions.includes("diff") && (freshness.status !== "fresh" || hasAppended) && (
           <Button action="diff" target={taskId} look="link">
             Show changes
           </Button>

@@ -20,11 +20,13 @@ export function ImportOffer() {
 }
 
 export function Tune({ plan }: { plan: TunePlan }) {
-  if (!plan.actions.length && !plan.canUndo) return null;
+  // The page itself has the remedies of misses, each with a link to its timeline.
+  const actions = plan.actions.filter(({ id }) => !id.startsWith("fix:"));
+  if (!actions.length && !plan.canUndo) return null;
   return (
     <section aria-label="What you can do">
       <h2>What you can do</h2>
-      {plan.actions.map((action) => (
+      {actions.map((action) => (
         <Offer key={action.id} action={action} plan={plan} />
       ))}
       {plan.canUndo && (
@@ -42,8 +44,9 @@ function Offer({ action, plan }: { action: TuneAction; plan: TunePlan }) {
   const canApply = action.changes.length > 0 && !blocked;
   return (
     <article aria-label={plain(title)}>
-      <h3 id={`tune-${id}`}>{plain(title)}</h3>
-      <Paragraph text={summary} />
+      <div id={`tune-${id}`}>
+        <Paragraph text={summary} />
+      </div>
       <Paragraph text={blocked} />
       {canApply && changes.map(({ path, diff }) => <Diff path={path} diff={diff} />)}
       {canApply ? (
