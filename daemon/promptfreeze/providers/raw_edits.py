@@ -17,13 +17,19 @@ _NOTHING_SAID = {"type": "text", "text": "(no text)"}
 
 def read_exactly(data: bytes) -> Any:
     """orjson would round an integer that does not fit in 64 bits."""
-    if b"0" * _TOO_MANY_DIGITS not in data.translate(_DIGITS_AS_ZEROS):
+    if not _has_long_number(data):
         return orjson.loads(data)
     return json.loads(
         data,
         parse_int=lambda text: int(text) if len(text) < _TOO_MANY_DIGITS else orjson.Fragment(text),
         parse_constant=orjson.Fragment,
     )
+
+
+def _has_long_number(data: bytes) -> bool:
+    """So many digits in a row hold three of every sixth byte, and those are quicker to search."""
+    may_have = b"000" in data[::6].translate(_DIGITS_AS_ZEROS)
+    return may_have and b"0" * _TOO_MANY_DIGITS in data.translate(_DIGITS_AS_ZEROS)
 
 
 def value_at(holder: Any, path: Path) -> Any:

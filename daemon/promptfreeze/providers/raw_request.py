@@ -77,21 +77,22 @@ def read_parts(
     blocks = _located(body, system)
     billing_lines = [block.value for block in blocks if is_billing_line(block.value)]
     blocks = [block for block in blocks if not is_billing_line(block.value)]
-    history: list[Located] = []
-    for item in _located(body, messages):
-        if not history and field_of(item.value, "type") == "additional_tools":
+    items, head = _located(body, messages), 0
+    for item in items:
+        if field_of(item.value, "type") == "additional_tools":
             tools += _located(item.value, "tools", item.path)
-        elif not history and field_of(item.value, "role") in _SYSTEM_ROLES:
+        elif field_of(item.value, "role") in _SYSTEM_ROLES:
             blocks += _located(item.value, "content", item.path)
         else:
-            history.append(item)
+            break
+        head += 1
     betas = sorted(beta.strip() for beta in headers.get(BETAS, "").split(",") if beta.strip())
     model, marker = body.get("model"), marker_of(body)
     return RawRequest(
         model=model if isinstance(model, str) and model else None,
         tools=tools,
         system=blocks,
-        messages=history,
+        messages=items[head:],
         settings=cache_settings(body) | ({BETAS: betas} if betas else {}),
         marked=bool(marker),
         long_ttl=has_long_ttl(marker) or has_long_ttl(body.get("prompt_cache_options")),

@@ -1,7 +1,6 @@
 """Which frozen prompt a turn goes on from, and whether its changes are appended or let through."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -11,6 +10,7 @@ from attrs import frozen
 
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.prompt.freshness import amendment_of
+from promptfreeze.core.prompt.line_diff import common_length
 
 from .record import Addition, FrozenPrompt, FrozenTool, Opening, line_edits
 
@@ -78,10 +78,6 @@ class Kin(NamedTuple):
     @property
     def lost_its_end(self) -> bool:
         return self.goes_on and self.shared < len(self.prompt.messages)
-
-
-def common_length(old: Sequence[str], new: Sequence[str]) -> int:
-    return bisect_left(range(len(old)), True, key=lambda at: old[: at + 1] != new[: at + 1])
 
 
 def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenPrompt]) -> Kin | None:
@@ -169,6 +165,8 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
 def _in_short_lines(text: str) -> str:
     """So that a date within a long paragraph does not repeat all of it."""
     lines = text.split("\n")
+    if max(map(len, lines)) <= _LONG_LINE:
+        return text
     return "\n".join(_SENTENCE_END.sub("\n", line) if len(line) > _LONG_LINE else line for line in lines)
 
 

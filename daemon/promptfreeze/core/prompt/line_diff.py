@@ -19,9 +19,10 @@ class LineDiff(SequenceMatcher[str]):
 
     def get_matching_blocks(self) -> list[Match]:
         old, new = self._old, self._new
-        runs: list[list[int]] = []
-        last = None
-        for i, j in _shared(old, new, range(len(old)), range(len(new)), _ROUNDS):
+        # Most edits are small, and leave a long start alone.
+        head = common_length(old, new)
+        runs, last = ([[0, 0, head]], (head - 1, head - 1)) if head else ([], None)
+        for i, j in _shared(old, new, range(head, len(old)), range(head, len(new)), _ROUNDS):
             if last != (i - 1, j - 1):
                 runs.append([i, j, 0])
             runs[-1][2] += 1
@@ -36,6 +37,15 @@ class LineDiff(SequenceMatcher[str]):
                 yield from ((" " if tag == "equal" else "-") + line for line in self._old[old_start:old_end])
                 if tag != "equal":
                     yield from ("+" + line for line in self._new[new_start:new_end])
+
+
+def common_length(old: Sequence[str], new: Sequence[str]) -> int:
+    """Of their equal start. Both are of one type."""
+    start, end = 0, min(len(old), len(new))
+    while start < end:
+        middle = (start + end + 1) // 2
+        start, end = (middle, end) if old[start:middle] == new[start:middle] else (start, middle - 1)
+    return start
 
 
 def _span(start: int, end: int) -> str:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from attrs import evolve
+from cachetools import LRUCache
 
 from promptfreeze.adapters.config_file import parse_config, read_config_text
 from promptfreeze.adapters.frozen_files import FrozenFiles
@@ -28,6 +29,7 @@ class Policies:
     def __init__(self, home: Home, files: FrozenFiles) -> None:
         self._home, self._files = home, files
         self._text, self._config = "", Config()
+        self._routes: LRUCache[tuple[str, str, str], Route] = LRUCache(64)
 
     def of(self, api: ApiFormat, base_url: str, model: str) -> Policy:
         config = self._current()
@@ -37,7 +39,9 @@ class Policies:
                 resolve_route(config.routes[route], route) if isinstance(route, str) else resolve_route(route)
             )
 
-        route, consent = route_taken(resolve, config, api, base_url, model), config.keep_warm
+        if (key := (api, base_url, model)) not in self._routes:
+            self._routes[key] = route_taken(resolve, config, *key)
+        route, consent = self._routes[key], config.keep_warm
         pings = consent.pings and route.facts.can_prewarm
         # With no record to go by, pings are the smaller bet.
         prefers_long_ttl = not pings
@@ -54,4 +58,5 @@ class Policies:
             if (text := read_config_text(self._home.config_path)) != self._text:
                 self._text = text
                 self._config = parse_config(text)
+                self._routes.clear()
         return self._config

@@ -26,6 +26,7 @@ _SIGNATURES = ("content-md5", "content-digest", "repr-digest", "digest", "signat
 _SIGNED = re.compile(r"aws4-|hmac|signature\b", re.IGNORECASE)
 _SERVER_HISTORIES = ("conversation", "thread", "previous_response_id")
 _USER_FIELDS = ("user", "safety_identifier")
+_MOVING_MESSAGES = 4
 _REMEMBERED_TOKENS = 8_000_000
 
 
@@ -51,7 +52,7 @@ class AgentRequest:
 class Reader:
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
-        self._previous: LRUCache[tuple[str, str | None], tuple[RawRequest, Turn]] = LRUCache(
+        self._previous: LRUCache[tuple[str, str | None], tuple[list[Any], Turn]] = LRUCache(
             _REMEMBERED_TOKENS, lambda each: min(_REMEMBERED_TOKENS, 50_000 + each[1].tokens())
         )
 
@@ -87,13 +88,14 @@ class Reader:
 
     def _turn(self, api: Api, body: JsonObject, parts: RawRequest, speaker: Speaker, beginning: str) -> Turn:
         key = beginning, speaker.conversation
-        before, known = self._previous.get(key, (None, None))
-        messages = [
-            known.messages[at]
-            if before and known and at < len(before.messages) and before.messages[at].value == item.value
-            else _message(item.value)
-            for at, item in enumerate(parts.messages)
-        ]
+        before, known = self._previous.get(key, ([], None))
+        items = body[api.history_field][-len(parts.messages) :]
+        # The last few often differ, by a marker or a note.
+        kept = max(0, len(before) - _MOVING_MESSAGES)
+        messages = list(known.messages[:kept]) if known and before[:kept] == items[:kept] else []
+        for at in range(len(messages), len(items)):
+            is_same = at < len(before) and before[at] == items[at]
+            messages.append(known.messages[at] if known and is_same else _message(items[at]))
         definitions = [orjson.dumps(unmarked(tool.value)).decode() for tool in parts.tools]
         if known and definitions == [tool.definition for tool in known.opening.tools]:
             tools = known.opening.tools
@@ -107,7 +109,7 @@ class Reader:
             tools=tools,
         )
         turn = Turn(opening, messages, is_subagent=speaker.parent is not None)
-        self._previous[key] = parts, turn
+        self._previous[key] = items, turn
         return turn
 
 

@@ -3,9 +3,9 @@
 from itertools import accumulate
 
 from promptfreeze.core.freezing.record import FrozenPrompt, OwnEntry
-from promptfreeze.core.freezing.turns import common_length
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
+from promptfreeze.core.prompt.line_diff import common_length
 from promptfreeze.providers.compile.markers import is_within_reach
 from promptfreeze.providers.compile.raw_markers import TOOLS, Layout, Spot
 from promptfreeze_protocol.models.observed import Unfrozen
