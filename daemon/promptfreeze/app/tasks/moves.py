@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from attrs import define, evolve
+from attrs import define, evolve, field
 
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.task_folders import TaskFolders
@@ -25,9 +25,11 @@ class FolderMoves:
     _tasks: TaskStore
     _folders: TaskFolders
     _publisher: Publisher
+    _only_path: dict[str, str] = field(init=False, factory=dict)
+    """By inode, the path that all of its tasks have. Finding that out reads each of them."""
 
     def remember(self, task: TaskRecord) -> None:
-        self._folders.put(task.id, *_identity(task.workspace))
+        self._put(task.id, task.workspace, *_identity(task.workspace))
 
     async def remember_the_rest(self) -> None:
         """Version 1 kept only a task's path."""
@@ -35,12 +37,16 @@ class FolderMoves:
             inode, marks = await asyncio.to_thread(_identity, root)
             with suppress(Refusal), self._db.transaction():
                 for task_id in self._folders.unknown_tasks(root):
-                    self._folders.put(task_id, inode, marks)
+                    self._put(task_id, root, inode, marks)
 
     def follow(self, root: str) -> None:
         """If `root` is a folder that had tasks under another path, they become its own."""
         inode = _inode(root)
-        for before in self._folders.other_paths(inode, root):
+        if self._only_path.get(inode) == root:
+            return
+        if not (other_paths := self._folders.other_paths(inode, root)):
+            self._only_path[inode] = root
+        for before in other_paths:
             if is_gone(before):
                 task_ids = [listed.id for listed in self._tasks.listed(before, closed=True)]
             elif _inode(before) != inode:  # Another folder has taken the name, and keeps its own tasks.
@@ -54,10 +60,16 @@ class FolderMoves:
                         self.move(task, root)
 
     def move(self, task: TaskRecord, root: str) -> TaskRecord:
+        self._only_path.clear()
         moved = evolve(task, workspace=root, first_workspace=task.first_workspace or task.workspace)
         self._tasks.put(moved, self._tasks.updated_at(task.id))
         self._db.after_commit(partial(self._hand_over, task, moved))
         return moved
+
+    def _put(self, task_id: str, root: str, inode: str, marks: set[str]) -> None:
+        if self._only_path.get(inode) != root:
+            self._only_path.pop(inode, None)
+        self._folders.put(task_id, inode, marks)
 
     def _hand_over(self, task: TaskRecord, moved: TaskRecord) -> None:
         self._publisher.removed(task)
