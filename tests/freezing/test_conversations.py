@@ -183,6 +183,15 @@ def test_a_changed_request_keeps_every_number_and_field(rig):
     assert b"cache_control" in body and body.endswith(raw[raw.index(b'"metadata"') :])
 
 
+def test_a_history_that_is_repeated_in_another_field_stays_there(rig):
+    agent = Agent(headers=SESSION, marks=())
+    for _ in range(5):
+        turn(rig, agent)
+    body = {"metadata": {"copy": agent.history[:]}} | agent.ask()
+    sent = rig.send(ANTHROPIC, body, SESSION).body
+    assert sent["metadata"] == body["metadata"] and sent["messages"][:-1] == body["messages"][:-1]
+
+
 def test_damaged_or_unwritable_files_stop_no_request(rig):
     agent, folder = Agent(headers=SESSION), rig.home.state_dir / "frozen"
     turn(rig, agent)

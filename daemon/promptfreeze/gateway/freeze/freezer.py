@@ -92,6 +92,7 @@ class Freezer:
         )
 
     def keep(self, request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, *, rebuilt: bool) -> None:
+        self.reader.remember(request)
         self._habits.note(request, kin)
         self._unstored[prompt.id] = prompt
         if not (request.turn.answered or request.parts.tools or request.speaker.conversation):

@@ -17,10 +17,12 @@ from promptfreeze.observe.fingerprint import plain_message, read_prompt
 from promptfreeze.observe.identity import INSTRUCTION_WITHIN, read_purpose, read_speaker
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.apis import is_compaction
-from promptfreeze.providers.raw_edits import has_thinking, read_exactly, unmarked
+from promptfreeze.providers.raw_edits import has_thinking, unmarked
 from promptfreeze.providers.raw_request import Located, RawRequest, field_of, is_answer, is_billing_line
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.observed import Speaker
+
+from .parsing import Parser
 
 _SIGNATURES = ("content-md5", "content-digest", "repr-digest", "digest", "signature", "x-amz-content-sha256")
 _SIGNED = re.compile(r"aws4-|hmac|signature\b", re.IGNORECASE)
@@ -52,6 +54,7 @@ class AgentRequest:
 class Reader:
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
+        self._parser = Parser()
         self._previous: LRUCache[tuple[str, str | None], tuple[list[Any], Turn]] = LRUCache(
             _REMEMBERED_TOKENS, lambda each: min(_REMEMBERED_TOKENS, 50_000 + each[1].tokens())
         )
@@ -64,7 +67,8 @@ class Reader:
             raise Untouchable("signed")
         if headers.get("content-encoding", "identity") != "identity":
             raise Untouchable("unreadable")
-        body, speaker = read_exactly(raw), read_speaker(headers)
+        speaker = read_speaker(headers)
+        body = self._parser.parse(speaker.conversation, raw, api.history_field)
         if any(body.get(name) for name in _SERVER_HISTORIES):
             raise Untouchable("continues")
         parts = api.read_request(body, headers)
@@ -85,6 +89,11 @@ class Reader:
         )
         is_errand = is_compaction(url) or read_purpose(headers, speaker, ending) is not None
         return AgentRequest(api, raw, body, parts, speaker, turn, beginning, is_errand)
+
+    def remember(self, request: AgentRequest) -> None:
+        """Once it has been sent, so that the next is read sooner."""
+        settled = request.parts.messages[:-_MOVING_MESSAGES]
+        self._parser.remember(request.speaker.conversation, [message.value for message in settled])
 
     def _turn(self, api: Api, body: JsonObject, parts: RawRequest, speaker: Speaker, beginning: str) -> Turn:
         key = beginning, speaker.conversation
