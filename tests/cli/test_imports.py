@@ -19,6 +19,7 @@ QUICK = [
     "tasks --all --json",
     "purge --older-than 0 --include-open --dry-run",
     "report",
+    "keep-warm pause",
     "import --stop",
     "daemon status",
     "daemon paths",

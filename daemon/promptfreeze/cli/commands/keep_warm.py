@@ -1,22 +1,24 @@
 """`promptfreeze keep-warm`."""
 
+from __future__ import annotations
+
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.adapters.config_file import parse_config, read_config_text, save_settings
-from promptfreeze.cli.choose import choose_task, task_option, workspace_option
-from promptfreeze.cli.connect import with_client
+from promptfreeze.cli.choose import task_option, workspace_option
 from promptfreeze.cli.output import confirm, json_option, print_json, say, yes_option
-from promptfreeze.cli.render.consent_terms import new_terms
+from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import Fact, print_fact
-from promptfreeze.core.cache.report_text import measured_line
-from promptfreeze.core.config import KeepWarmConfig
 from promptfreeze.core.wording import dollars
-from promptfreeze_protocol.client import Client
 from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.launcher import with_one_config
+
+# `pause` and `resume` only ask the daemon, so whatever loads pydantic is imported where it is used.
+if TYPE_CHECKING:
+    from promptfreeze.core.config import KeepWarmConfig
 
 
 def _amount(_ctx: click.Context, _option: click.Parameter, value: float | None) -> float | None:
@@ -51,6 +53,8 @@ def command(
         if changes or yes or as_json:
             raise click.UsageError(f"Put options after `{ctx.invoked_subcommand}`.")
         return
+    from promptfreeze.adapters.config_file import parse_config, read_config_text, save_settings
+
     home = Home.from_environment()
     if home.rival_config and changes and all(value is False for value in changes.values()):
         # Withdrawing must not wait for the merge, and must hold whichever file survives it.
@@ -67,19 +71,23 @@ def command(
 
 
 def _get_consent(before: KeepWarmConfig, after: KeepWarmConfig, yes: bool) -> None:
+    from promptfreeze.cli.render.consent_terms import new_terms
+
     for question, terms in new_terms(before, after).items():
         say(f"{terms}\n", err=True)
         if not yes:
             confirm(question)
 
 
-@with_client
-async def _print_state(client: Client, settings: KeepWarmConfig, path: Path, as_json: bool) -> None:
-    await client.daemon_status()  # It reads the file now, so what is printed is in force.
+@with_quick_client
+def _print_state(client: QuickClient, settings: KeepWarmConfig, path: Path, as_json: bool) -> None:
+    from promptfreeze.core.cache.report_text import measured_line
+
+    client.daemon_status()  # It reads the file now, so what is printed is in force.
     if as_json:
         print_json(settings)
         return
-    report = await client.get_report(days=30)
+    report = client.get_report(days=30)
     caps = f"{dollars(settings.gap_cap_usd)} in one pause, {dollars(settings.daily_cap_usd)} in 24 hours"
     facts = [
         Fact("Pings", "allowed" if settings.pings else "off; --pings allows them"),
@@ -103,10 +111,10 @@ def _add_switch(name: str, paused: bool, summary: str) -> None:
     @workspace_option
     @task_option
     @json_option
-    @with_client
-    async def switch(client: Client, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
-        task = await choose_task(client, workspace, task_id)
-        task = await client.pause_keep_warm(task_id=task.task_id, paused=paused)
+    @with_quick_client
+    def switch(client: QuickClient, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
+        task = client.choose_task(workspace, task_id)
+        task = client.pause_keep_warm(task_id=task.task_id, paused=paused)
         if as_json:
             print_json(task)
         else:
