@@ -109,7 +109,7 @@ class KeepWarm:
         thread_id, route = sent_request.thread_id or sent_request.task_id, sent_request.route
         self._turns += 1
         self.disarm(thread_id)
-        if not route:
+        if not (route and sent_request.can_ping):
             return
         turn = self._ledger.store.turn(sent_request.attempt_id)
         if not turn or turn.entry.warm_until is None or not _reports_cache(sent_request):
