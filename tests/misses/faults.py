@@ -250,13 +250,63 @@ def compaction_flattened(scene: Scene) -> Planted:
 
 
 def fork_with_own_session(scene: Scene) -> Planted:
-    for draft in scene.mended:
-        draft.headers = {"x-session-id": "parent"}
-    for draft in scene.mended[scene.at :]:
-        draft.headers = {"x-session-id": "child"}
+    _fork(scene)
     for draft in scene.spoil():
         draft.system.insert(0, "You are a fork.")
     return Planted(scene.at, {"kind": "system_changed", "line": 1, "against": "parent"})
+
+
+def _fork(scene: Scene) -> None:
+    parent = f"s{scene.random.random()}"
+    for number, draft in enumerate(scene.mended):
+        draft.headers = {"x-session-id": parent if number < scene.at else f"{parent} fork"}
+
+
+def fork_on_another_model(scene: Scene) -> Planted:
+    _fork(scene)
+    planted = model_switched(scene)
+    return Planted(scene.at, planted.cause | {"against": "parent"})
+
+
+def fork_with_another_opening(scene: Scene) -> Planted:
+    _fork(scene)
+    for draft in scene.mended:
+        draft.messages[0].blocks.insert(0, Block("text", "Skills: build, test."))
+    for draft in scene.spoil():
+        draft.messages[0].blocks[0] = Block("text", "Skills: test, build.")
+    return Planted(scene.at, {"kind": "block_changed", "message": 0, "against": "parent"})
+
+
+def date_in_first_message(scene: Scene) -> Planted:
+    for draft in scene.mended:
+        draft.messages[0].blocks.insert(0, Block("text", "Today is 2027-01-01."))
+    for number, draft in enumerate(scene.spoil(0), 1):
+        draft.messages[0].blocks[0] = Block("text", f"Today is 2027-01-{number:02}.")
+    return Planted(1, {"kind": "message_value", "message": 0, "looks_like": "date"})
+
+
+def last_marker_left_off(scene: Scene) -> Planted | None:
+    if not scene.target.needs_markers:
+        return None
+    for draft in scene.spoil():
+        draft.marks = ("system",)
+    return Planted(scene.at, {"kind": "marker_stuck", "markers": ["the system prompt"]})
+
+
+def summary_under_own_prompt(scene: Scene) -> Planted:
+    """Nothing but its shape says that it is no turn."""
+    planted = compaction_with_own_prompt(scene)
+    for drafts in (scene.mended, scene.spoiled):
+        drafts[-1].messages[-1] = user("Sum it up.")
+    return planted
+
+
+def flattened_in_own_session(scene: Scene) -> Planted:
+    planted = compaction_flattened(scene)
+    for drafts in (scene.mended, scene.spoiled):
+        for draft in drafts:
+            draft.headers = {"x-session-id": "judge" if draft is drafts[-1] else "main"}
+    return Planted(planted.first, planted.cause | {"against": "parent"})
 
 
 def _new_chats(scene: Scene) -> None:
@@ -270,6 +320,15 @@ def id_in_each_new_chat(scene: Scene) -> Planted:
     _new_chats(scene)
     line, kind = _volatile_line(scene, ("id",))
     return Planted(1, {"kind": "system_value", "line": line, "looks_like": kind, "against": "earlier_chat"})
+
+
+def folder_in_each_new_chat(scene: Scene) -> Planted:
+    _new_chats(scene)
+    for draft in scene.mended:
+        draft.system.insert(2, "Scratch: /tmp/aQ")
+    for letter, draft in zip("abcdefg", scene.spoil(0), strict=False):
+        draft.system[2] = f"Scratch: /tmp/{letter}Q"
+    return Planted(1, {"kind": "system_changed", "line": 3, "against": "earlier_chat"})
 
 
 def shared_start_unmarked(scene: Scene) -> Planted | None:
@@ -286,6 +345,7 @@ FAULTS: list[Callable[[Scene], Planted | None]] = [
     setting_changed, effort_switched, model_switched, paused_too_long, note_moves, image_evicted,
     result_shortened, oldest_dropped, marker_stuck, markers_missing, wide_turn, compaction_without_tools,
     compaction_with_own_prompt, compaction_flattened, fork_with_own_session, id_in_each_new_chat,
-    shared_start_unmarked,
+    shared_start_unmarked, fork_on_another_model, fork_with_another_opening, date_in_first_message,
+    last_marker_left_off, summary_under_own_prompt, flattened_in_own_session, folder_in_each_new_chat,
 ]  # fmt: skip
 """One that gives None cannot happen on that target."""

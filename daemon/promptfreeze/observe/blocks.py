@@ -8,9 +8,9 @@ import orjson
 
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.core.observed.outlines import OutlinedBlock, outline_message, tag, text_tags
+from promptfreeze.core.observed.outlines import OutlinedBlock, note_of, outline_message, tag, text_tags
 from promptfreeze.providers.compile.content import json_object
-from promptfreeze.providers.raw_request import attachment_tokens, field_of, is_image
+from promptfreeze.providers.raw_request import attachment_tokens, field_of, is_image, without
 from promptfreeze_protocol.models.causes import BlockKind
 from promptfreeze_protocol.models.observed import ToolPrint
 from promptfreeze_protocol.models.parts import Part, ToolCallPart
@@ -51,6 +51,18 @@ def outline_of_calls(parts: Iterable[Part]) -> str | None:
     calls = [part.arguments or part.input for part in parts if isinstance(part, ToolCallPart)]
     blocks = [_block("call", {"arguments": arguments}) for arguments in calls]
     return outline_message("assistant", blocks) if blocks else None
+
+
+def tool_prints(tools: Iterable[object]) -> Iterator[ToolPrint]:
+    """A namespace, such as Codex makes of each MCP server, is followed by the tools in it."""
+    for tool in tools:
+        members = field_of(tool, "tools")
+        if not (isinstance(tool, dict) and isinstance(members, list)):
+            yield tool_print(tool)
+            continue
+        yield (namespace := tool_print(without(tool, "tools")))
+        for member in map(tool_print, members):
+            yield member.model_copy(update={"name": f"{namespace.name.removesuffix('__')}__{member.name}"})
 
 
 def tool_print(tool: object) -> ToolPrint:
@@ -106,4 +118,5 @@ def _block(kind: BlockKind, value: Any) -> OutlinedBlock:
         written = arguments if isinstance(arguments, str) else orjson.dumps(arguments)
         inner = tag(written) + tag(orjson.dumps(parsed or arguments, option=orjson.OPT_SORT_KEYS))
     tokens = attachment_tokens(value) if kind in ("image", "file") else None
-    return OutlinedBlock(kind, tokens or estimate_tokens(encoded), tag(encoded), inner)
+    note = note_of(str(value)) if kind == "text" else None
+    return OutlinedBlock(kind, tokens or estimate_tokens(encoded), tag(encoded), inner, note=note)

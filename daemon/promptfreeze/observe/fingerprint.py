@@ -16,7 +16,7 @@ from promptfreeze.providers.settings import shown_settings
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, Piece, PromptDetail, ToolPrint
 
-from .blocks import outline_of, tool_print
+from .blocks import outline_of, tool_prints
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _HOLDERS_OF_BLOCKS = ("content", "output")
@@ -50,7 +50,7 @@ def read_prompt(request: RawRequest) -> Fingerprint:
             MarkerPlace(part="messages", message=len(request.messages) - 1, block=last_block)
         )
     if pieces[0].hash not in _TOOLS:
-        _TOOLS[pieces[0].hash] = [tool_print(tool) for tool in tools]
+        _TOOLS[pieces[0].hash] = list(tool_prints(tools))
     outline = ObservedPrompt(
         tools=pieces[0],
         system=pieces[1],

@@ -27,6 +27,7 @@ CauseKind = Literal[
     "moving_note",
     "block_removed",
     "block_changed",
+    "message_value",
     "block_added",
     "messages_dropped",
     "replay_differs",

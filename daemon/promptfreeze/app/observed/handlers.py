@@ -147,9 +147,9 @@ class ObservedHandlers:
             shape = shapes.within(conversation, shape, prompt, purpose, route.facts)
         elif purpose == "turn" and (logged := self._turn_in_transcript(task, seen)):
             shape = evolve(shape, previous_attempt_id=logged, history_is_known=False)
-        elif purpose == "turn":
+        else:
             others = self._conversations.used_since(task.workspace, self._clock() - OVER_AFTER_SECONDS)
-            shape = shapes.among(others, shape, seen, route.facts)
+            shape = shapes.among(others, shape, seen, purpose, route.facts)
         is_frozen = bool(seen.freezing and seen.freezing.id and not seen.freezing.stopped)
         if seen.freezing and seen.freezing.rebuilt and shape.changes:
             shape = evolve(shape, changes=(Cause(kind="rebuilt"),))

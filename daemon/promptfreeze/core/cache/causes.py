@@ -62,6 +62,7 @@ KINDS: dict[CauseKind, Kind] = {
     "moving_note": Kind("history_changed", "a note that ended the previous request was moved or left out"),
     "block_removed": Kind("history_changed", "a block was removed from an earlier message"),
     "block_changed": Kind("history_changed", "a block of an earlier message was changed"),
+    "message_value": Kind("history_changed", "a date, counter or id in an earlier message changed"),
     "block_added": Kind("history_changed", "a block was put into the earlier history"),
     "messages_dropped": Kind("history_changed", "earlier messages were dropped"),
     "replay_differs": Kind("history_changed", "a tool call was not replayed as it was generated"),
@@ -151,6 +152,8 @@ def _tools(cause: Cause) -> str | None:
 
 def _system(cause: Cause) -> str | None:
     place = f"line {cause.line:,} of the system prompt" if cause.line else "the system prompt"
+    if cause.message is not None:
+        place = f"message {cause.message + 1:,}"
     others = f", as did {plural(cause.count - 1, 'other line')}" if cause.count and cause.count > 1 else ""
     if cause.looks_like:
         return f"what looks like {_VALUES.get(cause.looks_like, 'a value')} changed in {place}{others}"
@@ -202,9 +205,7 @@ def _markers(cause: Cause) -> str | None:
             f"the turn outran the provider's look-back: the next marker was {cause.count} positions past "
             f"the last entry (markers on {places})"
         )
-    return (
-        f"the previous request had cache markers only on {places}, so the history after that was not cached"
-    )
+    return f"the cache markers were only on {places}, so the history after that was paid in full"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.usage import Explanation, Usage
 
 from .cache_entry import CacheEntry, facts_of, left_by
-from .causes import DELIBERATE, KINDS, REASONS, describe
+from .causes import DELIBERATE, KINDS, REASONS, REWRITES, describe
 from .differences import differences
 from .findings import Finding, find, fresh_start
 from .freezing import prospect
@@ -57,7 +57,7 @@ def explain(
     explanation = Explanation(
         freezing=freezing,
         reason=found.reason,
-        summary=_summary(found, lost_cost),
+        summary=_summary(found, lost_cost) + _further_cause(found, changes),
         eligibility=shape.eligibility if shape else None,
         warmth=_warmth(previous if found.lost else own, request.started_at),
         evidence=request.diagnosis,
@@ -93,7 +93,10 @@ def _is_within_reach(request: SentRequest, entry: CacheEntry) -> bool:
         return not any(hint.kind == "own_prompt" for hint in request.hints)
     if not (shape.against or shape.has_own_prompt):
         return True
-    is_same_cache = request.route is not None and entry.endpoint == request.route.endpoint
+    # A fork that switches the model gives up its parent's cache.
+    is_same_cache = shape.against == "parent" or (
+        request.route is not None and entry.endpoint == request.route.endpoint
+    )
     return (
         is_same_cache and entry.started_at <= now and not (entry.is_unwritten(now) or entry.has_expired(now))
     )
@@ -147,6 +150,15 @@ def _warmth(previous: CacheEntry | None, now: float) -> Literal["warm", "expired
     if previous.ttl_seconds is None or previous.is_from_the_future(now):
         return "unknown"
     return "expired" if previous.has_expired(now) else "warm"
+
+
+def _further_cause(found: Finding, changes: list[Cause]) -> str:
+    """Mending the first change gains little while a second one stands. A switch brings others with it."""
+    kinds = [change.kind for change in changes]
+    if not (found.lost and found.cause and found.cause.kind in kinds) or found.cause.kind in DELIBERATE:
+        return ""
+    later = [each for each in changes[kinds.index(found.cause.kind) + 1 :] if each.kind not in REWRITES]
+    return f" Besides, {describe(later[0])}." if later else ""
 
 
 def _summary(found: Finding, lost_cost: float | None) -> str:

@@ -18,6 +18,8 @@ _ESTIMATE_ERROR = 0.25
 _MOST_TOKENS_PER_ESTIMATE = 1.6
 # More than a server that stores whole blocks of tokens leaves over.
 _LEAST_TELLING_TOKENS = 1_024
+# Servers that name no interval store whole blocks, of up to this size.
+_BLOCK_TOKENS = 256
 # Whoever switches on a third request in a row is not a person making up their mind.
 _MOST_DELIBERATE_SWITCHES = 2
 
@@ -121,6 +123,8 @@ class _Case:
         extends = not self.changes and (shape is not None or not previous.has_shrunk_to(prompt))
         if read and (min(previous.tokens, prompt) if extends else previous.tokens) - read <= self.slack:
             return self._after_reading_all(previous)
+        if extends and self._read_all_that_was_stored(previous):
+            return Finding("hit", read, 0)
         change = self._likeliest_change()
         if change and change.kind in REWRITES:
             return self._after_rewrite(change, previous, resumed)
@@ -143,6 +147,19 @@ class _Case:
             and all(each.kind not in REWRITES for each in self.changes)
         )
         return evolve(found, unsent=previous.tokens - reusable) if is_mendable else found
+
+    def _read_all_that_was_stored(self, previous: CacheEntry) -> bool:
+        """An implicit entry's size is never reported, and a prompt's count may hold hosted tools' results."""
+        shape, prompt = self.request.shape, self.usage.prompt_tokens
+        if self.read <= _BLOCK_TOKENS or facts_of(self.request.route).caching != "implicit":
+            return False
+        if min(previous.tokens, prompt) - self.read <= _BLOCK_TOKENS:
+            return not (shape and shape.obstacles)
+        if not (shape and previous.estimated_tokens) or shape.obstacles:
+            return False
+        repeated = self._scaled(previous.estimated_tokens)
+        is_swollen = previous.prompt_tokens - repeated > self.slack + _ESTIMATE_ERROR * (prompt - repeated)
+        return is_swollen and not self._falls_short(repeated, prompt - repeated)
 
     def _after_reading_all(self, previous: CacheEntry) -> Finding:
         """It read the previous request's entry, which may itself have been shorter than it need be."""
@@ -269,6 +286,8 @@ class _Case:
             )
         if (billing_line := self._obstacle("billing_line")) and self._read_only_start():
             return self._lost_to(billing_line, reusable)
+        if stuck := self._obstacle("marker_stuck"):
+            return self._lost_to(stuck, reusable)
         # Neither of these loses an entry that a marker at the start of the prompt finds.
         if (look_back := self._obstacle("look_back")) and (read or not self._has_marked_start(look_back)):
             return self._lost_to(look_back, reusable)

@@ -44,6 +44,7 @@ _REMEDIES: dict[CauseKind, str] = {
     "moving_note": "Have the agent leave each note where it was, or put a cache marker just before it.",
     "block_removed": _TRIM_RARELY,
     "block_changed": _TRIM_RARELY,
+    "message_value": "Leave that message as it was first sent, and send the new value after the history.",
     "block_added": "Have the agent add new content at the end of the history.",
     "messages_dropped": _TRIM_RARELY,
     "replay_differs": "Have the agent replay a call's arguments exactly as the model wrote them.",

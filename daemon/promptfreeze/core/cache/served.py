@@ -54,10 +54,12 @@ def _first_run(usage: Usage, previous: CacheEntry | None) -> Usage:
 
 
 def _counts_the_cache_twice(request: SentRequest, usage: Usage, previous: CacheEntry | None) -> bool:
-    """Some proxies answer in Anthropic's form, with an `input_tokens` that includes the cached tokens."""
+    """Some proxies put the cached tokens into Anthropic's `input_tokens`, or add them to a total again."""
     cached = (usage.read_tokens or 0) + (usage.written_tokens or 0)
     given = usage.prompt_tokens - cached
-    if not _LEAST_TELLING_TOKENS <= cached <= given or (request.raw_usage or {}).get("input_tokens") != given:
+    raw = request.raw_usage or {}
+    is_from_anthropic = raw.get("input_tokens") == given or "cache_creation_input_tokens" in raw
+    if not (_LEAST_TELLING_TOKENS <= cached <= given and is_from_anthropic):
         return False
     is_all_cached = given - cached <= _NEARLY * given
     estimate = request.shape.estimated_tokens if request.shape else None

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.observed import Piece
 
-from .outlines import OutlinedBlock, read_message, role_of, shared_start_tokens
+from .outlines import OutlinedBlock, changed_value, read_message, role_of, shared_start_tokens
 
 WORTH_A_MARKER_TOKENS = 1_024
 _CHANCE_TOKENS = 64
+# What a message's size may change by when its ids are made anew.
+_ID_TOKENS = 16
 # When these change, nothing else tells which of them did.
 _TELLING_KINDS = ("image", "file", "reasoning")
 
@@ -73,7 +75,46 @@ def note_left_behind(old: Sequence[Piece], new: Sequence[Piece]) -> int | None:
     lost = [block for block in before if block not in after]
     if not lost or any(block.kind != "text" and not _grew_a_note(block, after) for block in lost):
         return None
-    return min(tokens(old), tokens(replayed))
+    is_replaced = len(before) == len(after) and (before[-1] == after[-1] or _same_wording(before, after))
+    return None if is_replaced else min(tokens(old), tokens(replayed))
+
+
+def goes_on_altered(old: Sequence[Piece], new: Sequence[Piece]) -> bool:
+    """Whether `new` answers the whole of `old`, and repeats most of it behind a change."""
+    at = shared_length(old, new)
+    if at in (len(old), len(new)) or not any(role_of(piece) == "assistant" for piece in new[at:]):
+        return False
+    if at and len(old) > at + 1 and len(new) > len(old) and _has_new_ids(old[at:], new[at:]):
+        return True
+    sent = hashes(new[at:])
+    before, after = (read_message(each[at].outline).blocks for each in (old, new))
+    wordings = {block.wording for block in after}
+    repeated = tokens(piece for piece in old[at:] if piece.hash in sent)
+    if old[at].hash not in sent:
+        repeated += sum(block.tokens for block in before if block.wording in wordings)
+    has_its_end = old[-1].hash in sent or (len(old) == at + 1 and bool(before) and before[-1] in after)
+    return has_its_end and repeated >= WORTH_A_MARKER_TOKENS and 2 * repeated > tokens(old[at:])
+
+
+def _has_new_ids(old: Sequence[Piece], new: Sequence[Piece]) -> bool:
+    """The same calls, with results of the same sizes."""
+    pairs = zip(old, new, strict=False)
+    if any(role_of(was) != role_of(now) or abs(was.tokens - now.tokens) > _ID_TOKENS for was, now in pairs):
+        return False
+    before, after = (
+        [
+            block.inner
+            for piece in each
+            for block in read_message(piece.outline).blocks
+            if block.kind == "call"
+        ]
+        for each in (old, new[: len(old)])
+    )
+    return bool(before) and before == after and tokens(old) >= WORTH_A_MARKER_TOKENS
+
+
+def _same_wording(before: list[OutlinedBlock], after: list[OutlinedBlock]) -> bool:
+    return [block.wording for block in before] == [block.wording for block in after]
 
 
 def _grew_a_note(block: OutlinedBlock, replayed: list[OutlinedBlock]) -> bool:
@@ -135,6 +176,9 @@ def _block_change(before: list[OutlinedBlock], after: list[OutlinedBlock], at: i
     if not gone:
         kind: CauseKind = "block_added" if come else "block_changed"
         return Cause(kind=kind, message=at, block=come[0].kind if come else None)
+    if come and gone[0].note and come[0].note and _same_wording(gone, come):
+        value = changed_value(gone[0].note, come[0].note)
+        return Cause(kind="message_value", message=at, block="text", looks_like=value)
     removed = [block for block in gone if all(block.kind != other.kind for other in come)]
     if not removed:
         return Cause(kind="block_changed", message=at, block=gone[0].kind)

@@ -8,10 +8,12 @@ from promptfreeze_protocol.models.observed import ObservedPrompt, PromptDetail, 
 
 from .outlines import OUTLINE_VERSION, changed_value, read_lines
 
-# Claude Code and Codex write `mcp__server__tool`, and Cline `server__tool`.
-_SERVER = re.compile(r"mcp__(.+?)(?:__|$)|(.+?)__")
+# Claude Code and Codex write `mcp__server__tool`, Cline `server__tool`, and Gemini CLI `mcp_server_tool`.
+_SERVER = re.compile(r"mcp__(.+?)(?:__|$)|(.+?)__|mcp_(.+?)_")
 # A date or an id is a few tokens, so a larger difference in size means other words.
 _MOST_VALUE_TOKENS = 32
+# As a few paths and a repository's status take.
+_MOST_DETAIL_LINES, _MOST_DETAIL_TOKENS = 24, 256
 
 
 def detail_of(prompt: ObservedPrompt) -> PromptDetail | None:
@@ -46,6 +48,23 @@ def kernel_changes(old: ObservedPrompt, new: ObservedPrompt, files: list[str] | 
     return found
 
 
+def is_accident(change: Cause, old: ObservedPrompt, new: ObservedPrompt) -> bool:
+    """Whether two chats that differ so were meant to start alike."""
+    if change.kind == "tools_reworded":
+        return abs(old.tools.tokens - new.tools.tokens) <= _MOST_VALUE_TOKENS
+    if change.kind != "system_changed":
+        return change.kind in ("tools_reordered", "tool_keys_reordered", "system_value")
+    before, after = ({line.wording: line for line in read_lines(each.system)} for each in (old, new))
+    gone = [line for wording, line in before.items() if wording not in after]
+    come = [line for wording, line in after.items() if wording not in before]
+    # Lines that were only added, or only removed, are other instructions.
+    is_few = bool(gone and come) and len(gone + come) <= _MOST_DETAIL_LINES
+    is_small = abs(old.system.tokens - new.system.tokens) <= _MOST_DETAIL_TOKENS
+    kept = [line for wording, line in before.items() if wording in after]
+    is_mostly_kept = len(kept) > len(gone + come) or any(line.is_long for line in kept)
+    return is_few and is_small and is_mostly_kept and not any(line.is_long for line in gone + come)
+
+
 def _tools_change(old: list[ToolPrint], new: list[ToolPrint]) -> Cause:
     before, after = {tool.name: tool for tool in old}, {tool.name: tool for tool in new}
     if not new:
@@ -70,7 +89,7 @@ def _tools_change(old: list[ToolPrint], new: list[ToolPrint]) -> Cause:
         changed = [name for name in kept if before[name].hash != after[name].hash]
         kind = "tool_keys_reordered" if changed else "tools_changed"
     matches = filter(None, map(_SERVER.match, [*added, *removed, *changed]))
-    servers = sorted({match[1] or match[2] for match in matches})
+    servers = sorted({match[1] or match[2] or match[3] for match in matches})
     return Cause(
         kind=kind,
         added=added or None,

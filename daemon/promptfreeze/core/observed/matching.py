@@ -13,6 +13,7 @@ from promptfreeze_protocol.models.usage import Purpose
 from .followed import Followed, text_hash
 from .history_diff import (
     WORTH_A_MARKER_TOKENS,
+    goes_on_altered,
     hashes,
     note_left_behind,
     shared_length,
@@ -20,7 +21,7 @@ from .history_diff import (
     unanswered_start,
 )
 from .kernel_diff import kernel_changes
-from .outlines import read_message
+from .outlines import TAG_LENGTH, read_message
 
 _TURNS_KEPT = 32
 # A request for a title or a commit message has an instruction and its material, and no more.
@@ -141,7 +142,7 @@ def _kinship(last: ObservedPrompt, prompt: ObservedPrompt) -> int:
     if known == len(prompt.messages) == 1 and not prompt.tool_count:
         # A script that puts one question after another to the same system prompt.
         return int((prompt.tools.hash, prompt.system.hash) == (last.tools.hash, last.system.hash))
-    if _answers_with_a_note_gone(last, prompt, shared):
+    if _answers_with_a_note_gone(last, prompt, shared) or goes_on_altered(last.messages, prompt.messages):
         return shared + 1
     # Aider moves and rewrites messages.
     kept = len(hashes(last.messages) & hashes(prompt.messages))
@@ -161,7 +162,8 @@ def _answers_with_a_note_gone(last: ObservedPrompt, prompt: ObservedPrompt, shar
     if not (old and new) or len(prompt.messages) <= len(last.messages) or not _starts_alike(last, prompt):
         return False
     starts = [
-        [(b.kind, b.inner[:2]) for b in read_message(each[0].outline).blocks[:1]] for each in (old, new)
+        [(b.kind, b.inner[:TAG_LENGTH]) for b in read_message(each[0].outline).blocks[:1]]
+        for each in (old, new)
     ]
     return note_left_behind(old, new) is not None and (shared > 0 or starts[0] == starts[1])
 

@@ -10,7 +10,7 @@ from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, P
 
 from .history_diff import WORTH_A_MARKER_TOKENS, tokens, unanswered_start
 from .kernel_diff import detail_of
-from .outlines import OutlinedBlock, read_message, role_of
+from .outlines import TAG_LENGTH, OutlinedBlock, read_message, role_of
 
 _PARTS = {"tools": "the tools", "system": "the system prompt"}
 
@@ -44,6 +44,13 @@ def marker_obstacle(old: ObservedPrompt, new: ObservedPrompt, unchanged: int, fa
         return None
     if needs_markers(old, facts) and (marked := marked_tokens(old)) is not None and marked < unchanged:
         return Cause(kind="marker_stuck", markers=_places(before))
+    if (
+        needs_markers(new, facts)
+        and (reach := marked_tokens(new)) is not None
+        and _ends_sooner(after, before)
+    ):
+        # An entry is only looked for at a marker, or before one.
+        return Cause(kind="marker_stuck", markers=_places(after)) if reach < unchanged else None
     if facts.caching == "markers":
         distance = _blocks_to_marker(before, after, new.messages)
     else:
@@ -88,7 +95,7 @@ def replay_obstacle(calls: str | None, answer: Sequence[Piece], at: int) -> tupl
         (number, b) for number, piece in enumerate(replayed) for b in _blocks([piece]) if b.kind == "call"
     ]
     for made, (number, block) in zip(generated, sent, strict=False):
-        if made.inner != block.inner and made.inner[2:] == block.inner[2:]:
+        if made.inner != block.inner and made.inner[TAG_LENGTH:] == block.inner[TAG_LENGTH:]:
             return Cause(kind="replay_differs", message=at + number, block="call"), tokens(replayed)
     return None, 0
 
@@ -120,6 +127,13 @@ def _blocks_to_marker(before: PromptDetail, after: PromptDetail, messages: Seque
     return (
         len(_blocks(messages[entry.message : marker.message])) - entry.block + marker.block if marker else 0
     )
+
+
+def _ends_sooner(one: PromptDetail, other: PromptDetail) -> bool:
+    def end(detail: PromptDetail) -> tuple[int, int]:
+        return max((_order(each) for each in detail.markers if each.part == "messages"), default=(-1, 0))
+
+    return end(one) < end(other)
 
 
 def _order(marker: MarkerPlace) -> tuple[int, int]:

@@ -13,13 +13,12 @@ from promptfreeze_protocol.models.requests import PrefixBreak
 from promptfreeze_protocol.models.usage import Eligibility, Purpose
 
 from . import obstacles
-from .history_diff import hashes, history_change, shared_length, tokens
-from .kernel_diff import comparable, detail_of, kernel_changes
+from .history_diff import goes_on_altered, hashes, history_change, shared_length, tokens
+from .kernel_diff import comparable, detail_of, is_accident, kernel_changes
 from .matching import Conversation, changed_files, estimated_tokens, flattens
+from .outlines import role_of, shared_start_tokens
 
 _BREAKS: dict[CauseKind, PrefixBreak] = {"compacted": "compaction", "edited": "edit", "rewound": "rewind"}
-# Prompts that differ only so were meant to be the same.
-_ACCIDENTS = ("tools_reordered", "tool_keys_reordered", "system_value")
 
 
 def first_shape(prompt: ObservedPrompt, eligibility: Eligibility, facts: Facts) -> RequestShape:
@@ -48,10 +47,10 @@ def within(
     shared = shared_length(last.messages, prompt.messages)
     linked = evolve(shape, previous_attempt_id=conversation.turns[-1][1])
     has_own_start = (prompt.tools.hash, prompt.system.hash) != (last.tools.hash, last.system.hash)
-    if purpose != "turn" and (has_own_start or not shared):
+    if (purpose != "turn" and (has_own_start or not shared)) or _is_flat_copy(last, prompt):
         return _side_request(last, linked, prompt, purpose) or shape
     files = list(changed_files(last, prompt, shared)) or None
-    changes = kernel_changes(last, prompt, files)
+    changes = _as_own_prompt(kernel_changes(last, prompt, files))
     kept = unchanged = tokens(last.messages[:shared])
     if shared < len(last.messages):
         change = history_change(last.messages, prompt.messages, shared, compacted=conversation.compacted)
@@ -86,12 +85,57 @@ def within(
 
 
 def among(
-    others: Sequence[Conversation], shape: RequestShape, seen: ObserveRequestParams, facts: Facts
+    others: Sequence[Conversation],
+    shape: RequestShape,
+    seen: ObserveRequestParams,
+    purpose: Purpose,
+    facts: Facts,
 ) -> RequestShape:
-    """For a conversation's first turn. `others` are the workspace's recent ones, latest first."""
-    place = (seen.api, seen.base_url, seen.model)
-    others = [each for each in others if each.turns and (each.api, each.base_url, each.model) == place]
-    return _fork(others, shape, seen.prompt, facts) or _new_chat(others, shape, seen, facts) or shape
+    """For a conversation's first request. `others` are the workspace's recent ones, latest first."""
+    others = [
+        each for each in others if each.turns and (each.api, each.base_url) == (seen.api, seen.base_url)
+    ]
+    alike = [each for each in others if each.model == seen.model]
+    return (
+        _altered_copy(alike, shape, seen.prompt, purpose, facts)
+        or _fork(alike, shape, seen.prompt, facts)
+        or _fork(others, shape, seen.prompt, facts)
+        or (_new_chat(alike, shape, seen, facts) if purpose == "turn" else None)
+        or shape
+    )
+
+
+def _altered_copy(
+    others: Sequence[Conversation],
+    shape: RequestShape,
+    prompt: ObservedPrompt,
+    purpose: Purpose,
+    facts: Facts,
+) -> RequestShape | None:
+    """It repeats another conversation flattened, or with a change early in its history."""
+    lasts = [(each, each.last) for each in others if each.last]
+    if any(shared_length(last.messages, prompt.messages) == len(last.messages) > 1 for _, last in lasts):
+        return None
+    for each, last in lasts:
+        if _is_flat_copy(last, prompt) or goes_on_altered(last.messages, prompt.messages):
+            found = within(each, shape, prompt, purpose, facts)
+            if found.changes and not found.breaks:
+                return evolve(found, against="parent")
+    return None
+
+
+def _is_flat_copy(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
+    """A first message that was only edited also holds the words of the old one."""
+    if not flattens(last, prompt) or any(role_of(piece) == "assistant" for piece in prompt.messages):
+        return False
+    is_edit = len(prompt.messages) == 1 and prompt.messages[0].tokens <= last.messages[0].tokens
+    return not (is_edit or shared_start_tokens(last.messages[0], prompt.messages[0]))
+
+
+def _as_own_prompt(changes: list[Cause]) -> list[Cause]:
+    """Keeping the tools would not mend a request that has another system prompt too."""
+    is_own = [change.kind for change in changes[:2]] == ["tools_left_out", "system_changed"]
+    return [Cause(kind="own_prompt"), *changes[2:]] if is_own else changes
 
 
 def _fork(
@@ -115,7 +159,7 @@ def _fork(
         shape,
         previous_attempt_id=attempt,
         against="parent",
-        changes=tuple(kernel_changes(last, prompt)),
+        changes=tuple(_as_own_prompt(kernel_changes(last, prompt))),
         obstacles=(obstacle,) if obstacle else (),
         kept_share=(start + history) / max(1, last.tools.tokens + last.system.tokens + history),
     )
@@ -133,9 +177,11 @@ def _new_chat(
         ttl = facts.long_ttl_seconds if each.last and each.last.long_ttl else facts.ttl_seconds
         if each.last is None or detail is None or seen.answer.started_at - each.seen_at > (ttl or 3600):
             continue
-        changes, unmarked = kernel_changes(each.last, seen.prompt), _unmarked_start(each.last, facts)
+        files = list(changed_files(each.last, seen.prompt, len(each.last.messages))) or None
+        changes, unmarked = kernel_changes(each.last, seen.prompt, files), _unmarked_start(each.last, facts)
         is_meant = (
-            change.kind in _ACCIDENTS or (is_own_program and change.setting == "prompt_cache_key")
+            (is_accident(change, each.last, seen.prompt) and not change.files)
+            or (is_own_program and change.setting == "prompt_cache_key")
             for change in changes
         )
         if all(is_meant) and (is_own_program or not unmarked):

@@ -47,9 +47,21 @@ class ModelCall:
             speaker=self.speaker,
             purpose=self.purpose,
             prompt=self.prompt,
-            answer=answer,
+            answer=self._at_asked_tier(answer),
             can_ping=self.pingable_body is not None,
             freezing=Freezing.model_validate(self.head["freezing"]) if "freezing" in self.head else None,
+        )
+
+    def _at_asked_tier(self, answer: ObservedAnswer) -> ObservedAnswer:
+        """Where a proxy does not say which tier served it, the standard price would be a guess."""
+        usage, settings = answer.usage, self.prompt.detail.settings if self.prompt.detail else {}
+        asked = {
+            name: settings[name]
+            for name in ("service_tier", "speed")
+            if settings.get(name, "standard_only") != "standard_only" and not getattr(usage, name, None)
+        }
+        return (
+            answer.model_copy(update={"usage": usage.model_copy(update=asked)}) if usage and asked else answer
         )
 
     def follows(self, earlier: "ModelCall") -> bool:

@@ -19,8 +19,7 @@ def read_usage(raw: JsonObject, response: JsonObject) -> Usage:
     usage = _counted(raw)
     runs = [(_KINDS.get(str(run.get("type")), "message"), run) for run in objects(raw.get("iterations"))]
     if not any(kind in ("message", "fallback") for kind, _ in runs):
-        uses = raw.get("server_tool_use")
-        kind: StepKind = "sum" if isinstance(uses, dict) and any(uses.values()) else "message"
+        kind: StepKind = "sum" if _ran_server_tools(raw, response) else "message"
         runs.append((kind, without(raw, "model")))
     if len(runs) == 1 and runs[0][0] == "message" and response.get("stop_reason") != "refusal":
         return usage
@@ -31,6 +30,14 @@ def read_usage(raw: JsonObject, response: JsonObject) -> Usage:
     steps = [_step(kind, run, billed=index not in free) for index, (kind, run) in enumerate(runs)]
     model = next((step.model for step in steps if step.kind == "fallback"), None) or usage.model
     return usage.model_copy(update=_as_one_prompt(steps) | {"steps": steps, "model": model})
+
+
+def _ran_server_tools(raw: JsonObject, response: JsonObject) -> bool:
+    """Only searches and fetches are counted. Tool search, code execution and MCP show in the content."""
+    uses = raw.get("server_tool_use")
+    blocks = (block.get("type") for block in objects(response.get("content")))
+    is_counted = isinstance(uses, dict) and any(uses.values())
+    return is_counted or any(kind in ("server_tool_use", "mcp_tool_use") for kind in blocks)
 
 
 def _counted(raw: JsonObject) -> Usage:

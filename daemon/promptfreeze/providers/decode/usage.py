@@ -36,7 +36,10 @@ def response_usage(response: JsonObject) -> Usage | None:
             {name: response.get(name) for name in ("service_tier", "timings", "model")} | raw, response
         )
     except Refusal:
-        return None
+        # A proxy that takes the cached tokens off a count that never held them.
+        counts = (value for holder in (raw, *objects([*raw.values()])) for value in holder.values())
+        is_negative = any(type(value) is int and value < 0 for value in counts)
+        return Usage(prompt_tokens=0, doubt="a count is below zero") if is_negative else None
     if _unknown_cache_count(raw, usage):
         usage = usage.model_copy(update={"doubt": "the cache counts have names that are not known"})
     return usage
@@ -104,6 +107,7 @@ def _chat(raw: JsonObject) -> Usage:
         f"{_DETAILS}.cache_creation_tokens",
         f"{_DETAILS}.cache_creation_input_tokens",
         f"{_DETAILS}.created_cache_tokens",
+        f"{_DETAILS}.cached_creation_tokens",
         "cache_write_tokens",
     )
     beyond = max(0, (count(raw, "total_tokens") or 0) - prompt - (output or 0))
@@ -122,6 +126,7 @@ def _chat(raw: JsonObject) -> Usage:
             f"{_DETAILS}.cache_creation.ephemeral_1h_input_tokens",
             f"{_DETAILS}.cache_creation_token_details.ephemeral_1h_input_tokens",
             f"{_DETAILS}.cache_write_tokens_details.ttl_12h_tokens",
+            "claude_cache_creation_1_h_tokens",
         ),
         output=output,
     )
