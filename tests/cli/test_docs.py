@@ -62,7 +62,7 @@ def test_the_questions_are_answered(sim, workspace):
 def test_keep_warm_is_switched_on_and_off(sim, home):
     succeed("ask", "Hello")
     consents = []
-    for arguments in commands("docs/costs.md"):
+    for arguments in commands("docs/keep-warm.md"):
         succeed(*arguments, *([] if "pause" in arguments else ["--yes"]))
         saved = tomllib.loads(home.config_path.read_text())["keep_warm"]
         consents.append((saved["pings"], saved.get("long_ttl", False)))
