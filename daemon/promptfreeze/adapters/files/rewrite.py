@@ -1,7 +1,9 @@
 """Changing a file that is the user's own, and nothing else about it."""
 
+import glob
 import os
-import tempfile
+import stat
+from functools import partial
 from pathlib import Path
 
 from .text import decode
@@ -18,9 +20,19 @@ def rewrite(path: Path, text: str) -> None:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     _, encoding = decode(path.read_bytes() if path.exists() else b"")
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(text.encode(encoding))
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+    prefix = f".{path.name}.promptfreeze-"
+    # A kill leaves its draft behind, with any key that the file holds.
+    for left in path.parent.glob(f"{glob.escape(prefix)}*"):
+        left.unlink(missing_ok=True)
+    draft = path.with_name(f"{prefix}{os.getpid()}")
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=0o666 if mode is None else 0o600)) as file:
+            file.write(text.encode(encoding))
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
         os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,7 +1,9 @@
 """One setting of one file: what changing it would do to the text, and how to take that back."""
 
 import hashlib
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from attrs import frozen
 
 from promptfreeze.adapters import config_file
 from promptfreeze.adapters.files.rewrite import read_as_saved
+from promptfreeze.core.prompt.line_diff import LineDiff
 from promptfreeze_protocol.errors import Refusal
 
 from . import jsonc
@@ -34,10 +37,9 @@ class Undo:
     """How many of the keys were there already."""
     is_new_file: bool
     text_hash: str
-    """Of the file as it was written. While that holds, the span below restores every byte."""
-    start: int
-    end: int
-    replaced: str
+    """Of the file as it was written. While that holds, the patches restore every byte."""
+    patches: list[tuple[int, int, str]]
+    """From where to where in that text, and what stood there."""
 
 
 def read_settings(path: Path) -> str:
@@ -72,8 +74,6 @@ def edited(edit: Edit, text: str) -> str:
 
 
 def undo_for(action: str, edit: Edit, before: str, after: str) -> Undo:
-    start = _shared_start(before, after)
-    tail = _shared_start(before[start:][::-1], after[start:][::-1])
     return Undo(
         action=action,
         path=str(edit.path),
@@ -83,9 +83,7 @@ def undo_for(action: str, edit: Edit, before: str, after: str) -> Undo:
         depth=_descend(edit.path, before, edit.keys)[0],
         is_new_file=not (before or edit.path.exists()),
         text_hash=_hash(after),
-        start=start,
-        end=len(after) - tail,
-        replaced=before[start : len(before) - tail],
+        patches=_patches(after, before),
     )
 
 
@@ -93,7 +91,9 @@ def undone(undo: Undo, text: str) -> str | None:
     """None where the user has changed that setting since."""
     path = Path(undo.path)
     if _hash(text) == undo.text_hash:
-        return text[: undo.start] + undo.replaced + text[undo.end :]
+        for start, end, earlier in reversed(undo.patches):
+            text = text[:start] + earlier + text[end:]
+        return text
     if value_at(path, text, undo.keys) != undo.value:
         return None
     text = _set(path, text, undo.keys, undo.earlier)
@@ -123,9 +123,15 @@ def _descend(path: Path, text: str, keys: Sequence[str]) -> tuple[int, Any]:
     return len(keys), value
 
 
-def _shared_start(one: str, other: str) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+def _patches(text: str, wanted: str) -> list[tuple[int, int, str]]:
+    """Word by word, since a comment between two changes may hold a key."""
+    words, wanted_words = (re.findall(r"\w+|\W", each) for each in (text, wanted))
+    starts = [0, *accumulate(map(len, words))]
+    return [
+        (starts[i], starts[j], "".join(wanted_words[start:end]))
+        for tag, i, j, start, end in LineDiff(words, wanted_words).get_opcodes()
+        if tag != "equal"
+    ]
 
 
 def _hash(text: str) -> str:

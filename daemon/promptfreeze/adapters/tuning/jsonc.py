@@ -5,14 +5,16 @@ Every other character stays as it is, which no JSON library promises.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
     r"""(?P<skipped>[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)|"(?:[^"\\\n]++|\\.)*+"|[{}\[\]:,]|[\w.+-]+""", re.DOTALL
 )
 _REST_OF_LINE = re.compile(r"(?:[ \t]|/\*[^\r\n]*?\*/)*+(?://[^\r\n]*)?(?=\r?\n)")
+_BEFORE_COLON = re.compile(r"\s*+:")
 _MAX_DEPTH = 64
+_Place = tuple[str, ...]
 
 
 class _Node(NamedTuple):
@@ -70,6 +72,32 @@ def without(text: str, keys: Sequence[str]) -> str:
     if blank := re.match(r"[ \t]*\r?\n", rest):
         return before + rest[blank.end() :]
     return before + _indent_at(text, member.start) + rest.lstrip(" \t")
+
+
+def masked(before: str, after: str) -> tuple[str, str]:
+    """Both texts, with "..." for each comment, and for each string value that is the same in both."""
+    old, new = (dict(_strings(root, ())) if (root := _parse(text)) else {} for text in (before, after))
+
+    def mask(text: str, own: dict[_Place, _Node], other: dict[_Place, _Node]) -> str:
+        changed = {node.start for at, node in own.items() if at not in other or other[at].value != node.value}
+
+        def shown(token: re.Match[str]) -> str:
+            if token[0].startswith("/"):
+                return "// ..." if token[0][1] == "/" else "/* ..." + "\n" * token[0].count("\n") + " */"
+            is_value = token[0].startswith('"') and not _BEFORE_COLON.match(text, token.end())
+            return '"..."' if is_value and token.start() not in changed else token[0]
+
+        return _TOKEN.sub(shown, text)
+
+    return mask(before, old, new), mask(after, new, old)
+
+
+def _strings(node: _Node, place: _Place) -> Iterator[tuple[_Place, _Node]]:
+    """Those outside arrays."""
+    if isinstance(node.value, str):
+        yield place, node
+    for member in {member.key: member for member in node.members}.values():
+        yield from _strings(member.node, (*place, member.key))
 
 
 def _find(node: _Node, key: str) -> _Member | None:

@@ -1,7 +1,10 @@
 """Replays the record for a report, in a worker thread. The result stands until something changes."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from attrs import define, field
@@ -10,9 +13,11 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.past_turns import OTHER_SOURCES, OWN_SOURCES, read_turns
 from promptfreeze.adapters.store.reports import read_routes
 from promptfreeze.adapters.tuning.journal import applied_ttls
+from promptfreeze.adapters.tuning.ttl_keys import overriding_file
 from promptfreeze.core.cache import advice, keep_warm
-from promptfreeze.core.cache.pauses import summarise
+from promptfreeze.core.cache.pauses import PastTurn, Sender, summarise
 from promptfreeze.core.cache.tuning import Lane, Record
+from promptfreeze.core.routes import Route
 
 from .ledger import Ledger
 
@@ -49,7 +54,8 @@ class Replayer:
         learned = keep_warm.learned_from(summarise((t for t in turns if t.sender.source in OWN_SOURCES), now))
         latest = min(now, turns[-1].started_at) if turns else now
         since, lanes = max(since, whole_since, latest - _REPLAYED_SECONDS), []
-        for sender, pace in summarise((turn for turn in turns if turn.started_at >= since), now).items():
+        recent = _with_ttl_files((turn for turn in turns if turn.started_at >= since), routes)
+        for sender, pace in summarise(recent, now).items():
             # No setting changes what a subscriber pays.
             if (route := routes.get(sender.route_id)) and not sender.subscription:
                 tariff = self._ledger.tariff(route, now)
@@ -58,3 +64,15 @@ class Replayer:
                 if is_cached and keep_warm.can_replay(tariff, route.facts):
                     lanes.append(Lane(sender, pace, route, tariff))
         return advice.replayed(Record(lanes, learned), self._ledger.config().keep_warm, applied)
+
+
+def _with_ttl_files(turns: Iterable[PastTurn], routes: Mapping[int, Route]) -> Iterator[PastTurn]:
+    @cache
+    def overridden(sender: Sender, workspace: bytes) -> Sender | None:
+        route = routes.get(sender.route_id)
+        file = overriding_file(sender, route.model, Path(os.fsdecode(workspace))) if route else None
+        return sender._replace(ttl_file=file) if file else None
+
+    for turn in turns:
+        sender = overridden(turn.sender, turn.workspace)
+        yield turn._replace(sender=sender) if sender else turn

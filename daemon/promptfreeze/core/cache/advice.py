@@ -125,8 +125,11 @@ def _action(step: Step, now: Settings, turns: int) -> Action:
         command = f"promptfreeze tune --apply {shlex.quote(step.id)}"
         if step.id == tuning.PROGRAM_TTL:
             title, command = f'{title}, with "ttl": "{settings.pop("ttl")}"', "promptfreeze tune"
+        elif tuning.IN_FILE in step.id:
+            title += ". Change it there yourself, since that file overrides your own settings"
+            settings, command = {}, "promptfreeze tune"
     title = title[0].upper() + title[1:]
-    if step.after:
+    if step.after and settings:
         command = f"promptfreeze tune --apply {shlex.quote(step.id)}"
     saving = f"would {'then ' * bool(step.after)}have saved about {dollars(step.saving)}"
     outcome = f"Over your latest {plural(turns, 'request')}, that {saving}, net of its cost."
@@ -142,8 +145,9 @@ def _action(step: Step, now: Settings, turns: int) -> Action:
 
 
 def _whose(ttl_setting: str) -> str:
-    name, _, model = ttl_setting.partition(":")
-    return _WHOSE_TTL[name].format(model=model)
+    setting, joint, file = ttl_setting.partition(tuning.IN_FILE)
+    name, _, model = setting.partition(":")
+    return _WHOSE_TTL[name].format(model=model) + (f" (set in {file})" if joint else "")
 
 
 def _consent_change(name: str, value: object) -> tuple[str, str]:

@@ -24,6 +24,8 @@ class Sender(NamedTuple):
     """The TTL that they really had."""
     provider: str | None = None
     """The agent's own name for it, where a transcript gives one."""
+    ttl_file: str | None = None
+    """A project's or an organisation's settings that choose the TTL, and so override the user's."""
 
 
 class PastTurn(NamedTuple):

@@ -18,6 +18,8 @@ from .pricing import Tariff
 KEEP_WARM = "keep-warm"
 CLAUDE_CODE_TTL, CLAUDE_CODE_SUBAGENT_TTL = "claude-code-ttl", "claude-code-subagent-ttl"
 OPENCODE_TTL, PROGRAM_TTL = "opencode-ttl", "program-ttl"
+IN_FILE = " in "
+"""It joins a setting to the file that overrides the user's own. `tune` changes no such file."""
 # A further change is asked for only if it adds more than this share to the saving.
 _WORTH_ASKING = 0.05
 # A smaller share of what the pauses cost could be chance.
@@ -55,10 +57,11 @@ class Lane:
             return None
         if not keep_warm.offers_long_ttl(self.tariff, self.facts):
             return None
+        place = IN_FILE + sender.ttl_file if sender.ttl_file else ""
         if sender.agent == "Claude Code":
-            return CLAUDE_CODE_SUBAGENT_TTL if sender.is_subagent else CLAUDE_CODE_TTL
+            return (CLAUDE_CODE_SUBAGENT_TTL if sender.is_subagent else CLAUDE_CODE_TTL) + place
         if sender.agent == "OpenCode" and (sender.provider or self.route.provider) == "anthropic":
-            return f"{OPENCODE_TTL}:{self.route.model}"
+            return f"{OPENCODE_TTL}:{self.route.model}{place}"
         return None if sender.agent else PROGRAM_TTL
 
 

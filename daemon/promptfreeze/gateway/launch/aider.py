@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from promptfreeze.adapters.agent_settings import up_to_repository
 from promptfreeze.gateway.proxy.upstream import ANTHROPIC, OPENAI
 
-from .command import Launch, Unobservable, is_off, table, text_of, up_to_repository
+from .command import Launch, Unobservable, is_off, table, text_of
 from .standard import point_variables
 
 _OPTION = "openai-api-base"

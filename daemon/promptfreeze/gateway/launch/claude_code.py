@@ -5,10 +5,11 @@ from typing import Any
 
 import orjson
 
+from promptfreeze.adapters.agent_settings import claude_code_files
 from promptfreeze.gateway.proxy.upstream import ANTHROPIC
 
 from .claude_policy import check_account, folder_of
-from .command import Launch, Unobservable, WouldLose, is_off, json_table, table, text_of, up_to_repository
+from .command import Launch, Unobservable, WouldLose, is_off, json_table, table, text_of
 from .standard import is_direct, keep_savings
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
@@ -26,11 +27,6 @@ _THROUGH_CLAUDE_AI = (
 )
 _CLOUD_PROVIDERS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS")
 _NO_BACKGROUND = "CLAUDE_CODE_DISABLE_AGENT_VIEW"
-_MANAGED_FOLDERS = (
-    "/etc/claude-code",
-    "/Library/Application Support/ClaudeCode",
-    "C:/Program Files/ClaudeCode",
-)
 
 
 async def point(launch: Launch) -> None:
@@ -41,7 +37,7 @@ async def point(launch: Launch) -> None:
     given = launch.option("--settings")
     own = _variables(folder_of(launch) / "settings.json")
     others: dict[str, Any] = {}
-    places: list[Path | str] = [*_project_and_managed_files(launch), *([given] if given else [])]
+    places: list[Path | str] = [*claude_code_files(launch.workspace), *([given] if given else [])]
     for place in places:
         others |= (variables := _variables(place))
         # Claude Code asks before it trusts a project's settings, and a gateway would not.
@@ -91,15 +87,6 @@ def _has_supervisor(launch: Launch) -> bool:
     roster = folder_of(launch) / "daemon" / "roster.json"
     pid = json_table(text_of(roster), str(roster)).get("supervisorPid")
     return isinstance(pid, int) and pid > 0 and psutil.pid_exists(pid)
-
-
-def _project_and_managed_files(launch: Launch) -> list[Path]:
-    folders = [each / ".claude" for each in up_to_repository(launch.workspace) if each != Path.home()]
-    project = [folder / name for folder in folders for name in ("settings.json", "settings.local.json")]
-    patterns = ("managed-settings.json", "managed-settings.d/*.json")
-    return project + [
-        path for each in _MANAGED_FOLDERS for name in patterns for path in Path(each).glob(name)
-    ]
 
 
 def _variables(place: Path | str) -> dict[str, Any]:

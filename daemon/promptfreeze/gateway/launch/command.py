@@ -146,9 +146,3 @@ def json_table(text: str, what: str) -> dict[str, Any]:
         return table(orjson.loads(text.strip() or "{}"), what)
     except orjson.JSONDecodeError:
         raise Unobservable(f"{what} is not valid JSON.") from None
-
-
-def up_to_repository(folder: Path) -> list[Path]:
-    """The folder and, if it is in a repository, its parents as far as that one's root."""
-    folders = [folder, *folder.parents]
-    return folders[: 1 + next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)]

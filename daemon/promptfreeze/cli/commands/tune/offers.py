@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import Factory, define
 
 from promptfreeze.adapters.config_file import parse_config, read_config_text
+from promptfreeze.adapters.tuning import jsonc
 from promptfreeze.adapters.tuning.edits import Edit, edited, read_settings
 from promptfreeze.cli.render.consent_terms import new_terms
 from promptfreeze.core.cache.fixes import FREEZE
@@ -70,8 +71,9 @@ def diffs(edits: Iterable[Edit]) -> dict[Path, str]:
 
 
 def diff_of(path: Path, before: str, after: str) -> str:
-    """With no lines around a change, since those may hold a key."""
-    old, new = (text.removeprefix("\ufeff").splitlines() for text in (before, after))
+    """With no lines around a change, and no other value within its own, since those may hold a key."""
+    texts = (before, after) if path.suffix == ".toml" else jsonc.masked(before, after)
+    old, new = (text.removeprefix("\ufeff").splitlines() for text in texts)
     return "\n".join(difflib.unified_diff(old, new, str(path), str(path), n=0, lineterm=""))
 
 
