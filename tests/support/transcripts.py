@@ -299,9 +299,10 @@ class OpenCode(Session):
             self.finish()
 
     def finish(self) -> None:
-        counts, times = self.sent[-1], {"created": self.ms(), "completed": self.ms(2) + next(_numbers) % 999}
+        counts, times = self.sent[-1], {"created": self.ms(), "completed": self.ms(2)}
         cache = {"read": counts.read, "write": counts.written}
         tokens = {"input": counts.uncached, "output": counts.output - 1, "reasoning": 1, "cache": cache}
+        tokens["total"] = counts.prompt + counts.output
         data = orjson.dumps(self.answer | {"time": times, "tokens": tokens}).decode()
         self.run("UPDATE message SET data = ? WHERE id = ?", data, self.last)
 
@@ -364,6 +365,32 @@ class Cline(Session):
             list(self.messages),
         )
         return fork
+
+
+class ClineTask(Session):
+    """The editor extension before version 4."""
+
+    agent = "Cline"
+    provider = "anthropic"
+
+    def __init__(self, user: Path, project: Path, editor: str = ".config/Code", **age: float) -> None:
+        super().__init__(user, project, **age)
+        self.storage = user / editor / "User/globalStorage/saoudrizwan.claude-dev"
+        self.path = self.storage / "tasks" / self.id / "ui_messages.json"
+        self.path.parent.mkdir(parents=True)
+        self.messages: list[Json] = [{"ts": int(self.now * 1000), "say": "task", "text": SECRET}]
+
+    def write_turn(self, counts: Counts, call: Json | None = None, **fields: Any) -> None:
+        own = {"request": f"{SECRET}\n# Current Working Directory ({self.project}) Files\n"}
+        own |= {"tokensIn": counts.uncached, "tokensOut": counts.output, "cost": 0.5}
+        own |= {"cacheReads": counts.read, "cacheWrites": counts.written} | (call or {})
+        model = {"modelInfo": {"providerId": self.provider, "modelId": self.model}}
+        self.say("api_req_started", own, **model | fields)
+
+    def say(self, kind: str, content: Json, **fields: Any) -> None:
+        text = orjson.dumps(content).decode()
+        self.messages.append({"ts": int(self.now * 1000), "type": "say", "say": kind, "text": text} | fields)
+        self.path.write_bytes(orjson.dumps(self.messages))
 
 
 AGENTS = (ClaudeCode, OldClaudeCode, Codex, OldCodex, OpenCode, Cline)

@@ -23,6 +23,7 @@ from .reader import (
     decoded,
     expanded,
     folder_in,
+    label,
     may_be_running,
     name,
     project_folder,
@@ -129,7 +130,7 @@ class _Parser(LineParser):
                 self._grow(state["answer"], record, read_usage(counts))
                 state["output"] = output
             return
-        answered_at, usage, model = seconds(record["timestamp"]), read_usage(counts), name(message["model"])
+        answered_at, usage, model = seconds(record["timestamp"]), read_usage(counts), label(message["model"])
         own_id = request_id(answered_at, key)
         if "folder" not in state:
             self._identify(record)
@@ -175,7 +176,7 @@ class _Parser(LineParser):
     ) -> LoggedRequest:
         message = record["message"]
         return LoggedRequest(
-            *(own_id, at, self.state.get("provider", "anthropic"), model, usage),
+            *(own_id, at, self._provider(model), model, usage),
             response=short_hash(message["id"]) if message.get("id") else None,
             outcome="stopped" if record.get("isAbortedMidStream") else "completed",
             previous=previous,
@@ -185,11 +186,15 @@ class _Parser(LineParser):
             diagnosis=_diagnosis(message),
         )
 
+    def _provider(self, model: str) -> str:
+        """Old versions do not say where a request went, but Anthropic serves only its own models."""
+        return str(self.state.get("provider") or ("anthropic" if "claude" in model else "custom"))
+
     def _grow(self, own_id: str, record: Record, usage: Usage) -> None:
         if self.requests and self.requests[-1].id == own_id:
             self.requests[-1] = self.requests[-1]._replace(usage=usage)
         else:
-            at, model = seconds(record["timestamp"]), name(record["message"]["model"])
+            at, model = seconds(record["timestamp"]), label(record["message"]["model"])
             self.requests.append(self._request(own_id, at, model, usage, record))
 
     def _identify(self, record: Record) -> None:
@@ -249,7 +254,7 @@ class _Parser(LineParser):
             call = self._side_calls.pop(0)
             self.requests.append(
                 call._replace(
-                    provider=self.state.get("provider", "anthropic"),
+                    provider=self._provider(call.model),
                     purpose=call.purpose if compacted else "side",
                     previous=self.state.get("previous") if compacted else None,
                     subscription=self.state.get("login", False),
@@ -269,6 +274,11 @@ def _diagnosis(message: Record) -> Diagnosis | None:
 class ClaudeCodeReader(LineReader):
     agent = "Claude Code"
     parser = _Parser
+
+    def began_at(self, path: str, status: os.stat_result) -> float:
+        """An old subagent's file may start with copies of its parent's lines, and so with their time."""
+        is_subagent = os.path.basename(path).startswith("agent-")
+        return status.st_mtime if is_subagent else super().began_at(path, status)
 
     def folders(self, environment: Environment) -> list[Path]:
         home = Path(environment.home)

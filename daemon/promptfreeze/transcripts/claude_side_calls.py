@@ -6,7 +6,7 @@ from promptfreeze.core.transcripts import LoggedRequest
 from promptfreeze.providers.decode.usage import read_usage
 
 from .lines import records_in
-from .reader import MISSHAPEN, name, request_id, seconds
+from .reader import MISSHAPEN, label, name, request_id, seconds
 
 
 def side_calls(path: str) -> list[LoggedRequest]:
@@ -16,7 +16,7 @@ def side_calls(path: str) -> list[LoggedRequest]:
         with suppress(*MISSHAPEN):
             call = record["attachment"]
             if "sent" in call:
-                waiting.append((seconds(record["timestamp"]), name(call["sent"]["model"])))
+                waiting.append((seconds(record["timestamp"]), label(call["sent"]["model"])))
             if "came" in call:
                 started_at, model = waiting.pop(0)
                 own_id, usage = (

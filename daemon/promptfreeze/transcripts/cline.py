@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.transcripts import Environment, LoggedRequest, LoggedSession
 from promptfreeze.providers.decode.usage import read_usage
+from promptfreeze_protocol.models.usage import Usage
 
 from .reader import (
     MISSHAPEN,
@@ -19,6 +21,7 @@ from .reader import (
     Record,
     decoded,
     folder_in,
+    label,
     may_be_running,
     name,
     project_folder,
@@ -36,9 +39,7 @@ class ClineReader(Reader):
     agent = "Cline"
 
     def folders(self, environment: Environment) -> list[Path]:
-        top = folder_in(environment, "CLINE_DIR", Path(environment.home, ".cline"))
-        data = folder_in(environment, "CLINE_DATA_DIR", top / "data")
-        return [folder_in(environment, "CLINE_SESSION_DATA_DIR", data / "sessions")]
+        return [folder_in(environment, "CLINE_SESSION_DATA_DIR", data_folder(environment) / "sessions")]
 
     def transcript_of(self, path: str) -> str | None:
         return path if path.endswith(_ENDING) else None
@@ -49,10 +50,10 @@ class ClineReader(Reader):
         return status.st_mtime
 
     def read(self, reading: Reading) -> Iterator[list[LoggedSession]]:
-        path, state, rules = reading.path, reading.state, RuleFiles(_RULE_NAMES)
+        path = reading.path
         reading.skipped.clear()
         try:
-            messages: list[Record] = list(_document(path)["messages"])
+            messages: list[Record] = list(document(path)["messages"])
         except MISSHAPEN:
             reading.skipped["cut off"] += 1
             return
@@ -63,43 +64,68 @@ class ClineReader(Reader):
         requests = []
         for before, message in zip([{}, *messages], messages, strict=False):
             try:
-                if request := _request(before, message, facts):
+                if request := _request(before, message, facts, reading):
                     requests.append(request)
             except MISSHAPEN:
                 reading.skipped["unreadable"] += 1
-        requests[1:] = [
-            now._replace(previous=last.id, hints=rules.changes(folder, last.started_at, now.started_at))
-            for last, now in pairwise(requests)
-        ]
-        new = [request for request in requests if request.started_at >= state.get("at", 0)]
-        if not new:
-            return
-        state["at"] = new[-1].started_at
         own, main = (short_hash(os.fsencode(path.parent.name + each)) for each in (path.name, ""))
-        is_subagent = path.name != path.parent.name + _ENDING
-        session = LoggedSession(own if is_subagent else main, folder, [], main if is_subagent else None)
-        if not is_subagent and may_be_running(new[-1].started_at):
-            # The transcript does not say when Cline last read its rules, so the latest time is assumed.
-            session = session._replace(files=rules.as_of(folder, new[-1].started_at))
-        for start in range(0, len(new), REQUESTS_PER_BATCH):
-            yield [session._replace(requests=new[start : start + REQUESTS_PER_BATCH])]
+        key, parent = (main, None) if path.name == path.parent.name + _ENDING else (own, main)
+        yield from in_batches(LoggedSession(key, folder, requests, parent), reading)
+
+
+def data_folder(environment: Environment) -> Path:
+    top = folder_in(environment, "CLINE_DIR", Path(environment.home, ".cline"))
+    return folder_in(environment, "CLINE_DATA_DIR", top / "data")
+
+
+def in_batches(session: LoggedSession, reading: Reading) -> Iterator[list[LoggedSession]]:
+    """What is new of a whole session."""
+    rules, folder = RuleFiles(_RULE_NAMES), session.folder
+    requests = session.requests[:1] + [
+        now._replace(
+            previous=last.id, hints=now.hints or rules.changes(folder, last.started_at, now.started_at)
+        )
+        for last, now in pairwise(session.requests)
+    ]
+    if not (new := [each for each in requests if each.started_at >= reading.state.get("at", 0)]):
+        return
+    latest = reading.state["at"] = new[-1].started_at
+    if not session.parent and may_be_running(latest):
+        # The transcript does not say when Cline last read its rules, so the latest time is assumed.
+        session = session._replace(files=rules.as_of(folder, latest))
+    yield from ([part] for part in session._replace(requests=new).in_parts(REQUESTS_PER_BATCH))
+
+
+def logged(
+    own_id: str, at: float, provider: str, model: str, usage: Usage, reading: Reading
+) -> LoggedRequest | None:
+    if provider == "claude-code":
+        # Cline ran that program, whose own transcript has the request.
+        reading.skipped["left to Claude Code's own transcript"] += 1
+        return None
+    seller = "openai" if provider in ("openai-native", "openai-codex") else label(provider)
+    return LoggedRequest(own_id, at, seller, label(model), usage, subscription=provider == "openai-codex")
 
 
 def _facts(path: Path) -> Record:
-    return dict(_document(path.with_name(f"{path.parent.name}.json")))
+    return dict(document(path.with_name(f"{path.parent.name}.json")))
 
 
-def _document(path: Path) -> Record:
+def document(path: Path) -> Any:
     if path.stat().st_size > _LARGEST_DOCUMENT:
         raise OSError(errno.EFBIG, f"it is over {_LARGEST_DOCUMENT >> 20} MB")
-    document: Record = decoded(path.read_bytes())
-    return document
+    return decoded(path.read_bytes())
 
 
-def _request(before: Record, message: Record, facts: Record) -> LoggedRequest | None:
+def _request(before: Record, message: Record, facts: Record, reading: Reading) -> LoggedRequest | None:
     if message["role"] != "assistant" or not (metrics := message.get("metrics")):
         return None
-    model, ended_at = message.get("modelInfo") or {}, seconds(message["ts"])
+    model = message.get("modelInfo") or {}
+    if model.get("provider") == "unknown" or "ts" not in message:
+        # A task of an older version was resumed, and these are the sums of what its folder holds.
+        reading.skipped["with only a sum of several requests"] += 1
+        return None
+    ended_at = seconds(message["ts"])
     prompt, read, written = (
         metrics["inputTokens"],
         metrics.get("cacheReadTokens"),
@@ -108,15 +134,18 @@ def _request(before: Record, message: Record, facts: Record) -> LoggedRequest | 
     if (cached := (read or 0) + (written or 0)) > prompt:
         # Anthropic's own count leaves them out.
         prompt += cached
+    if not prompt:
+        return None
     details = {"cached_tokens": read, "cache_write_tokens": written}
     raw = {"input_tokens": prompt, "input_tokens_details": details, "output_tokens": metrics["outputTokens"]}
     started_at = ended_at
     with suppress(*MISSHAPEN):
         started_at = min(ended_at, seconds(before["ts"]))
-    return LoggedRequest(
+    return logged(
         request_id(ended_at, f"{name(message['id'])} {message['ts']} {prompt}"),
         started_at,
-        name(model.get("provider") or facts["provider"]),
-        name(model.get("id") or facts["model"]),
+        model.get("provider") or facts["provider"],
+        model.get("id") or facts["model"],
         read_usage(raw),
+        reading,
     )

@@ -16,6 +16,7 @@ from .reader import (
     Record,
     decoded,
     folder_in,
+    label,
     may_be_running,
     name,
     project_folder,
@@ -102,7 +103,7 @@ class _Parser(LineParser):
         elif kind == b"token_count":
             self._read_count(payload, record)
         elif kind == b"turn_context":
-            state["model"] = name(payload["model"])
+            state["model"] = label(payload["model"])
             state["effort"] = name(payload.get("effort") or "default")
         elif kind == b"thread_settings_applied":
             tier = payload["thread_settings"].get("service_tier")
@@ -125,7 +126,7 @@ class _Parser(LineParser):
                 key=short_hash(name(meta["id"])),
                 parent=short_hash(name(parent)) if parent else None,
                 folder=project_folder(meta.get("cwd"), self.reading.path),
-                provider=name(meta.get("model_provider") or "openai"),
+                provider=label(meta.get("model_provider") or "openai"),
                 inherits_totals="history_base" in meta,
             )
         self.state["lineage"] = lineage
@@ -154,7 +155,7 @@ class _Parser(LineParser):
         if not payload.get("full"):
             tools = (world.get("tools") or {}) | (world.get("top_level_tools") or {})
             for tool, value in list(tools.items())[:_MOST_TOOLS]:
-                state.setdefault("removed" if value is None else "added", []).append(name(tool))
+                state.setdefault("removed" if value is None else "added", []).append(label(tool))
 
     def _read_compaction(self, payload: Record) -> None:
         self.state["compacted"] = True
@@ -179,7 +180,7 @@ class _Parser(LineParser):
                 own_id,
                 min(ended_at, seconds(state.pop("asked_at", record["timestamp"]))),
                 state.get("provider", "openai"),
-                name(model),
+                label(model),
                 usage,
                 response,
                 previous=state.get("previous"),

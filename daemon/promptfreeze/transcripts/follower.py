@@ -31,12 +31,16 @@ from promptfreeze.core.transcripts import (
 
 from .claude_code import ClaudeCodeReader
 from .cline import ClineReader
+from .cline_tasks import ClineTasksReader
 from .codex import CodexReader
 from .hints import Hints, Place
-from .opencode import OpenCodeReader
+from .opencode import OpenCodeFilesReader, OpenCodeReader
 from .reader import MISSHAPEN, Reader, Reading
 
-READERS: tuple[Reader, ...] = (ClaudeCodeReader(), CodexReader(), OpenCodeReader(), ClineReader())
+READERS: tuple[Reader, ...] = (
+    *(ClaudeCodeReader(), CodexReader(), OpenCodeReader(), OpenCodeFilesReader()),
+    *(ClineReader(), ClineTasksReader()),
+)
 _TICK_SECONDS = 0.2
 # macOS and Windows report no change to a file that is held open, so those in use are also looked at.
 _IN_USE_SECONDS = 3600
@@ -75,7 +79,7 @@ class Follower:
         )
         self._hints.follow(places)
         self._read_all({path: place.reader for place in places for path in self._found_in(place)})
-        folders = {each.agent: [place.path for place in places if place.reader is each] for each in READERS}
+        folders = {each.agent: [p.path for p in places if p.reader.agent == each.agent] for each in READERS}
         self._send(CaughtUp(folders, list(self._problems.values())[:_MOST_PROBLEMS]))
 
     def tick(self) -> None:

@@ -2,46 +2,24 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.core.transcripts import (
-    COMPACTED,
-    OVER_AFTER_SECONDS,
-    Environment,
-    LoggedRequest,
-    LoggedSession,
-)
-from promptfreeze.providers.decode.usage import read_usage
-from promptfreeze_protocol.models.causes import Cause
+from promptfreeze.core.transcripts import Environment, LoggedSession
 
-from .reader import (
-    MISSHAPEN,
-    REQUESTS_PER_BATCH,
-    Reader,
-    Reading,
-    Record,
-    decoded,
-    folder_in,
-    may_be_running,
-    name,
-    project_folder,
-    request_id,
-    seconds,
-)
-from .rules import RuleFiles
+from .opencode_messages import Messages, Row
+from .reader import MISSHAPEN, REQUESTS_PER_BATCH, Reader, Reading, decoded, folder_in
 
-_RULE_NAMES = ("AGENTS.md", "CLAUDE.md")
-_MESSAGES = """
-    SELECT m.rowid, m.id, m.data, s.id, s.parent_id, s.directory, s.time_created
-    FROM message m JOIN session s ON s.id = m.session_id WHERE {} ORDER BY m.rowid LIMIT ?
+# By the table of messages: that of their sessions, and the column that has a message's kind.
+_TABLES = {"message": ("session", "NULL"), "session_message": ("session_v2", "m.type")}
+_ROWS = """
+    SELECT m.rowid, m.id, m.data, {2}, s.id, s.parent_id, s.directory, s.time_created
+    FROM {0} m JOIN {1} s ON s.id = m.session_id WHERE {3} ORDER BY m.rowid LIMIT ?
 """
-_SESSIONS_KEPT = 200
-_OWN_PROMPT = Cause(kind="own_prompt")
-_Row = tuple[int, str, str, str, str | None, str, int]
+_NOT_COPIED = " AND m.id NOT IN (SELECT id FROM message)"
 
 
 class OpenCodeReader(Reader):
@@ -49,8 +27,7 @@ class OpenCodeReader(Reader):
     has_subfolders = False
 
     def folders(self, environment: Environment) -> list[Path]:
-        data = folder_in(environment, "XDG_DATA_HOME", Path(environment.home, ".local/share")) / "opencode"
-        named = environment.variables.get("OPENCODE_DB")
+        data, named = _data_folder(environment), environment.variables.get("OPENCODE_DB")
         return [data / named] if named and named != ":memory:" else [data]
 
     def transcript_of(self, path: str) -> str | None:
@@ -68,112 +45,81 @@ class OpenCodeReader(Reader):
         try:
             with closing(sqlite3.connect(f"{reading.path.as_uri()}?{mode}", uri=True, timeout=0.5)) as db:
                 db.text_factory = lambda data: data.decode(errors="replace")
-                yield from _Pass(db, reading).batches()
+                yield from _read_database(db, reading)
         except sqlite3.Error as error:
             raise OSError(0, f"SQLite says {error.sqlite_errorname}") from None
 
 
-class _Pass:
-    def __init__(self, db: sqlite3.Connection, reading: Reading) -> None:
-        self._db, self._reading, self._rules = db, reading, RuleFiles(_RULE_NAMES)
-        row, last_id = reading.state.get("row", 0), reading.state.get("id")
+class OpenCodeFilesReader(Reader):
+    """Before the database, each session and each message had a file."""
+
+    agent = "OpenCode"
+
+    def folders(self, environment: Environment) -> list[Path]:
+        return list(filter(os.path.isdir, [_data_folder(environment) / "storage/session"]))
+
+    def transcript_of(self, path: str) -> str | None:
+        return path if path.endswith(".json") else None
+
+    def stamp(self, path: str, status: os.stat_result) -> str:
+        with suppress(OSError, ValueError):
+            last = os.path.join(folder := _messages_folder(Path(path)), max(os.listdir(folder)))
+            return f"{super().stamp(path, status)} {super().stamp(path, os.stat(last))}"
+        return super().stamp(path, status)
+
+    def read(self, reading: Reading) -> Iterator[list[LoggedSession]]:
+        reading.start_again()
+        try:
+            session = decoded(reading.path.read_bytes())
+            facts = session.get("parentID"), session.get("directory"), session["time"]["created"]
+        except MISSHAPEN:
+            reading.skipped["unreadable"] += 1
+            facts = None, None, 0
+        messages, files = Messages(reading), iter(sorted(_messages_folder(reading.path).glob("*.json")))
+        while batch := list(islice(files, REQUESTS_PER_BATCH)):
+            rows = (Row(each.stem, each.read_bytes(), None, reading.path.stem, *facts) for each in batch)
+            yield messages.sessions(rows)
+
+
+def _data_folder(environment: Environment) -> Path:
+    return folder_in(environment, "XDG_DATA_HOME", Path(environment.home, ".local/share")) / "opencode"
+
+
+def _messages_folder(session: Path) -> Path:
+    return session.parents[2] / "message" / session.stem
+
+
+def _read_database(db: sqlite3.Connection, reading: Reading) -> Iterator[list[LoggedSession]]:
+    names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    tables = [table for table, (sessions, _) in _TABLES.items() if {table, sessions} <= names]
+    if names and not tables:
+        raise OSError(0, "its tables are of an unknown version")
+    for table in reading.state.keys() & tables:
+        row, last_id = reading.state.get(table, {}).get("last", (0, None))
         # SQLite numbers rows anew after the last ones are deleted.
-        if db.execute("SELECT id FROM message WHERE rowid = ?", (row,)).fetchone() != (last_id,):
+        if row and db.execute(f"SELECT id FROM {table} WHERE rowid = ?", (row,)).fetchone() != (last_id,):
             reading.start_again()
-        self._last_turns: dict[str, Record] = reading.state.setdefault("last_turns", {})
+    for table in tables:
+        yield from _read_table(db, table, reading, _NOT_COPIED * (table != tables[0]))
+    if "session_message" in names.difference(tables):
+        # Previews of version 2 wrote here, some of them a copy of what the other table has.
+        [(count,)] = db.execute("SELECT count(*) FROM session_message WHERE type = 'assistant'")
+        reading.skipped["of an unknown kind"] = count
 
-    def batches(self) -> Iterator[list[LoggedSession]]:
-        """Each query is short and finished at once, so OpenCode's checkpoints never wait for long."""
-        state = self._reading.state
-        unfinished, state["unfinished"] = state.get("unfinished", []), []
-        yield self._sessions([row for each in unfinished for row in self._rows("m.id = ?", each)])
-        while rows := self._rows("m.rowid > ?", state.get("row", 0)):
-            state["row"], state["id"] = rows[-1][0], rows[-1][1]
-            self._reading.done_bytes += sum(len(str(row[2])) for row in rows)
-            yield self._sessions(rows)
-        self._count_unread()
-        for key in list(self._last_turns)[:-_SESSIONS_KEPT]:
-            del self._last_turns[key]
 
-    def _rows(self, condition: str, value: object) -> list[_Row]:
-        return self._db.execute(_MESSAGES.format(condition), (value, REQUESTS_PER_BATCH)).fetchall()
+def _read_table(
+    db: sqlite3.Connection, table: str, reading: Reading, only: str
+) -> Iterator[list[LoggedSession]]:
+    """Each query is short and finished at once, so OpenCode's checkpoints never wait for long."""
 
-    def _count_unread(self) -> None:
-        """Version 2 keeps its answers in another table."""
-        with suppress(sqlite3.OperationalError):
-            [(count,)] = self._db.execute("SELECT count(*) FROM session_message WHERE type = 'assistant'")
-            self._reading.skipped["of an unknown kind"] = count
+    def rows_where(condition: str, value: object) -> list[Any]:
+        sql = _ROWS.format(table, *_TABLES[table], condition + only)
+        return db.execute(sql, (value, REQUESTS_PER_BATCH)).fetchall()
 
-    def _sessions(self, rows: list[_Row]) -> list[LoggedSession]:
-        sessions: dict[str, LoggedSession] = {}
-        for _, message_id, data, session_id, parent, directory, session_began in rows:
-            try:
-                key, folder = short_hash(session_id), project_folder(directory, self._reading.path)
-                if request := self._request(message_id, decoded(data), key, folder, session_began):
-                    blank = LoggedSession(key, folder, [], short_hash(parent) if parent else None)
-                    sessions.setdefault(key, blank).requests.append(request)
-            except MISSHAPEN:
-                self._reading.skipped["unreadable"] += 1
-        return [self._with_rules(session) for session in sessions.values()]
-
-    def _with_rules(self, session: LoggedSession) -> LoggedSession:
-        """OpenCode reads its rules anew for each request."""
-        started_at = session.requests[-1].started_at
-        if session.parent or not may_be_running(started_at):
-            return session
-        return session._replace(files=self._rules.as_of(session.folder, started_at))
-
-    def _request(
-        self, message_id: str, message: Record, key: str, folder: str, session_began: int
-    ) -> LoggedRequest | None:
-        if message["role"] != "assistant":
-            return None
-        times, tokens = message["time"], message["tokens"]
-        started_at, cache = seconds(times["created"]), tokens.get("cache") or {}
-        if not times.get("completed"):
-            if time.time() - started_at < OVER_AFTER_SECONDS:
-                self._reading.state["unfinished"].append(name(message_id))
-            return None
-        prompt_tokens = tokens["input"] + cache.get("read", 0) + cache.get("write", 0)
-        is_aborted = (message.get("error") or {}).get("name") == "MessageAbortedError"
-        if not prompt_tokens and not is_aborted:
-            return None
-        raw = {
-            "input_tokens": tokens["input"],
-            "cache_read_input_tokens": cache.get("read"),
-            "cache_creation_input_tokens": cache.get("write"),
-            "output_tokens": tokens["output"] + tokens.get("reasoning", 0),
-        }
-        request = LoggedRequest(
-            # A fork's copy has a new id, but the same times.
-            request_id(
-                started_at, f"{times['created']} {times['completed']} {prompt_tokens} {raw['output_tokens']}"
-            ),
-            started_at,
-            name(message["providerID"]),
-            name(message["modelID"]),
-            read_usage(raw) if prompt_tokens else None,
-            purpose="compaction" if message.get("summary") is True else "turn",
-            outcome="stopped" if is_aborted else "completed",
-            settings={"effort": name(message.get("variant") or "default")},
-        )
-        mode = name(message.get("agent") or message.get("mode") or "default")
-        request = self._after_last_turn(request, key, folder, mode)
-        return request if times["created"] >= session_began else None
-
-    def _after_last_turn(self, request: LoggedRequest, key: str, folder: str, mode: str) -> LoggedRequest:
-        last = self._last_turns.get(key)
-        if request.purpose == "compaction":
-            if last:
-                last["compacted"] = True
-            return request._replace(hints=(_OWN_PROMPT,))
-        if request.usage is None:
-            return request
-        self._last_turns.pop(key, None)
-        self._last_turns[key] = {"id": request.id, "at": request.started_at, "mode": mode}
-        if last is None:
-            return request
-        hints = self._rules.changes(folder, last["at"], request.started_at)
-        if mode != last["mode"]:
-            hints = (Cause(kind="setting_changed", setting="agent", before=last["mode"], after=mode), *hints)
-        return request._replace(previous=last["id"], hints=(COMPACTED,) if last.get("compacted") else hints)
+    messages, state = Messages(reading), reading.state.setdefault(table, {"last": (0, None)})
+    unfinished, state["unfinished"] = state.get("unfinished", []), messages.unfinished
+    yield messages.sessions(Row(*row[1:]) for each in unfinished for row in rows_where("m.id = ?", each))
+    while rows := rows_where("m.rowid > ?", state["last"][0]):
+        state["last"] = rows[-1][:2]
+        reading.done_bytes += sum(len(str(row[2])) for row in rows)
+        yield messages.sessions(Row(*row[1:]) for row in rows)

@@ -23,7 +23,7 @@ REQUESTS_PER_BATCH = 256
 # No format is a contract. These are what a record of another shape raises, and it is then skipped.
 MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError, Refusal)
 
-_NAME = re.compile(r"[\w.:/@\[\]+ ,-]{1,200}", re.ASCII)
+_NAME = re.compile(r"[\w.:/@\[\]()+~ ,-]{1,200}", re.ASCII)
 _YEAR_2020, _YEAR_2100 = 1_577_836_800, 4_102_444_800
 
 
@@ -79,6 +79,13 @@ def name(value: object) -> str:
     if not isinstance(value, str) or not _NAME.fullmatch(value):
         raise ValueError("not a name")
     return value
+
+
+def label(value: object) -> str:
+    """A name that a user may have made up. An odd one is stored as its hash, so that its request counts."""
+    if isinstance(value, str) and not _NAME.fullmatch(value):
+        return f"unnamed-{short_hash(value.encode(errors='replace'))[:8]}"
+    return name(value)
 
 
 def seconds(value: Any) -> float:
