@@ -52,7 +52,8 @@ async def test_the_share_of_cost_that_has_no_usage_line(client, user, workspace)
     await import_history(client)
     report = await client.get_report()
     assert (logged.unlogged, report.unlogged.sessions) == (None, 1)
-    assert report.unlogged.share == pytest.approx(0.05) and "(5.0%) has no usage line" in report.notes[-1]
+    assert report.unlogged.share == pytest.approx(0.05) and "(5.0%) has no usage line" in report.notes[-2]
+    assert "For 1 imported session, it is unknown how much" in report.notes[-1] == logged.notes[-1]
     session.turns(1)
     await import_history(client)
     assert (await client.get_report()).unlogged is None

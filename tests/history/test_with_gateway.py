@@ -1,5 +1,6 @@
 """A session that a gateway sees too, and a gateway that serves several projects."""
 
+import shutil
 import time
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from tests.simulator import Simulator, text_of
 from tests.support.gateway import Agent, RunningGateway, recorded
-from tests.support.transcripts import ClaudeCode, Counts, OpenCode
+from tests.support.transcripts import ClaudeCode, Cline, Counts, OpenCode
 
 from .conftest import causes, everything, import_history
 
@@ -18,6 +19,16 @@ async def served(workspace):
         gateway = await RunningGateway.start(sim.url, workspace, {})
         yield sim, gateway
         await gateway.stop()
+
+
+async def analysis_of(gateway, client) -> psutil.Process:
+    await Agent(gateway.url, {"x-opencode-session-id": "warm-up"}, system="Be brief.").say("Hello.")
+    [(warm_up, _)] = await recorded(client, 1)
+    await client.delete_task(task_id=warm_up.task_id)
+    [analyst] = [
+        each for each in psutil.Process(gateway.process.pid).children() if "analysis" in str(each.cmdline())
+    ]
+    return analyst
 
 
 @pytest.mark.parametrize("transcript_first", [True, False])
@@ -49,12 +60,7 @@ async def test_it_is_one_task_and_each_request_counts_once(
         await import_history(client)
         analyst.resume()
 
-    await Agent(gateway.url, {header: "warm-up"}, system="Be brief.").say("Hello.")
-    [(warm_up, _)] = await recorded(client, 1)
-    await client.delete_task(task_id=warm_up.task_id)
-    [analyst] = [
-        each for each in psutil.Process(gateway.process.pid).children() if "analysis" in str(each.cmdline())
-    ]
+    analyst = await analysis_of(gateway, client)
     for number, through_gateway in enumerate([False, True, True, False]):
         await say(number, through_gateway)
     await gateway.stop()
@@ -63,6 +69,34 @@ async def test_it_is_one_task_and_each_request_counts_once(
     assert [each.raw_usage is not None for each in attempts] == [False, True, True, False]
     assert task.cost.total == pytest.approx(sum(each.usage.total_cost for each in sim.requests[1:]))
     assert (await client.get_report()).cost == pytest.approx(task.cost.total)
+
+
+@pytest.mark.parametrize("transcript_first", [True, False])
+async def test_an_agent_that_tells_a_gateway_no_id_is_one_task_too(
+    transcript_first, served, client, user, workspace
+):
+    sim, gateway = served
+    session, talker, analyst = Cline(user, workspace), Agent(gateway.url), await analysis_of(gateway, client)
+    for number, through_gateway in enumerate([True, True, False, True]):
+        talker.url = gateway.url if through_gateway else sim.url
+        if transcript_first:
+            analyst.suspend()
+        await talker.say(text_of(200))
+        if through_gateway and not transcript_first:
+            await recorded(client, number + 1)
+        bill, session.now = sim.requests[-1].usage, time.time()
+        session.write_turn(Counts(bill.uncached, bill.read, bill.written, bill.output))
+        await import_history(client)
+        analyst.resume()
+    await gateway.stop()
+    [(task, attempts)] = await everything(client)
+    assert causes(attempts) == ["cold_start", "hit", "hit", "hit"]
+    assert [each.raw_usage is not None for each in attempts] == [True, True, False, True]
+    assert task.cost.total == pytest.approx(sum(each.usage.total_cost for each in sim.requests[1:]))
+
+    await client.delete_task(task_id=task.task_id)
+    await client.import_history(home=str(shutil.copytree(user / ".cline", user / "copy/.cline").parent))
+    assert not await everything(client)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ class ClineTasksReader(Reader):
         calls = _calls(messages, reading)
         # Cline wrote zeros where it did not ask a provider for the cache's counts.
         has_counts = any(each.get("cacheReads") or each.get("cacheWrites") for _, each in calls)
-        requests, switches, dropped = [], _model_switches(task), None
+        requests, switches = [], _model_switches(task)
+        dropped: object = None
         for message, call in calls:
             try:
                 provider, model = _model(message, switches)

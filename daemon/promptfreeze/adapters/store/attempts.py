@@ -148,10 +148,10 @@ class AttemptStore:
             # Some agents' transcripts have no ids, and nor has what version 1 recorded.
             rows = self._db.query(
                 f"{select} source = ?1 AND started_at BETWEEN ?2 - ?3 AND ?2 + ?3 AND prompt_tokens = ?4 "
-                "AND read_tokens IS ?5 AND (response_hash IS NULL OR ?6 IS NULL) "
+                "AND coalesce(read_tokens, 0) = ?5 AND (response_hash IS NULL OR ?6 IS NULL) "
                 "ORDER BY abs(started_at - ?2)",
                 *(other, request.started_at, _SAME_TIME_SECONDS),
-                *(usage.prompt_tokens, usage.read_tokens, request.response_hash),
+                *(usage.prompt_tokens, usage.read_tokens or 0, request.response_hash),
             )
         return Twin(*rows[0]) if rows else None
 

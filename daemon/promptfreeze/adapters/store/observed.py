@@ -30,11 +30,25 @@ class ConversationStore:
     def without_key(self, workspace: str) -> list[Conversation]:
         """Those of agents that send no ids, latest first."""
         rows = self._db.query(
-            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE key IS NULL "
+            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE (key IS NULL OR key_is_unsent) "
             "AND workspace = ? ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
             *(workspace, _MOST_CANDIDATES),
         )
         return records.readable(self.get, (task_id for (task_id,) in rows))
+
+    def give_key(self, task_id: str, key: str) -> None:
+        """For one that a gateway knows by no id, once a transcript has one of its turns."""
+        sql = "UPDATE conversations SET key = ?, key_is_unsent = true WHERE task_id = ? AND key IS NULL"
+        self._db.write(sql, key, task_id)
+
+    def sharing(self, attempt_id: str) -> Conversation | None:
+        """For a request that a gateway knows by no id, where a transcript has told of it first."""
+        rows = self._db.query(
+            "SELECT task_id FROM attempts WHERE id = ? AND source = 'transcript'", attempt_id
+        )
+        for (task_id,) in rows:
+            self._db.write("UPDATE conversations SET key_is_unsent = true WHERE task_id = ?", task_id)
+        return next(iter(records.readable(self.get, (task_id for (task_id,) in rows))), None)
 
     def used_since(self, workspace: str, time: float) -> list[Conversation]:
         """Latest first."""

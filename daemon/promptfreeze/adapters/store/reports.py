@@ -37,6 +37,10 @@ _UNLOGGED = """
         GROUP BY stated_costs.task_id HAVING NOT sum(unpriced) AND min(quarter) * 900 >= :since
     ) WHERE stated >= 0.999 * logged
 """
+_IMPORTED = """
+    SELECT count(*) FROM tasks WHERE parent_id IS NULL AND id IN (SELECT task_id FROM sums WHERE {selected})
+    AND (SELECT source FROM attempts WHERE task_id = tasks.id LIMIT 1) = 'transcript'
+"""
 # With one max(), SQLite takes the plain columns from the row that has it.
 _LOSSES = """
     SELECT source, route_id, count(*), sum(lost_tokens), sum(lost_cost), max(coalesce(lost_cost, 0)), task_id,
@@ -61,6 +65,7 @@ class Recorded:
     subscribed_tasks: set[str]
     saved_by_freezing: float | None
     unlogged: Unlogged | None
+    imported_sessions: int
 
 
 def period_start(params: ReportParams, now: float) -> float:
@@ -78,11 +83,13 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
         f"WHEN quarter * 900 < {o.until:d} THEN {o.minutes * 60:d} " for o in _oldest_first(params)
     )
     offset = f"CASE {earlier}WHEN true THEN {params.utc_offset_minutes * 60:d} END"
+    selected_sums = _SELECTED.replace("started_at", "quarter * 900")
     with db.reader() as reader:
         reader.execute("BEGIN")
+        [(imported,)] = reader.execute(_IMPORTED.format(selected=selected_sums), values)
         cells = reader.execute(
             _CELLS.format(
-                selected=_SELECTED.replace("started_at", "quarter * 900"),
+                selected=selected_sums,
                 deliberate=_IS_DELIBERATE,
                 offset=offset,
             ),
@@ -106,6 +113,7 @@ def read_recorded(db: Database, params: ReportParams, now: float) -> Recorded:
         subscribed,
         saved_by_freezing,
         Unlogged(sessions=sessions, cost=unlogged, share=unlogged / stated) if stated else None,
+        imported,
     )
 
 

@@ -109,7 +109,9 @@ def _build(
         actions=actions,
         measured=measured,
         fixes=found,
-        notes=_notes(total) + _unlogged_notes(unlogged) + [_SUBSCRIPTION_NOTE] * bool(subscribed),
+        notes=_notes(total)
+        + _unlogged_notes(unlogged, recorded.imported_sessions)
+        + [_SUBSCRIPTION_NOTE] * bool(subscribed),
         unlogged=unlogged,
         by_day=sorted(rows(lambda cell: dates[cell.day]), key=attrgetter("key")),
         by_month=sorted(rows(lambda cell: dates[cell.day][:7]), key=attrgetter("key")),
@@ -141,14 +143,20 @@ def _freezing_notes(saved: float | None) -> list[str]:
     return [] if saved is None else [saving_line(saved) + way_out * (saved < 0)]
 
 
-def _unlogged_notes(unlogged: Unlogged | None) -> list[str]:
-    if unlogged is None or unlogged.share < 0.0005:
-        return []
-    return [
-        f"Claude Code states its own total for {plural(unlogged.sessions, 'session')}. Of that, "
-        f"{dollars(unlogged.cost)} ({unlogged.share:.1%}) has no usage line and is not in these sums: "
-        "titles, side questions and answers that were cut off."
-    ]
+def _unlogged_notes(unlogged: Unlogged | None, imported_sessions: int) -> list[str]:
+    notes = []
+    if unlogged and unlogged.share >= 0.0005:
+        notes.append(
+            f"Claude Code states its own total for {plural(unlogged.sessions, 'session')}. Of that, "
+            f"{dollars(unlogged.cost)} ({unlogged.share:.1%}) has no usage line and is not in these sums: "
+            "titles, side questions and answers that were cut off."
+        )
+    if (unchecked := imported_sessions - (unlogged.sessions if unlogged else 0)) > 0:
+        notes.append(
+            f"For {plural(unchecked, 'imported session')}, it is unknown how much has no usage line, such as "
+            "titles and answers that were cut off. The bill may be higher than these sums."
+        )
+    return notes
 
 
 def _notes(total: Sums) -> list[str]:

@@ -42,7 +42,8 @@ class Recorder:
 
     def record(self, agent: str, session: LoggedSession) -> int:
         """Returns how many of its requests were new."""
-        conversation, requests = self._conversations.find(session.key), self._unrecorded(session)
+        requests = self._unrecorded(session)
+        conversation = self._conversations.find(session.key)
         if requests:
             conversation = conversation or self._start(agent, session, requests[0])
         if conversation is None or (task := self._tasks.readable(conversation.task_id)) is None:
@@ -83,6 +84,8 @@ class Recorder:
             key = request.response or request.id, request.usage and request.usage.prompt_tokens
             if earlier := self._ledger.recorded(_identity(request)):
                 self._complete(earlier, request)
+                if earlier.purpose == "turn":
+                    self._conversations.give_key(earlier.task_id, session.key)
             elif _output(request) > _output(new.setdefault(key, request)):
                 new[key] = new[key]._replace(usage=request.usage)
         return list(new.values())
