@@ -1,5 +1,6 @@
 """What other versions of the agents wrote, and what users name for themselves."""
 
+import os
 import shutil
 
 import orjson
@@ -212,3 +213,24 @@ async def test_what_cline_sent_through_claude_code_is_left_to_that_transcript(cl
     task.turns(2)
     history = await import_history(client)
     assert (history.new_requests, skipped(history)) == (0, {"left to Claude Code's own transcript": 2})
+
+
+@pytest.mark.parametrize("saved_before", [True, False])
+async def test_opencodes_long_ttl_is_known_from_its_config(saved_before, client, user, workspace):
+    earlier = OpenCode(user, workspace, days_ago=3).turns(1)
+    earlier.turn(after=600)
+    session = OpenCode(user, workspace, days_ago=1).turns(1)
+    saved_at = session.now - 60 if saved_before else session.now + 9000
+    session.now += 600
+    session.turns(1).turn(after=4000)
+    models = {SONNET: {"options": {"cacheControl": {"type": "ephemeral", "ttl": "1h"}}}}
+    write(config := user / ".config/opencode/opencode.jsonc", {"provider": {"anthropic": {"models": models}}})
+    config.write_text(f"// Mine.\n{config.read_text()}")
+    os.utime(config, (saved_at, saved_at))
+    await import_history(client)
+    (_, short), (task, long) = await everything(client)
+    assert (causes(short), causes(long)) == (["cold_start", "expired"], ["cold_start", "hit", "expired"])
+    written = [each.usage.long_written_tokens for each in short + long]
+    assert written == [None, None, 21_000 if saved_before else None, 1000, 23_000]
+    assert long[-1].cost == pytest.approx(3 * 3e-6 + 23_000 * 6e-6 + 102 * 15e-6)
+    assert task.health.warm_until == pytest.approx(session.now + 3600, abs=0.01)

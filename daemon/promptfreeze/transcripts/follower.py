@@ -24,6 +24,7 @@ from promptfreeze.core.transcripts import (
     Bookmark,
     BookmarkWanted,
     CaughtUp,
+    Environment,
     FileRead,
     Follow,
     Progress,
@@ -63,20 +64,21 @@ class Follower:
         self._in_use: dict[str, Reader] = {}
         self._problems: dict[str, str] = {}
         self._ticks = 0
+        self._environments: dict[Place, Environment] = {}
 
     def follow(self, order: Follow) -> None:
         self._stamps = order.stamps | self._stamps
         for path in self._problems:
             self._stamps.pop(_key(path), None)
         self._problems.clear()
-        places = list(
-            dict.fromkeys(
-                Place(reader, os.path.realpath(folder))
-                for reader in READERS
-                for environment in order.environments
-                for folder in reader.folders(environment)
-            )
-        )
+        found = {
+            Place(reader, os.path.realpath(folder)): environment
+            for reader in READERS
+            for environment in order.environments
+            for folder in reader.folders(environment)
+        }
+        self._environments |= found
+        places = list(found)
         self._hints.follow(places)
         self._read_all({path: place.reader for place in places for path in self._found_in(place)})
         folders = {each.agent: [p.path for p in places if p.reader.agent == each.agent] for each in READERS}
@@ -129,10 +131,11 @@ class Follower:
     def _read(self, changed: _Changed) -> Iterator[int]:
         """Gives the bytes that are done. The bookmark goes last, so an interruption loses nothing."""
         reader, path, status, stamp = changed
-        key, reading = _key(path), Reading(Path(path))
+        environment = self._environment_of(path)
+        key, reading = _key(path), Reading(Path(path), environment)
         if key in self._stamps and (bookmark := self._bookmark_of(key)):
             with suppress(ValueError):
-                reading = Reading(Path(path), orjson.loads(bookmark.state), Counter(bookmark.skipped))
+                reading.state, reading.skipped = orjson.loads(bookmark.state), Counter(bookmark.skipped)
         self._stamps[key] = stamp
         try:
             for sessions in filter(None, reader.read(reading)):
@@ -149,6 +152,10 @@ class Follower:
             self._problems.pop(path, None)
             self._send(FileRead(reader.agent, key, Bookmark(stamp, state, dict(+reading.skipped))))
         yield status.st_size
+
+    def _environment_of(self, path: str) -> Environment:
+        places = self._environments
+        return places[max(places, key=lambda place: len(os.path.commonprefix([path, place.path])))]
 
     def _note_problem(self, path: str, cause: str | None) -> None:
         self._problems[path] = f"Cannot read {path}: {cause}.".encode(errors="replace").decode()

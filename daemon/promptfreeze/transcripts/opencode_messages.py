@@ -8,6 +8,7 @@ from promptfreeze.core.transcripts import COMPACTED, LoggedRequest, LoggedSessio
 from promptfreeze.providers.decode.usage import read_usage
 from promptfreeze_protocol.models.causes import Cause
 
+from .opencode_ttl import LongTtls
 from .reader import (
     MISSHAPEN,
     Reading,
@@ -24,6 +25,7 @@ from .rules import RuleFiles
 
 _RULE_NAMES = ("AGENTS.md", "CLAUDE.md")
 _SESSIONS_KEPT = 200
+_SHORT_TTL_SECONDS = 300
 _OWN_PROMPT = Cause(kind="own_prompt")
 
 
@@ -42,6 +44,7 @@ class Messages:
     def __init__(self, reading: Reading) -> None:
         self._reading, self._rules = reading, RuleFiles(_RULE_NAMES)
         self._last_turns: dict[str, Record] = reading.state.setdefault("last_turns", {})
+        self._long_ttls = LongTtls(reading.environment)
         self.unfinished: list[str] = []
 
     def sessions(self, rows: Iterable[Row]) -> list[LoggedSession]:
@@ -84,12 +87,17 @@ class Messages:
         if not counts and (not is_aborted or row.kind == "compaction"):
             return None
         model = message["model"] if row.kind else message | {"id": message["modelID"]}
+        provider, model_id = label(model["providerID"]), label(model["id"])
+        if counts and self._has_long_ttl(
+            key, self._long_ttls.since(folder, provider, model_id), started_at, counts
+        ):
+            counts["cache_creation"] = {"ephemeral_1h_input_tokens": counts["cache_creation_input_tokens"]}
         request = LoggedRequest(
             # A fork's copy has a new id, and version 2's copy a new end and no total.
             request_id(started_at, f"{times['created']} {counts and _fingerprint(message['tokens'])}"),
             started_at,
-            provider := label(model["providerID"]),
-            label(model["id"]),
+            provider,
+            model_id,
             read_usage(counts) if counts else None,
             purpose="compaction" if is_compaction else "turn",
             outcome="stopped" if is_aborted else "completed",
@@ -100,7 +108,16 @@ class Messages:
         if counts and not is_compaction:
             mode = label(message.get("agent") or message.get("mode") or "default")
             request = self._after_last_turn(request, key, mode, None if row.kind else folder)
+            self._last_turns[key] |= {"long": "cache_creation" in counts, "size": _cached(counts)}
         return request if times["created"] >= row.session_began else None
+
+    def _has_long_ttl(self, key: str, since: float | None, at: float, counts: Record) -> bool:
+        """The config may have had the setting before it was last saved. A hit after a pause shows that."""
+        if since is None or at >= since:
+            return since is not None
+        last, read = self._last_turns.get(key, {}), counts["cache_read_input_tokens"]
+        has_outlasted = read and read == last.get("size") and at - last["at"] > _SHORT_TTL_SECONDS
+        return bool(last.get("long") or has_outlasted)
 
     def _after_last_turn(
         self, request: LoggedRequest, key: str, mode: str, rules_folder: str | None
@@ -113,6 +130,10 @@ class Messages:
         if mode != last["mode"]:
             hints = (Cause(kind="setting_changed", setting="agent", before=last["mode"], after=mode), *hints)
         return request._replace(previous=last["id"], hints=(COMPACTED,) if last.get("compacted") else hints)
+
+
+def _cached(counts: Record) -> int:
+    return int((counts["cache_read_input_tokens"] or 0) + (counts["cache_creation_input_tokens"] or 0))
 
 
 def _fingerprint(tokens: Record) -> tuple[object, ...]:

@@ -32,6 +32,7 @@ class Reading:
     """One pass over a file. `state` comes from the pass before, and is left for the next."""
 
     path: Path
+    environment: Environment
     state: Record = Factory(dict)
     skipped: Counter[str] = Factory(Counter)
     done_bytes: int = 0
