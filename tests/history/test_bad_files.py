@@ -11,6 +11,7 @@ from random import Random
 import orjson
 import pytest
 
+from promptfreeze.core.transcripts import Environment
 from promptfreeze.transcripts import lines
 from promptfreeze.transcripts.follower import READERS
 from promptfreeze.transcripts.reader import Reading
@@ -105,7 +106,7 @@ def test_a_line_over_the_limit_is_passed_in_pieces(user, workspace, monkeypatch)
     session = ClaudeCode(user, workspace)
     session.text = "x" * 7000
     session.turns(2)
-    [[found]] = READERS[0].read(reading := Reading(session.path))
+    [[found]] = READERS[0].read(reading := Reading(session.path, Environment(str(user), {})))
     assert len(found.requests) == 2 and reading.skipped == {"too long": 2}
 
 
@@ -183,7 +184,7 @@ def test_reading_in_any_pieces_gives_what_reading_at_once_does(agent, user, work
         state, requests = {}, []
         for cut in [*sorted(cuts), len(whole)]:
             session.path.write_bytes(whole[:cut])
-            reading = Reading(session.path, orjson.loads(orjson.dumps(state)))
+            reading = Reading(session.path, Environment(str(user), {}), orjson.loads(orjson.dumps(state)))
             requests += [each for batch in reader.read(reading) for part in batch for each in part.requests]
             state = reading.state
         return requests

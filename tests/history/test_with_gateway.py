@@ -78,13 +78,13 @@ async def test_an_agent_that_tells_a_gateway_no_id_is_one_task_too(
     sim, gateway = served
     session, talker, analyst = Cline(user, workspace), Agent(gateway.url), await analysis_of(gateway, client)
     for number, through_gateway in enumerate([True, True, False, True]):
-        talker.url = gateway.url if through_gateway else sim.url
+        talker.url, session.now = gateway.url if through_gateway else sim.url, time.time()
         if transcript_first:
             analyst.suspend()
         await talker.say(text_of(200))
         if through_gateway and not transcript_first:
             await recorded(client, number + 1)
-        bill, session.now = sim.requests[-1].usage, time.time()
+        bill = sim.requests[-1].usage
         session.write_turn(Counts(bill.uncached, bill.read, bill.written, bill.output))
         await import_history(client)
         analyst.resume()

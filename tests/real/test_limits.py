@@ -2,6 +2,10 @@
 
 import itertools
 import json
+import lzma
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,9 +13,11 @@ import pytest
 from promptfreeze_protocol import launcher
 from tests.inputs.trees import Link, skill, write
 from tests.simulator import CHAT, Reply, Simulator, ToolCall
+from tests.store.conftest import FOLDER as VERSION_1
 from tests.support import start_daemon, write_config
 from tests.support.conversations import Chat
 from tests.support.tasks import open_task, refused
+from tests.support.transcripts import ClaudeCode, Cline
 
 MIB = 2**20
 # orjson reserves address space of many times a message, and uses little of it.
@@ -23,8 +29,15 @@ def cap():
     return 2048 * MIB
 
 
+@pytest.fixture
+def old_requests():
+    return 0
+
+
 @pytest.fixture(autouse=True)
-def capped(home, cap):
+def capped(home, cap, old_requests):
+    if old_requests:
+        write_version_1(home, old_requests)
     prelude = f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({cap}, {cap}))"
     assert start_daemon(home, prelude) == launcher.READY
     daemon = launcher.daemon_process(home)
@@ -40,6 +53,23 @@ async def chat(client, workspace):
     async with Simulator() as sim:
         route = {"provider": "llama.cpp", "model": "gpt-6.1-sol", "baseUrl": sim.base_url(CHAT)}
         yield await Chat.open(client, sim, workspace, CHAT, route=route)
+
+
+def write_version_1(home, requests):
+    """The first release's store, with copies of one request up to that number."""
+    home.make_private()
+    (store := home.state_dir / "promptfreeze.db").write_bytes(
+        lzma.decompress((VERSION_1 / "store.db.xz").read_bytes())
+    )
+    with closing(sqlite3.connect(store)) as db, db:
+        names = db.execute("SELECT name FROM pragma_table_info('attempts') WHERE name NOT IN ('seq', 'id')")
+        columns = ", ".join(name for (name,) in names)
+        db.execute(
+            "WITH RECURSIVE copies (n) AS (SELECT count(*) + 1 FROM attempts UNION ALL SELECT n + 1 FROM copies "
+            f"WHERE n < ?) INSERT INTO attempts (id, {columns}) SELECT 'copy' || n, {columns} "
+            "FROM copies, (SELECT * FROM attempts WHERE purpose = 'turn' LIMIT 1)",
+            [requests],
+        )
 
 
 def nested(levels):
@@ -311,3 +341,24 @@ async def test_a_thread_of_100_000_messages(chat):
     assert "Message 99999." in (await chat.client.prepare_request(thread_id=fork.thread_id)).body
     assert (await chat.call("rewindThread", messageId=stored[1]["id"]))["messageCount"] == 2
     await chat.client.delete_task(task_id=chat.task_id)
+
+
+@pytest.mark.parametrize(("cap", "old_requests"), [(1024 * MIB, 100_000)])
+async def test_the_migration_of_a_large_store(client, old_requests):
+    assert (await client.get_report()).attempts == old_requests
+
+
+@pytest.mark.parametrize("excess", [-2000, 1])
+async def test_a_transcripts_line_and_document(client, workspace, excess):
+    """The reading process inherits the cap."""
+    lines, document = ClaudeCode(Path.home(), workspace).turns(1), Cline(Path.home(), workspace)
+    lines.turn(blocks=1, content=[{"type": "text", "text": "x" * (64 * MIB + excess)}])
+    lines.turns(1)
+    document.text = "x" * (128 * MIB + excess)
+    document.turns(1)
+    history = await client.import_history(home=str(Path.home()))
+    skipped = [each.skipped for each in history.agents if each.skipped]
+    if excess > 0:
+        assert (history.new_requests, skipped) == (2, [{"too long": 1}]) and "over 256" in history.problems[0]
+    else:
+        assert (history.new_requests, skipped, history.problems) == (4, [], [])

@@ -15,6 +15,7 @@ from tests.simulator import APIS, Simulator, text_of
 from tests.support.conversations import KERNEL, Chat
 from tests.support.stdio import HANG_SECONDS
 from tests.support.tasks import skill, write
+from tests.support.transcripts import ClaudeCode, Cline, Codex, OpenCode
 
 CLIENTS = 50
 TASKS_EACH = 10
@@ -102,3 +103,27 @@ async def test_memory_threads_descriptors_and_watches_return(connect, home, tmp_
     assert last.memory - warm.memory < SLACK_BYTES
     assert not list((home.state_dir / "tasks").iterdir())
     assert "ERROR" not in home.log_path.read_text()
+
+
+async def test_they_return_after_imports_too(connect, home, workspace):
+    """The agents clean up after each round, so the reading process has its folders made anew."""
+    keeper, user, held = await connect([]), Path.home(), []
+    daemon = psutil.Process(keeper.server.pid)
+    for _ in range(2 * ROUNDS):
+        for number in range(100):
+            ClaudeCode(user, workspace, days_ago=number % 2).turns(20)
+        for agent in (Codex, OpenCode, Cline):
+            agent(user, workspace).turns(20)
+        history = await keeper.import_history(home=str(user))
+        assert sum(each.requests for each in history.agents) == 2060 and not history.problems
+        for folder in (".claude", ".codex", ".cline", ".local/share/opencode"):
+            shutil.rmtree(user / folder)
+        assert len((await keeper.purge_tasks(older_than_days=0, include_open=True)).task_ids) == 103
+        [reader] = daemon.children()
+        held.append([each.memory_info().rss for each in (daemon, reader)] + [reader.num_fds()])
+    (*warm, warm_descriptors), (*last, descriptors) = held[1], held[-1]
+    assert all(now - before < SLACK_BYTES for before, now in zip(warm, last, strict=True))
+    # Each of the four folders may be watched at this moment, or not yet.
+    assert descriptors <= warm_descriptors + 4 * 3
+    await keeper.stop_import()
+    assert not daemon.children() and "ERROR" not in home.log_path.read_text()

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from promptfreeze.adapters.tuning.edits import read_settings, value_at
 from promptfreeze.core.transcripts import Environment
 
 from .reader import MISSHAPEN, folder_in
@@ -26,6 +25,9 @@ class LongTtls:
         return self._known[key]
 
     def _look_up(self, project: str, provider: str, model: str) -> float | None:
+        # Slow to import, and only users of OpenCode need it.
+        from promptfreeze.adapters.tuning.edits import read_settings, value_at
+
         home = Path(self._environment.home)
         own = folder_in(self._environment, "XDG_CONFIG_HOME", home / ".config") / "opencode"
         keys = ("provider", provider, "models", model, "options", "cacheControl")
