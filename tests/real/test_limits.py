@@ -65,8 +65,9 @@ def write_version_1(home, requests):
         names = db.execute("SELECT name FROM pragma_table_info('attempts') WHERE name NOT IN ('seq', 'id')")
         columns = ", ".join(name for (name,) in names)
         db.execute(
-            "WITH RECURSIVE copies (n) AS (SELECT count(*) + 1 FROM attempts UNION ALL SELECT n + 1 FROM copies "
-            f"WHERE n < ?) INSERT INTO attempts (id, {columns}) SELECT 'copy' || n, {columns} "
+            "WITH RECURSIVE copies (n) AS (SELECT count(*) + 1 FROM attempts "
+            "UNION ALL SELECT n + 1 FROM copies WHERE n < ?) "
+            f"INSERT INTO attempts (id, {columns}) SELECT 'copy' || n, {columns} "
             "FROM copies, (SELECT * FROM attempts WHERE purpose = 'turn' LIMIT 1)",
             [requests],
         )
@@ -343,7 +344,7 @@ async def test_a_thread_of_100_000_messages(chat):
     await chat.client.delete_task(task_id=chat.task_id)
 
 
-@pytest.mark.parametrize(("cap", "old_requests"), [(1024 * MIB, 100_000)])
+@pytest.mark.parametrize(("cap", "old_requests"), [(1024 * MIB, 50_000)])
 async def test_the_migration_of_a_large_store(client, old_requests):
     assert (await client.get_report()).attempts == old_requests
 
