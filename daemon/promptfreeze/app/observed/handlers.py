@@ -79,7 +79,7 @@ class ObservedHandlers:
         if earlier := self._ledger.recorded(identity):
             return Observed(task_id=earlier.task_id, attempt=earlier)
         with self._db.transaction():
-            conversation, purpose = self._place(root, seen)
+            conversation, purpose = self._place(root, seen, identity)
             sent_request, attempt = self._record(conversation, seen, purpose, route)
             self._status.note(conversation.task_id, seen, is_turn=purpose == "turn")
         may_ping = self._arm_pings(call.client, sent_request)
@@ -102,7 +102,9 @@ class ObservedHandlers:
             waiting.set_result(params.answer)
         return Empty()
 
-    def _place(self, root: str, seen: ObserveRequestParams) -> tuple[Conversation, Purpose]:
+    def _place(
+        self, root: str, seen: ObserveRequestParams, request: Identity
+    ) -> tuple[Conversation, Purpose]:
         """The conversation that the request belongs to, which may be new, and its part in it."""
         identity = seen.speaker
         parent: Conversation | None = None
@@ -111,7 +113,9 @@ class ObservedHandlers:
             if identity.parent and not found:
                 parent = self._parent(root, seen, identity.parent)
         elif not (found := matching.continued(known := self._conversations.without_key(root), seen.prompt)):
-            parent = matching.served(known, seen)
+            twin = self._ledger.store.twin(request)
+            found = self._conversations.sharing(twin.attempt_id) if twin else None
+            parent = None if found else matching.served(known, seen)
             if parent and not seen.prompt.tool_count:
                 return parent, seen.purpose or "side"
         found = found or self._start(root, seen, parent)
