@@ -234,3 +234,16 @@ async def test_opencodes_long_ttl_is_known_from_its_config(saved_before, client,
     assert written == [None, None, 21_000 if saved_before else None, 1000, 23_000]
     assert long[-1].cost == pytest.approx(3 * 3e-6 + 23_000 * 6e-6 + 102 * 15e-6)
     assert task.health.warm_until == pytest.approx(session.now + 3600, abs=0.01)
+
+
+async def test_a_copy_of_an_old_answer_is_not_the_last_turn(client, user, workspace):
+    session = OldClaudeCode(user, workspace, days_ago=1).turns(2)
+    copies = session.records()
+    session.turn(after=290)
+    session.turn(after=290)
+    session.append(*copies)
+    session.turn(missed=True)
+    await import_history(client)
+    [(_, attempts)] = await everything(client)
+    assert counts(attempts) == sent(session)
+    assert (causes(attempts)[-1], attempts[-1].explanation.lost_tokens) == ("unknown", 24_000)

@@ -140,6 +140,10 @@ class _Parser(LineParser):
         if record.get("isSidechain") and not self._is_subagent:
             # Old versions mix the requests of several subagents into the main file.
             request = self._request(own_id, answered_at, model, usage, record)._replace(purpose="side")
+        elif answered_at < state["answered_at"] and not self._sent.is_awaited(record.get("requestRef")):
+            # A copy of an earlier answer is not the turn that the next one follows.
+            self.requests.append(self._request(own_id, answered_at, model, usage, record))
+            return
         else:
             request = self._turn(own_id, answered_at, model, usage, record)
         self.requests.append(request)

@@ -47,6 +47,9 @@ class SentRequests:
         if len(self._unanswered) > _UNANSWERED_KEPT:
             del self._unanswered[next(iter(self._unanswered))]
 
+    def is_awaited(self, request_id: str | None) -> bool:
+        return request_id in self._unanswered
+
     def answer(self, request_id: str | None) -> Sent | None:
         """Make this request the last turn. None in a version that keeps no record of requests."""
         before, now = self._state.get("sent"), self._unanswered.pop(request_id or "", None)

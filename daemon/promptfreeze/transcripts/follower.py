@@ -155,7 +155,7 @@ class Follower:
 
     def _environment_of(self, path: str) -> Environment:
         places = self._environments
-        return places[max(places, key=lambda place: len(os.path.commonprefix([path, place.path])))]
+        return places[max(places, key=lambda place: path.startswith(place.path))]
 
     def _note_problem(self, path: str, cause: str | None) -> None:
         self._problems[path] = f"Cannot read {path}: {cause}.".encode(errors="replace").decode()
