@@ -30,8 +30,8 @@ class ConversationStore:
     def without_key(self, workspace: str) -> list[Conversation]:
         """Those of agents that send no ids, latest first."""
         rows = self._db.query(
-            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE (key IS NULL OR key_is_unsent) "
-            "AND workspace = ? ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
+            "SELECT task_id FROM conversations JOIN tasks ON id = task_id WHERE workspace = ? "
+            "AND (key IS NULL OR key_is_unsent) ORDER BY updated_at DESC, tasks.rowid DESC LIMIT ?",
             *(workspace, _MOST_CANDIDATES),
         )
         return records.readable(self.get, (task_id for (task_id,) in rows))

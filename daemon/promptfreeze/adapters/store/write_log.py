@@ -31,6 +31,7 @@ class WriteLog:
         self._holds_deleted = False
         self._longest_bytes = _LONGEST_BYTES
         self._tidying: asyncio.Task[None] | None = None
+        self._copying: asyncio.Task[None] | None = None
         # The file shrinks to this size when the log starts again, so a larger one is a longer log.
         writer.execute(f"PRAGMA journal_size_limit = {_LONGEST_BYTES}")
         writer.execute(f"PRAGMA wal_autocheckpoint = {_BACKSTOP_PAGES}")
@@ -45,6 +46,11 @@ class WriteLog:
         self._longest_bytes = _LONGEST_IN_BULK_BYTES if is_bulk else _LONGEST_BYTES
         # Each insert that has a trigger copies the pages that it changes to a temporary file.
         self._writer.execute(f"PRAGMA temp_store = {'MEMORY' if is_bulk else 'DEFAULT'}")
+
+    async def copied(self) -> None:
+        """A transaction during a checkpoint would hold up the event loop, so bulk work waits here."""
+        if self._copying and not self._copying.done():
+            await asyncio.wait([self._copying])
 
     def note_deletion(self) -> None:
         """Deleted text stays in the log until that is emptied, which a reader can put off."""
@@ -70,7 +76,9 @@ class WriteLog:
                 # A full disk must not keep deleted text in the log.
                 with suppress(sqlite3.Error):
                     await self._give_back_space()
-                await asyncio.to_thread(self._copy)
+                await asyncio.to_thread(self._flush)
+                self._copying = asyncio.create_task(asyncio.to_thread(self._copy))
+                await self._copying
                 # Only the writer can take what came meanwhile without falling behind again.
                 mode = "TRUNCATE" if self._holds_deleted else "PASSIVE"
                 (was_busy, _, _) = self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
@@ -92,10 +100,12 @@ class WriteLog:
     def _free_pages(self) -> int:
         return int(self._writer.execute("PRAGMA freelist_count").fetchone()[0])
 
-    def _copy(self) -> None:
-        # The checkpoint flushes the log too. Done ahead, that keeps no writer waiting.
+    def _flush(self) -> None:
+        """The checkpoint flushes the log too. Done ahead, that keeps no writer waiting."""
         with suppress(OSError), self._file.open("r+b") as log:
             os.fsync(log.fileno())
+
+    def _copy(self) -> None:
         uri = f"{self._store.as_uri()}?mode=rw"
         with self.turn_to_write, closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")

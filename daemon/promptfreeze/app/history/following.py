@@ -83,7 +83,9 @@ class Following:
             await self._ledger.ready()
             pacer = Pacer()
             while True:
-                await self._take(await process.receive(), process, pacer)
+                news = await process.receive()
+                await self._db.log.copied()
+                await self._take(news, process, pacer)
                 await pacer.let_others_run()
         except Exception as error:
             refusal = _refusal_for(error)
@@ -109,6 +111,7 @@ class Following:
                         with self._db.transaction():
                             self.recorded += self._recorder.record(agent, part)
                         await pacer.let_others_run()
+                        await self._db.log.copied()
             case FileRead():
                 with self._db.transaction():
                     self._store.save(news)
