@@ -124,14 +124,14 @@ def changed_prompt_costs_no_miss(output: str, sim: Simulator) -> None:
 
 SCENES = [
     Scene("agents.md", 0, _asks_once),
-    Scene("agents.md", 1, _goes_on_from_the_cache),
-    Scene("agents.md", 2, _goes_on_from_the_cache),
-    Scene("agents.md", 3, _uses_its_tool, [ToolCall("clock"), "Second answer."]),
+    Scene("agents.md", 1, _uses_its_tool, [ToolCall("clock"), "Second answer."]),
     Scene("branches.md", 0, _forks),
     Scene("conversations.md", 0, _edits),
     Scene("protocol.md", 0, _prints("Use tabs.")),
     Scene("protocol.md", 1, _prints("stale\n")),
     Scene("sdk.md", 0, changed_prompt_costs_no_miss),
+    Scene("sending.md", 0, _goes_on_from_the_cache),
+    Scene("sending.md", 1, _goes_on_from_the_cache),
     Scene("shipping.md", 0, _asks_once),
     Scene("tasks.md", 0, _prints("stale\nfresh\n")),
 ]
