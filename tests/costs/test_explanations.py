@@ -93,6 +93,24 @@ async def test_a_rebuild_costs_what_its_preview_said_and_names_the_file(rig: Rig
     assert 0 < (prices["append"] or 0) < 0.001 and not preview.cache_expired
 
 
+async def test_a_rebuild_names_the_line_or_the_tool(rig: Rig) -> None:
+    rules = rig.workspace / "AGENTS.md"
+    rules.write_text("Use tabs.\n")
+    task = await rig.open()
+    await rig.say(task)
+    rules.write_text("Use spaces.\n")
+    await rig.client.refresh_prompt(task_id=task.task_id)
+    why = (await rig.say(task)).explanation
+    system = "".join(block["text"] for block in rig.sim.requests[-1].body["system"])
+    line = system.split("\n").index("Use spaces.") + 1
+    assert why.summary.endswith(f"was rebuilt: the system prompt changed at line {line} (AGENTS.md).")
+
+    tool = {"name": "search", "description": "Searches.", "inputSchema": {"type": "object"}}
+    await rig.client.update_task(task_id=task.task_id, inputs={"tools": [tool]})
+    await rig.client.refresh_prompt(task_id=task.task_id)
+    assert "was rebuilt: the tool search was added" in (await rig.say(task)).explanation.summary
+
+
 async def test_an_append_loses_nothing_and_a_rebuild_after_expiry_is_free(rig: Rig) -> None:
     task = await rig.open()
     await rig.say(task)

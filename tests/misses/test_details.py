@@ -135,3 +135,54 @@ async def test_the_tier_that_was_asked_for_counts_where_the_answer_names_none(be
         draft.fields = fields
         costs.append((await answered(bench, CHAT, draft, chat_usage(20_000, 0))).cost)
     assert costs == [approx(0.1, rel=0.01), approx(0.25, rel=0.01), None]
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"), [("gpt-5.4", "model_routed"), ("gpt-5.5-2026-04-23", "provider_miss")]
+)
+async def test_a_router_that_picks_another_model(bench: Bench, model: str, kind: str) -> None:
+    first, second, _ = short_turns(GPT, "gpt-5.5")
+    await answered(bench, CHAT, first, chat_usage(20_000, 0))
+    assert kinds([await answered(bench, CHAT, second, chat_usage(20_010, 0), model=model)]) == [kind]
+
+
+async def test_another_makers_model_behind_messages_is_not_said_to_ignore_markers(bench: Bench) -> None:
+    bench.sim.add_model("local", like="claude-sonnet-4-6")
+    drafts = short_turns(CLAUDE, "local")
+    usage = {"input_tokens": 20_000, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+    for number, draft in enumerate(drafts):
+        draft.system.insert(0, f"Step {number}")
+    attempts = [await answered(bench, ANTHROPIC, draft, usage) for draft in drafts]
+    assert kinds(attempts) == [None, "system_value", "system_value"]
+
+
+@pytest.mark.parametrize("kind", ["messages_dropped", "tools_left_out", "flattened"])
+async def test_a_compaction_that_alters_the_history(bench: Bench, kind: str) -> None:
+    drafts = conversation(length=4)
+    for draft in drafts:
+        draft.headers, draft.messages = (
+            {"x-session-id": "one"},
+            [user("Start."), assistant("On what?"), *draft.messages],
+        )
+    last = drafts[-1]
+    last.messages = list(drafts[-2].messages)
+    ask = user("Your task is to create a detailed summary of the conversation.")
+    if kind == "messages_dropped":
+        last.messages = [*last.messages[2:], assistant("Done."), ask]
+    elif kind == "tools_left_out":
+        shortened = [
+            Message(m.role, [b._replace(text=b.text[:30_000]) for b in m.blocks]) for m in last.messages
+        ]
+        last.tools, last.messages = {}, [*shortened, assistant("Done."), ask]
+    else:
+        copy = [block.text for message in last.messages for block in message.blocks]
+        last.tools, last.system, last.messages = {}, copy, [ask]
+    assert kinds(await bench.play(ANTHROPIC, drafts)) == [None, None, None, kind]
+
+
+async def test_an_edit_of_a_long_first_message_is_no_flat_copy(bench: Bench) -> None:
+    drafts = short_turns(CLAUDE)
+    drafts[2].messages = [user(f"Please: {drafts[0].messages[0].blocks[1].text}")]
+    for draft in drafts:
+        draft.headers = {"x-session-id": "one"}
+    assert kinds(await bench.play(ANTHROPIC, drafts)) == [None, None, None]

@@ -34,7 +34,8 @@ class FlatCopyFinder:
     def noted(self, prompt: Fingerprint) -> Fingerprint:
         """With the history that it copies, if any, in its detail."""
         messages, found = prompt.outline.messages, None
-        if len(messages) <= _MOST_MESSAGES and sum(each.tokens for each in messages) >= _LEAST_TOKENS:
+        size = sum(each.tokens for each in [prompt.outline.system, *messages][_first_searched(prompt) - 1 :])
+        if len(messages) <= _MOST_MESSAGES and size >= _LEAST_TOKENS:
             found = self._copied(prompt)
         if len(messages) > 1 and not found:
             self._histories[messages[0].hash] = _samples(prompt)
@@ -47,13 +48,19 @@ class FlatCopyFinder:
         """The hash of that history's largest message."""
         own = {message.hash for message in prompt.outline.messages}
         others = [each for each in self._histories.values() if each and each[0].message not in own]
-        texts = [text for _, content in prompt.contents[2:] for text in strings(content)] if others else []
+        searched = prompt.contents[_first_searched(prompt) :]
+        texts = [text for _, content in searched for text in strings(content)] if others else []
         best, most = None, 0
         for samples in others:
             copied = sum(sample.tokens for sample in samples if any(sample.text in text for text in texts))
             if copied > most and 2 * copied > sum(sample.tokens for sample in samples):
                 best, most = samples[0].message, copied
         return best
+
+
+def _first_searched(prompt: Fingerprint) -> int:
+    """A request that has no tools may hold the copy in its system prompt."""
+    return 2 if prompt.outline.tool_count else 1
 
 
 def _samples(prompt: Fingerprint) -> list[_Sample]:

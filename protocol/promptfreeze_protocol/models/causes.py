@@ -7,6 +7,7 @@ from .base import Model, Open
 CauseKind = Literal[
     "expired",
     "model_switch",
+    "model_routed",
     "effort_switch",
     "repeated_switch",
     "endpoint_changed",

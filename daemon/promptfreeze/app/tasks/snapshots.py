@@ -17,6 +17,7 @@ from promptfreeze.app.workspaces import Workspaces
 from promptfreeze.core.prompt import snapshot as snapshots
 from promptfreeze.core.prompt.freshness import splits_cache
 from promptfreeze.core.prompt.input_table import Current, read_sections
+from promptfreeze.core.prompt.kernel_change import kernel_change
 from promptfreeze.core.prompt.rendering import Rendered, render
 from promptfreeze.core.prompt.sections import Sections
 from promptfreeze.core.prompt.snapshot import Snapshot, TaskRecord
@@ -106,17 +107,20 @@ class Snapshots:
         task, current = assessment.task, assessment.current
         # A missing folder would otherwise look like one without rules.
         self._workspaces.get(task.workspace).require_folder()
-        prompt_hash = self.rendered_anew(assessment).hash
+        rendered = self.rendered_anew(assessment)
         snapshot = snapshots.build(
             current,
             assessment.sections,
-            prompt_hash,
+            rendered.hash,
             reason,
             self._clock(),
             task.snapshot,
             assessment.freshness,
         )
         snapshot = evolve(snapshot, tool_owners=self.tool_owners(task.snapshot))
+        if snapshot.epoch != task.snapshot.epoch:
+            change = kernel_change(self.rendered(task.snapshot).kernel, rendered.kernel)
+            snapshot = evolve(snapshot, first_change=change)
         compacted = None
         if reason == assessment.due and self._tells_nothing_new(assessment):
             snapshot, compacted = snapshots.relabelled(task.snapshot, snapshot), task.compacted_thread_id

@@ -46,6 +46,8 @@ class CacheEntry:
     """How many requests in a row, up to this one, switched the model or the effort."""
     unpaid_premium: float = 0.0
     """What writing its unmarked text would have cost. A later loss from that text is smaller by as much."""
+    answered_by: str | None = None
+    """The model that the answer named."""
 
     @property
     def model(self) -> str | None:
@@ -122,6 +124,7 @@ def left_by(
         missed_tokens=missed_tokens,
         switches=switches,
         unpaid_premium=unpaid_premium,
+        answered_by=usage.model if usage else None,
     )
 
 

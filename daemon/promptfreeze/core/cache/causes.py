@@ -39,6 +39,7 @@ class Kind(NamedTuple):
 KINDS: dict[CauseKind, Kind] = {
     "expired": Kind("expired", REASONS["expired"]),
     "model_switch": Kind("model_changed", REASONS["model_changed"]),
+    "model_routed": Kind("model_changed", "another model answered the same request"),
     "effort_switch": Kind("params_changed", "the effort was switched"),
     "repeated_switch": Kind("params_changed", "the model or the effort keeps changing"),
     "endpoint_changed": Kind("route_drift", REASONS["route_drift"]),
@@ -125,6 +126,8 @@ def describe(cause: Cause) -> str:
     if cause.kind not in KINDS:
         return f"of {cause.kind}"
     text = _tools(cause) or _system(cause) or _setting(cause) or _history(cause) or _markers(cause)
+    if text and KINDS[cause.kind].reason == "rebuilt":
+        text = f"{KINDS[cause.kind].phrase}: {text}"
     text = text or KINDS[cause.kind].phrase
     if cause.files:
         text += f" ({_listed(cause.files)})"
@@ -163,6 +166,8 @@ def _system(cause: Cause) -> str | None:
 def _setting(cause: Cause) -> str | None:
     if not (cause.before or cause.after or cause.setting):
         return None
+    if cause.kind == "model_routed":
+        return f"the endpoint chose another model: {cause.after} in place of {cause.before}"
     subject = f"the setting {cause.setting}" if cause.setting else "the model"
     if not (cause.before or cause.after) or any(
         (v or "").startswith("#") for v in (cause.before, cause.after)

@@ -82,9 +82,9 @@ def _by_hashes(
     params = shape.params_hash != earlier.params_hash
     if "rebuild" in shape.breaks and (tools or system):
         # Only a change to the files' text can be appended in place of a rebuild.
-        yield Cause(
-            kind="rules_rebuilt" if shape.was_refreshed and files and not (tools or params) else "rebuilt",
-            files=files,
+        kind = "rules_rebuilt" if shape.was_refreshed and files and not (tools or params) else "rebuilt"
+        yield (shape.rebuild_change or Cause(kind="rebuilt")).model_copy(
+            update={"kind": kind, "files": files}
         )
     else:
         if tools:

@@ -1,5 +1,7 @@
 """How much a request could have read from the cache, and which cause kept it from that."""
 
+import re
+
 from attrs import evolve, frozen
 
 from promptfreeze.core import wording
@@ -22,6 +24,7 @@ _LEAST_TELLING_TOKENS = 1_024
 _BLOCK_TOKENS = 256
 # Whoever switches on a third request in a row is not a person making up their mind.
 _MOST_DELIBERATE_SWITCHES = 2
+_MAKER_OR_DATE = re.compile(r"^.*/|-\d{4}-?\d\d-?\d\d$")
 
 
 @frozen
@@ -69,6 +72,10 @@ def find(
     return case.after(previous, resumed)
 
 
+def _undated(model: str) -> str:
+    return _MAKER_OR_DATE.sub("", model)
+
+
 def fresh_start(usage: Usage, slack: int = SLACK_TOKENS) -> Finding:
     """For a request that had nothing of its own in the cache."""
     read = usage.read_tokens or 0
@@ -97,6 +104,9 @@ class _Case:
             return Finding("below_minimum", 0, 0)
         if eligibility != "no-markers" and (facts.caching != "markers" or usage.written_tokens is None):
             return None
+        if previous and (change := self._change_on_an_automatic_cache(previous)):
+            kept = round(previous.prompt_tokens * (shape.kept_share if shape else 1))
+            return self._lost_to(change, min(kept, usage.prompt_tokens))
         cause = Cause(kind="markers_ignored" if eligibility == "eligible" else "no_markers")
         marked = shape.marked_tokens if shape else None
         if marked and self._scaled(marked) * (1 - _ESTIMATE_ERROR) < (minimum or 0):
@@ -108,6 +118,18 @@ class _Case:
             elif previous.tokens:
                 reusable = self._unchanged(previous)
         return Finding(KINDS[cause.kind].reason, reusable, reusable, cause)
+
+    def _change_on_an_automatic_cache(self, previous: CacheEntry) -> Cause | None:
+        """Another maker's model behind Anthropic's API needs no markers, and counts no writes."""
+        request, route = self.request, self.request.route
+        if request.source != "gateway" or route is None or "claude" in route.model.lower():
+            return None
+        if (request.shape and request.shape.against) or previous.has_expired(request.started_at):
+            return None
+        if facts_of(route).caching != "markers" or facts_of(route).min_cached_tokens:
+            return None
+        changes = (each for each in self.changes if each.kind not in REWRITES)
+        return self._obstacle("billing_line") or next(changes, None)
 
     def after_earlier_chat(self, shape: RequestShape) -> Finding:
         """Only its tools and system prompt could have been read, and their size is an estimate."""
@@ -276,6 +298,9 @@ class _Case:
             cause, is_providers_word = reported
             words = f"{KINDS[cause.kind].phrase}, according to the provider" if is_providers_word else None
             return self._lost_to(cause, reusable, words)
+        before, after = previous.answered_by, self.usage.model
+        if before and after and _undated(before) != _undated(after):
+            return self._lost_to(Cause(kind="model_routed", before=before, after=after), reusable)
         if shape and shape.has_images != previous.has_images and facts_of(request.route).caching == "markers":
             return self._lost_to(Cause(kind="first_image"), reusable)
         if previous.is_unwritten(request.started_at):

@@ -24,6 +24,7 @@ _PROVIDERS_OWN = "The request was not at fault. If this recurs, use the model's 
 _REMEDIES: dict[CauseKind, str] = {
     "expired": "Keep-warm pings or a longer TTL can bridge a pause. `promptfreeze tune` says if they pay.",
     "model_switch": _SWITCH_EARLY,
+    "model_routed": "Name one model for the whole conversation, in place of a router or its fallbacks.",
     "effort_switch": _SWITCH_EARLY,
     "repeated_switch": "Keep to one model and effort in a conversation, and give other work to a subagent.",
     "endpoint_changed": "Keep to one endpoint within a conversation.",
@@ -31,7 +32,7 @@ _REMEDIES: dict[CauseKind, str] = {
     "rebuilt": "Change tools, modes and profiles between tasks, or once the cache has expired.",
     "tools_reordered": "Have the agent sort its tools, so that their order is always the same.",
     "tool_keys_reordered": "Have the agent or its MCP server write tool definitions with sorted keys.",
-    "tools_added": "Connect MCP servers before the first request, or load late tools through tool search.",
+    "tools_added": "Add tools and MCP servers before the first request, or load them through tool search.",
     "tools_removed": "Keep the tools listed for the whole session, and disconnect MCP servers after it.",
     "tools_reworded": "Keep what changes out of tool definitions, and send it in a message.",
     "tools_left_out": "Have the agent keep the tools in the request, and forbid calls in its instruction.",

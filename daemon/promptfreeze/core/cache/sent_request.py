@@ -41,6 +41,8 @@ class RequestShape:
     """The planned reasons for a difference."""
     sources: tuple[str, ...] = ()
     """The files or servers behind it."""
+    rebuild_change: Cause | None = None
+    """The tools or the line that the one rebuild since the previous request changed."""
     was_refreshed: bool = False
     """Its prompt was last rebuilt by a refresh, and not for a switch or after a compaction."""
     changes: tuple[Cause, ...] | None = None

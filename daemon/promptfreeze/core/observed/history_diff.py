@@ -7,7 +7,7 @@ from typing import NamedTuple
 from promptfreeze_protocol.models.causes import Cause, CauseKind
 from promptfreeze_protocol.models.observed import Piece
 
-from .outlines import OutlinedBlock, changed_value, read_message, role_of, shared_start_tokens
+from .outlines import OutlinedBlock, changed_value, is_respelled, read_message, role_of, shared_start_tokens
 
 WORTH_A_MARKER_TOKENS = 1_024
 _CHANCE_TOKENS = 64
@@ -76,7 +76,8 @@ def note_left_behind(old: Sequence[Piece], new: Sequence[Piece]) -> int | None:
     if not lost or any(block.kind != "text" and not _grew_a_note(block, after) for block in lost):
         return None
     is_replaced = len(before) == len(after) and (before[-1] == after[-1] or _same_wording(before, after))
-    return None if is_replaced else min(tokens(old), tokens(replayed))
+    is_regrouped = len(lost) == len(before) and 0 < len(after) != len(before)
+    return None if is_replaced or is_regrouped else min(tokens(old), tokens(replayed))
 
 
 def goes_on_altered(old: Sequence[Piece], new: Sequence[Piece]) -> bool:
@@ -159,6 +160,8 @@ def _in_place(old: Sequence[Piece], new: Sequence[Piece], at: int) -> Cause:
             return Cause(kind="moving_note", message=at)
         return Cause(kind="messages_dropped", message=at, count=gone)
     before, after = read_message(old[0].outline).blocks, read_message(new[0].outline).blocks
+    if len(old) == 1 and old[0].hash == new[-1].hash:
+        return Cause(kind="moving_note", message=at)
     if _shift(new, old):
         return Cause(kind="block_added", message=at, block=after[0].kind if after else None)
     return _block_change(before, after, at)
@@ -179,6 +182,8 @@ def _block_change(before: list[OutlinedBlock], after: list[OutlinedBlock], at: i
     if come and gone[0].note and come[0].note and _same_wording(gone, come):
         value = changed_value(gone[0].note, come[0].note)
         return Cause(kind="message_value", message=at, block="text", looks_like=value)
+    if come and gone[0].kind == come[0].kind == "call" and is_respelled(gone[0], come[0]):
+        return Cause(kind="replay_differs", message=at, block="call")
     removed = [block for block in gone if all(block.kind != other.kind for other in come)]
     if not removed:
         return Cause(kind="block_changed", message=at, block=gone[0].kind)

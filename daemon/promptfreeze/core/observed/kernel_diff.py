@@ -57,6 +57,8 @@ def is_accident(change: Cause, old: ObservedPrompt, new: ObservedPrompt) -> bool
     before, after = ({line.wording: line for line in read_lines(each.system)} for each in (old, new))
     gone = [line for wording, line in before.items() if wording not in after]
     come = [line for wording, line in after.items() if wording not in before]
+    if not (gone or come):
+        return abs(old.system.tokens - new.system.tokens) <= _MOST_VALUE_TOKENS
     # Lines that were only added, or only removed, are other instructions.
     is_few = bool(gone and come) and len(gone + come) <= _MOST_DETAIL_LINES
     is_small = abs(old.system.tokens - new.system.tokens) <= _MOST_DETAIL_TOKENS

@@ -10,7 +10,7 @@ from promptfreeze_protocol.models.observed import MarkerPlace, ObservedPrompt, P
 
 from .history_diff import WORTH_A_MARKER_TOKENS, tokens, unanswered_start
 from .kernel_diff import detail_of
-from .outlines import TAG_LENGTH, OutlinedBlock, read_message, role_of
+from .outlines import OutlinedBlock, is_respelled, read_message, role_of
 
 _PARTS = {"tools": "the tools", "system": "the system prompt"}
 
@@ -95,7 +95,7 @@ def replay_obstacle(calls: str | None, answer: Sequence[Piece], at: int) -> tupl
         (number, b) for number, piece in enumerate(replayed) for b in _blocks([piece]) if b.kind == "call"
     ]
     for made, (number, block) in zip(generated, sent, strict=False):
-        if made.inner != block.inner and made.inner[TAG_LENGTH:] == block.inner[TAG_LENGTH:]:
+        if is_respelled(made, block):
             return Cause(kind="replay_differs", message=at + number, block="call"), tokens(replayed)
     return None, 0
 

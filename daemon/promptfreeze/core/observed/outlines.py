@@ -34,7 +34,7 @@ _VALUE = re.compile(rf"{_VALUE_WORD}(?:[-:/., ]{{1,2}}{_VALUE_WORD})*")
 _DATE = re.compile(
     rf"\b{_CALENDAR_WORD}|\b\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}(?![\da-f])|\d:\d\d|^1\d{{9}}\b|^1\d{{12}}$"
 )
-_ID = re.compile(r"(?=\w{6})\w*?(?:\d[^\W\d]+\d|[^\W\d]\d+[^\W\d])|(?!\d{8,9}\b)\w{8}")
+_ID = re.compile(r"(?=\w{5})\w*?(?:\d[^\W\d]+\d|[^\W\d]\d+[^\W\d])|(?!\d{8,9}\b)\w{8}")
 _VALUE_KINDS: tuple[ValueKind, ...] = ("date", "id", "counter")
 _KINDS: dict[str, BlockKind] = {
     "t": "text",
@@ -121,6 +121,11 @@ def changed_value(old: Line, new: Line) -> ValueKind | None:
     """What differs between two lines of the same wording."""
     pairs = zip(_VALUE_KINDS, old.values, new.values, strict=False)
     return next((kind for kind, before, after in pairs if before != after), None)
+
+
+def is_respelled(old: OutlinedBlock, new: OutlinedBlock) -> bool:
+    """Of two calls: the same arguments, with other spacing or in another order."""
+    return old.inner != new.inner and old.inner[TAG_LENGTH:] == new.inner[TAG_LENGTH:]
 
 
 def outline_message(role: str, blocks: Iterable[OutlinedBlock]) -> str:

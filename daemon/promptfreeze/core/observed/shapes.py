@@ -16,7 +16,7 @@ from . import obstacles
 from .history_diff import goes_on_altered, hashes, history_change, shared_length, tokens
 from .kernel_diff import comparable, detail_of, is_accident, kernel_changes
 from .matching import Conversation, changed_files, estimated_tokens, flattens
-from .outlines import role_of, shared_start_tokens
+from .outlines import role_of
 
 _BREAKS: dict[CauseKind, PrefixBreak] = {"compacted": "compaction", "edited": "edit", "rewound": "rewind"}
 
@@ -128,8 +128,8 @@ def _is_flat_copy(last: ObservedPrompt, prompt: ObservedPrompt) -> bool:
     """A first message that was only edited also holds the words of the old one."""
     if not flattens(last, prompt) or any(role_of(piece) == "assistant" for piece in prompt.messages):
         return False
-    is_edit = len(prompt.messages) == 1 and prompt.messages[0].tokens <= last.messages[0].tokens
-    return not (is_edit or shared_start_tokens(last.messages[0], prompt.messages[0]))
+    copies_first = bool(prompt.detail and prompt.detail.flattens == last.messages[0].hash)
+    return not copies_first or (not prompt.tool_count and prompt.system.hash != last.system.hash)
 
 
 def _as_own_prompt(changes: list[Cause]) -> list[Cause]:
@@ -207,16 +207,21 @@ def _side_request(
     """One that repeats most of the history behind its own start. A title never meant to read the cache."""
     history, sent = tokens(last.messages), hashes(prompt.messages)
     repeated = [piece for piece in last.messages if piece.hash in sent]
+    shared, changes, kept = shared_length(last.messages, prompt.messages), [], tokens(repeated)
+    if shared < len(last.messages):
+        change = history_change(last.messages, prompt.messages, shared, compacted=False)
+        if change.cause.kind not in REWRITES and (shared or repeated):
+            changes, kept = [change.cause], max(kept, tokens(last.messages[:shared]) + change.kept_tokens)
     if flattens(last, prompt):
-        cause, kept = Cause(kind="flattened"), min(history, tokens(prompt.messages))
-    elif 2 * tokens(repeated) > history and (purpose == "compaction" or len(repeated) > 1):
-        changes, kept = kernel_changes(last, prompt), tokens(repeated)
-        is_own = any(change.kind == "system_changed" for change in changes)
-        cause = Cause(kind="own_prompt") if is_own or not changes else changes[0]
+        changes, kept = [Cause(kind="flattened")], min(history, tokens([prompt.system, *prompt.messages]))
+    elif 2 * kept > history and (purpose == "compaction" or len(repeated) > 1):
+        changes = [*kernel_changes(last, prompt), *changes]
+        if not changes or any(change.kind == "system_changed" for change in changes):
+            changes = [Cause(kind="own_prompt")]
     else:
         return None
-    share = (_kept_start(last, prompt) + kept) / max(1, estimated_tokens(last))
-    return evolve(shape, changes=(cause,), kept_share=share, has_own_prompt=True)
+    share = min(1.0, (_kept_start(last, prompt) + kept) / max(1, estimated_tokens(last)))
+    return evolve(shape, changes=tuple(changes), kept_share=share, has_own_prompt=True)
 
 
 def _unmarked_start(prompt: ObservedPrompt, facts: Facts) -> Cause | None:

@@ -8,6 +8,7 @@ from attrs import evolve, field, frozen
 from promptfreeze.core.hashing import digest
 from promptfreeze.core.request import CONTRACT_VERSION
 from promptfreeze.core.routes import Route
+from promptfreeze_protocol.models.causes import Cause
 from promptfreeze_protocol.models.inputs import Inputs, RequestParams, Runtime
 from promptfreeze_protocol.models.tasks import Amendment, BuildReason, Freshness, FrozenInfo
 
@@ -37,6 +38,8 @@ class Snapshot:
     route_name: str | None = None
     changed: tuple[str, ...] = ()
     """The files and servers behind the latest such rebuild."""
+    first_change: Cause | None = None
+    """The tools or the line that it changed."""
     tool_owners: ToolOwners = ()
     """From the task's earlier snapshots."""
     sends_late_betas: bool = False
@@ -113,6 +116,7 @@ def build(
             snapshot,
             epoch=previous.epoch,
             changed=previous.changed,
+            first_change=previous.first_change,
             sends_late_betas=previous.sends_late_betas,
         )
     names = [item.name for change in freshness.changes for item in change.items] if freshness else []

@@ -50,6 +50,7 @@ def trace(
         forked=last is not None and last.thread_id != thread.id,
         breaks=tuple(breaks),
         was_refreshed=snapshot.reason == "manual",
+        rebuild_change=snapshot.first_change if last and last.epoch + 1 == sent.epoch else None,
         sources=snapshot.changed if last and last.epoch != sent.epoch else (),
     )
 
