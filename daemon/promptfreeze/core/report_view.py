@@ -18,7 +18,7 @@ from promptfreeze_protocol.models.pages import (
 from promptfreeze_protocol.models.reports import Fix, Measured, Report, ReportRow
 
 from .cache import report_text
-from .cache.remedies import remedy_line
+from .cache.attempt_text import remedy_line
 from .wording import dollars
 
 _TITLE = "Cost report"

@@ -118,7 +118,3 @@ def _by_freezing(kind: CauseKind, prospect: FreezingProspect) -> Remedy:
 def is_mended(kind: CauseKind, situation: Situation) -> bool:
     route = situation.route
     return kind == "no_markers" and situation.probe == "passed" and route is not None and not route.verified
-
-
-def remedy_line(remedy: Remedy) -> str:
-    return f"{remedy.summary} Run `{remedy.command}`." if remedy.command else remedy.summary
