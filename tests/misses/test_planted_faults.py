@@ -11,13 +11,13 @@ from promptfreeze_protocol.models.usage import Attempt
 
 from .conftest import Bench, bills
 from .drafts import TARGETS, Target
-from .faults import FAULTS, Scene, healthy
+from .faults import FAULTS, Scene, healthy, result_shortened
 
 # Each seed plants every kind of fault once, in a conversation of its own.
 SEEDS = range(int(os.environ.get("PLANTED_FAULT_SEEDS", "1")))
-# On gpt-5.5, a change of size moves every later interval, and so each later bill by chance. This is the price
-# of reading two intervals less.
-INTERVAL_NOISE = 2 * 2_048 * (5 - 0.5) / 1e6
+# On gpt-5.5, a shorter history moves every later interval, and so each later bill by chance. This is the
+# price of reading one interval less.
+INTERVAL_NOISE = 2_048 * (5 - 0.5) / 1e6
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: f"{target.api} {target.model}")
 
 
@@ -48,9 +48,10 @@ async def test_a_planted_fault_is_found(bench: Bench, target: Target, seed: int)
             "loss": sum(attempt.explanation.lost_cost or 0 for attempt in attempts),
             "has_remedy": why.remedy is not None,
         }
+        is_noisy = target.stores_intervals and fault is result_shortened
         kinds, loss = (
             {planted.cause["kind"]},
-            approx(true_loss, rel=0.1, abs=INTERVAL_NOISE * target.stores_intervals),
+            approx(true_loss, rel=0.1, abs=INTERVAL_NOISE * is_noisy),
         )
         expected = {
             "first": planted.first,

@@ -134,6 +134,7 @@ class _Case:
     def after_earlier_chat(self, shape: RequestShape) -> Finding:
         """Only its tools and system prompt could have been read, and their size is an estimate."""
         reusable = self._scaled(shape.extra_tokens)
+        reusable -= reusable % facts_of(self.request.route).read_granularity
         cause = next(iter([*self.changes, *shape.obstacles]), None)
         is_cacheable = reusable >= (facts_of(self.request.route).min_cached_tokens or 0)
         if cause and is_cacheable and self._falls_short(reusable, reusable):
