@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from random import Random
 
 import orjson
 import pytest
@@ -19,10 +20,7 @@ from tests.support.transcripts import (
 )
 
 from .conftest import causes, counts, everything, import_history, sent
-
-
-def skipped(history) -> dict[str, int]:
-    return {cause: count for agent in history.agents for cause, count in agent.skipped.items()}
+from .test_bad_files import damaged, skipped
 
 
 def write(path, content) -> None:
@@ -157,7 +155,7 @@ async def test_clines_task_folders(editor, client, home, user, workspace):
     assert counts(attempts) == sent(task) and found.workspace == workspace.as_uri()
     assert causes(attempts) == ["cold_start", "hit", "expired", "compacted"]
     assert attempts[0].cost == pytest.approx(3 * 3e-6 + 21_000 * 3.75e-6 + 100 * 15e-6)
-    assert skipped(history) == {"with only a sum of several requests": 1}
+    assert skipped(history) == {"Cline": {"with only a sum of several requests": 1}}
     assert not any(SECRET.encode() in each.read_bytes() for each in home.state_dir.glob("*.db*"))
 
 
@@ -212,7 +210,10 @@ async def test_what_cline_sent_through_claude_code_is_left_to_that_transcript(cl
     task.provider = "claude-code"
     task.turns(2)
     history = await import_history(client)
-    assert (history.new_requests, skipped(history)) == (0, {"left to Claude Code's own transcript": 2})
+    assert (history.new_requests, skipped(history)) == (
+        0,
+        {"Cline": {"left to Claude Code's own transcript": 2}},
+    )
 
 
 @pytest.mark.parametrize("saved_before", [True, False])
@@ -247,3 +248,22 @@ async def test_a_copy_of_an_old_answer_is_not_the_last_turn(client, user, worksp
     [(_, attempts)] = await everything(client)
     assert counts(attempts) == sent(session)
     assert (causes(attempts)[-1], attempts[-1].explanation.lost_tokens) == ("unknown", 24_000)
+
+
+async def test_files_past_the_tenth_that_cannot_be_read_are_counted(client, user):
+    for number in range(13):
+        write(user / f".local/share/opencode/opencode-{number}.db", ["It is no database."] * 20)
+    problems = (await import_history(client)).problems
+    assert (len(problems), problems[-1]) == (11, "And 3 more cannot be read.")
+
+
+async def test_damage_to_clines_tasks_stops_nothing(client, home, user, workspace):
+    random = Random(3)
+    for _ in range(40):
+        task = ClineTask(user, workspace, days_ago=1).turns(4)
+        for message in task.messages[1:]:
+            message["text"] = orjson.dumps(damaged(orjson.loads(message["text"]), random)).decode()
+        write(task.path, [damaged(each, random) for each in task.messages])
+    history = await import_history(client)
+    assert not history.problems and skipped(history) and 50 < history.new_requests < 160
+    assert not any(SECRET.encode() in each.read_bytes() for each in home.state_dir.glob("*.db*"))

@@ -82,7 +82,10 @@ class Follower:
         self._hints.follow(places)
         self._read_all({path: place.reader for place in places for path in self._found_in(place)})
         folders = {each.agent: [p.path for p in places if p.reader.agent == each.agent] for each in READERS}
-        self._send(CaughtUp(folders, list(self._problems.values())[:_MOST_PROBLEMS]))
+        problems = list(self._problems.values())
+        if (more := len(problems) - _MOST_PROBLEMS) > 0:
+            problems[_MOST_PROBLEMS:] = [f"And {more:,} more cannot be read."]
+        self._send(CaughtUp(folders, problems))
 
     def tick(self) -> None:
         paths, places = self._hints.take()
