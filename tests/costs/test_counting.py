@@ -216,3 +216,12 @@ async def test_a_rejected_request_costs_nothing(rig, fault, unpriced):
     assert (report.attempts, report.unpriced_attempts) == (2, unpriced)
     assert report.cost == approx(rig.sim.requests[-1].usage.total_cost)
     assert (await rig.current(task)).cost.unpriced_attempts == unpriced
+
+
+@pytest.mark.parametrize("order", list(permutations(["gateway", "transcript"])))
+async def test_a_count_that_the_server_left_out_is_a_zero_in_a_transcript(rig, order):
+    task = await rig.open()
+    for source in order:
+        read = 0 if source == "transcript" else None
+        await record(rig, task, source, usage=Usage(prompt_tokens=9000, read_tokens=read, output_tokens=5))
+    assert (await rig.client.get_report()).attempts == 1
