@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from promptfreeze.adapters.config_file import MOST_BYTES
 from promptfreeze.adapters.tuning import jsonc
+from promptfreeze.adapters.tuning.edits import MOST_JSON_BYTES
 from tests.support.costs import Rig
 from tests.support.stdio import HANG_SECONDS
 
@@ -72,10 +72,10 @@ async def test_a_kill_at_each_write(settings: Path, call: str, undoing: bool) ->
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (" " * (MOST_BYTES + 1), "at most"),
+        (" " * (MOST_JSON_BYTES + 1), "at most"),
         ('{"a":' * 100_000, "nested"),
-        ("/* " * (MOST_BYTES // 4), "line 1"),
-        ('{"a": [' + '"x",' * (MOST_BYTES // 40) + '"x"]}', None),
+        ("/* " * (MOST_JSON_BYTES // 4), "line 1"),
+        ('{"a": [' + '"x",' * (MOST_JSON_BYTES // 40) + '"x"]}', None),
     ],
     ids=["large", "deep", "open comments", "one long line"],
 )

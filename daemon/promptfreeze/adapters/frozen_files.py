@@ -91,8 +91,8 @@ class FrozenFiles:
                 path.parent.rmdir()
 
     def unused_since(self, time: float) -> list[str]:
-        """And the oldest, beyond the most that are kept."""
-        found = self._by_age(self._folder.glob("*/*.json"))
+        """And the oldest, beyond the most that are kept. A draft that a kill has left counts too."""
+        found = self._by_age(self._folder.glob("*/*.json*"))
         return [name for at, (used_at, name) in enumerate(found) if used_at <= time or at >= _MOST_FILES]
 
     def ask_for_rebuild(self, frozen_id: str) -> None:
@@ -136,9 +136,9 @@ class FrozenFiles:
         """Latest first."""
         found = []
         for path in paths:
-            if re.match(FROZEN_ID, path.stem):
+            if re.match(FROZEN_ID, name := path.name.partition(".")[0]):
                 with suppress(OSError):
-                    found.append((path.stat().st_mtime, path.stem))
+                    found.append((path.stat().st_mtime, name))
         return sorted(found, reverse=True)
 
 

@@ -16,6 +16,8 @@ from promptfreeze_protocol.errors import Refusal
 
 from . import jsonc
 
+MOST_JSON_BYTES = 2**20
+
 
 class Edit(NamedTuple):
     path: Path
@@ -43,9 +45,10 @@ class Undo:
 
 
 def read_settings(path: Path) -> str:
+    most = config_file.MOST_BYTES if path.suffix == ".toml" else MOST_JSON_BYTES
     try:
-        if path.exists() and (not path.is_file() or path.stat().st_size > config_file.MOST_BYTES):
-            raise ValueError(f"it is not a regular file of at most {config_file.MOST_BYTES // 2**20} MiB")
+        if path.exists() and (not path.is_file() or path.stat().st_size > most):
+            raise ValueError(f"it is not a regular file of at most {most // 2**20} MiB")
         text = read_as_saved(path)
         _load(path, text)
         return text

@@ -6,6 +6,7 @@ Every other character stays as it is, which no JSON library promises.
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
@@ -130,6 +131,7 @@ def _indent_at(text: str, position: int) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
+@lru_cache(2)
 def _parse(text: str) -> _Node | None:
     """None where there is nothing but space and comments."""
     parser = _Parser(text)

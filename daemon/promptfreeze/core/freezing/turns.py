@@ -1,6 +1,7 @@
 """Which frozen prompt a turn goes on from, and whether its changes are appended or let through."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from promptfreeze.core.hashing import estimate_tokens
-from promptfreeze.core.prompt.freshness import amendment_of
+from promptfreeze.core.prompt.amendment import amendment_of
 from promptfreeze.core.prompt.line_diff import common_length
 
 from .record import Addition, FrozenPrompt, FrozenTool, Opening, line_edits
@@ -41,6 +42,7 @@ class Turn:
     opening: Opening
     messages: Sequence[Message]
     is_subagent: bool
+    has_id: bool
 
     @cached_property
     def hashes(self) -> tuple[str, ...]:
@@ -91,6 +93,8 @@ def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenProm
     best = max(sure, key=lambda kin: (rank(kin), kin.prompt.used_at), default=None)
     if best is None or best.is_own:
         return best
+    if not best.is_told and any(kin.shared > best.shared for kin in found):
+        return None
     rivals = [kin.prompt for kin in sure if rank(kin) == rank(best)]
     if all(
         each.opening == best.prompt.opening and each.additions == best.prompt.additions for each in rivals
@@ -128,8 +132,12 @@ def _is_sure(turn: Turn, kin: Kin) -> bool:
     # No two conversations have the same signature on their reasoning.
     if any(message.has_reasoning for message in turn.messages[: kin.shared]):
         return not turn.is_subagent
-    is_telling = has_shared_answer or bool(turn.opening.tools) or turn.messages[0].tokens >= _TELLING_TOKENS
-    return kin.goes_on and is_telling and not turn.is_subagent
+    if has_shared_answer:
+        return kin.goes_on and not turn.is_subagent
+    # Only the first words are shared, so this must be the very next turn, and no id may say otherwise.
+    is_next = all(each.is_answer for each in turn.messages[len(kin.prompt.messages) : turn.answered])
+    is_telling = bool(turn.opening.tools) or turn.messages[0].tokens >= _TELLING_TOKENS
+    return kin.goes_on and is_next and is_telling and not (turn.is_subagent or turn.has_id)
 
 
 def late_tools(prompt: FrozenPrompt, opening: Opening) -> list[FrozenTool] | None:
@@ -144,6 +152,8 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
     """With all that has changed appended. None where a miss is the better way."""
     prompt, system = kin.prompt, turn.opening.system
     if turn.messages[-1].is_answer or len(prompt.additions) >= _MOST_ADDITIONS:
+        return None
+    if _is_another(prompt.told_system(), system):
         return None
     addition = Addition(
         after=len(turn.messages),
@@ -160,6 +170,14 @@ def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt 
     if is_large or carrying >= miss * (_WRITE_PRICE - _READ_PRICE):
         return None
     return prompt.model_copy(update={"additions": (*prompt.additions, addition)})
+
+
+def _is_another(told: str, system: str) -> bool:
+    """A short prompt that has lost most of its words is another role's, however cheap the amendment."""
+    if estimate_tokens(told) > _SMALL_CHANGE_TOKENS:
+        return False
+    old, new = (Counter(re.findall(r"[^\W\d]+", text)) for text in (told, system))
+    return 2 * (old & new).total() < old.total()
 
 
 def _in_short_lines(text: str) -> str:

@@ -1,11 +1,12 @@
 """How the current inputs differ from what the model has been told."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from promptfreeze_protocol.models.tasks import Change, ChangedItem, Freshness
 
+from .amendment import amendment_of
 from .input_table import INPUTS, InputKind
 from .line_diff import LineDiff
 from .sections import Section, Sections
@@ -30,21 +31,6 @@ def amendment_text(told: Sections, current: Sections) -> str:
             before, after, kind = _texts(old), _texts(new), row.kind.replace("_", " ")
             texts += [(f"{kind}, {n}", before.get(n, ""), after.get(n, "")) for n in {**before, **after}]
     return amendment_of(texts)
-
-
-def amendment_of(texts: Iterable[tuple[str, str, str]]) -> str:
-    """Of each text, its name, what the model was told, and what it is now."""
-    blocks = []
-    for where, old, new in texts:
-        withdrawn, added = _changed_lines(old, new)
-        if withdrawn:
-            blocks.append("\n".join([f"Withdrawn ({where}):", *withdrawn]))
-        if added:
-            blocks.append("\n".join([f"Added ({where}):", *added]))
-    if not blocks:
-        return ""
-    preface = "Your standing instructions changed. Stop following the withdrawn lines; follow the added ones."
-    return "\n".join(["<instructions-update>", preface, "", "\n\n".join(blocks), "</instructions-update>"])
 
 
 def not_appendable(freshness: Freshness) -> list[str]:
@@ -94,13 +80,3 @@ def _texts(section: Section) -> dict[str, str]:
     for item in section.items:
         texts[item.name].append(item.text)
     return {name: "\n".join(pieces) for name, pieces in texts.items()}
-
-
-def _changed_lines(old: str, new: str) -> tuple[list[str], list[str]]:
-    if old == new:
-        return [], []
-    before, after = old.split("\n"), new.split("\n")
-    edits = [edit for edit in LineDiff(before, after).get_opcodes() if edit[0] != "equal"]
-    withdrawn = [line for _, start, end, _, _ in edits for line in before[start:end] if line.strip()]
-    added = [line for _, _, _, start, end in edits for line in after[start:end] if line.strip()]
-    return withdrawn, added

@@ -117,7 +117,9 @@ class Reader:
             system_json=orjson.dumps(_system_of(api, body, parts)).decode(),
             tools=tools,
         )
-        turn = Turn(opening, messages, is_subagent=speaker.parent is not None)
+        turn = Turn(
+            opening, messages, is_subagent=speaker.parent is not None, has_id=speaker.conversation is not None
+        )
         self._previous[key] = items, turn
         return turn
 
