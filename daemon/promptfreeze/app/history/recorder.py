@@ -145,6 +145,7 @@ class Recorder:
                     follows=request.previous,
                     settings=request.settings,
                     hints=request.hints,
+                    logged_provider=request.provider,
                 )
                 for request in requests
             ]

@@ -68,7 +68,7 @@ def freezing_action(mendable: Sequence[Losses], is_default: bool, was_used: bool
         return []
     title = "Freeze your agent's prompt in the gateway"
     if unserved:
-        title += ", and start the agent with `promptfreeze run`"
+        title += ", and start the agent with `promptfreeze run` or point it at `promptfreeze gateway`"
     misses = plural(sum(each.attempts for each in left), "request")
     costliest = describe(max(left, key=lambda each: each.highest_cost).cause)
     summary = (

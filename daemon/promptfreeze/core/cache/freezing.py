@@ -11,6 +11,11 @@ from .sent_request import SentRequest
 CAREFUL_AGENTS = ("Claude Code", "Codex")
 """They keep their own prompts frozen, and their markers in place."""
 _MENDED_BY_MARKERS = ("moving_note", "no_markers", "marker_stuck", "look_back", "system_unmarked")
+# The others take no base URL, speak another API, or are not known to be plain.
+_PROVIDERS_WITH_A_BASE_URL = {
+    "OpenCode": ("anthropic", "openai", "openrouter", "deepseek"),
+    "Cline": ("openai-compatible", "openai-native"),
+}
 # A larger change may be let through.
 _MOST_CHANGED_LINES = 40
 
@@ -18,7 +23,7 @@ _MOST_CHANGED_LINES = 40
 def prospect(request: SentRequest, cause: Cause) -> FreezingProspect | None:
     """For a request that lost something to this cause."""
     route, shape, freezing = request.route, request.shape, request.freezing
-    is_logged = request.source == "transcript" and request.agent not in CAREFUL_AGENTS
+    is_logged = request.source == "transcript" and _could_use_a_gateway(request)
     if (
         route is None
         or request.purpose != "turn"
@@ -38,6 +43,12 @@ def prospect(request: SentRequest, cause: Cause) -> FreezingProspect | None:
     needs_markers = route.facts.caching == "markers" or cause.kind in _MENDED_BY_MARKERS
     needs_fields = cause.kind == "tools_added" or (needs_markers and not has_own)
     return "needs_both" if needs_fields and route.rollout != "enabled" else "mends"
+
+
+def _could_use_a_gateway(request: SentRequest) -> bool:
+    if request.route is None or request.agent not in _PROVIDERS_WITH_A_BASE_URL:
+        return False
+    return request.logged_provider in (*_PROVIDERS_WITH_A_BASE_URL[request.agent], request.route.name)
 
 
 def _is_mended(request: SentRequest, cause: Cause) -> bool:

@@ -92,6 +92,8 @@ class SentRequest:
     compact_at_tokens: int | None = None
     subscription: bool = False
     agent: str | None = None
+    logged_provider: str | None = field(default=None, kw_only=True)
+    """The agent's own name for it, in a transcript."""
     response_hash: str | None = None
     """The `short_hash` of the provider's id for the response."""
     rejected: bool = False

@@ -69,6 +69,10 @@ class OwnEntry(NamedTuple):
     """How many pieces a request must repeat, to read it."""
     tokens: int
     position: int
+    prefix: str = ""
+    """The hash of those pieces."""
+    aside_seconds: float | None = None
+    """For how long the agent has sent another prefix. It may come back to this one."""
 
 
 class FrozenPrompt(Model):

@@ -1,5 +1,6 @@
 """What the agent's own request would have read and written. Freezing's saving is counted against that."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 from promptfreeze.core.freezing.record import FrozenPrompt, OwnEntry
@@ -33,17 +34,20 @@ def follow_own_cache(
     ttl = facts.long_ttl_seconds if has_long_ttl else facts.ttl_seconds
     has_expired = before is not None and before.long_ttl and idle_seconds >= (ttl or float("inf"))
 
-    entries: list[OwnEntry] = []
+    pieces = start + turn.hashes
+    earlier = before.own_entries if before and not has_expired else ()
+    entries, aside = _sorted_out(earlier, pieces, same, idle_seconds, ttl)
     read: int | None
     if facts.caching == "implicit":
+        own = [OwnEntry(len(pieces), ends[-1], 0)]
         written, read = 0, None if repeats_all or before is None else ends[same]
         if before and read is not None and 0 < same < len(start):
             kept = common_length(before.told_system(), turn.opening.system)
             read = ends[1] + estimate_tokens(turn.opening.system[:kept])
+        if read is not None:
+            read = max([read, *(each.tokens for each in entries)])
     else:
         own = _own_entries(layout, len(start), ends)
-        entries = [each for each in before.own_entries if each.pieces <= same] if before else []
-        entries = [] if has_expired else entries
         # OpenAI looks back over the ends of the user's messages, which are about every other block.
         reach = facts.look_back * (1 if facts.caching == "markers" else 2)
         positions = [each.position for each in own]
@@ -55,8 +59,8 @@ def follow_own_cache(
         is_unknown = before is None and turn.answered and written == ends[-1]
         if is_unknown or (repeats_all and read == ends[same]):
             read = None
-        entries = sorted({*entries, *own})
-        entries = entries[:2] + entries[2:][-_ENTRIES_KEPT:]
+    entries = sorted({*entries, *(each._replace(prefix=_prefix(pieces, each)) for each in own)})
+    entries = entries[:2] + entries[2:][-_ENTRIES_KEPT:] + aside[-_ENTRIES_KEPT:]
     whole = max(1, ends[-1])
     estimate = Unfrozen(
         read_share=None if read is None else min(1, read / whole),
@@ -64,6 +68,27 @@ def follow_own_cache(
         long_ttl=has_long_ttl,
     )
     return estimate, start, tuple(entries)
+
+
+def _sorted_out(
+    earlier: Sequence[OwnEntry], pieces: Sequence[str], same: int, idle_seconds: float, ttl: float | None
+) -> tuple[list[OwnEntry], list[OwnEntry]]:
+    """Those that this request begins with, and those that a later one still might, the latest last."""
+    fitting, aside = [], []
+    for each in earlier:
+        seconds = (each.aside_seconds or 0) + idle_seconds
+        if each.aside_seconds is None and each.pieces <= same:
+            fitting.append(each)
+        elif ttl is None or seconds < ttl:
+            if each.aside_seconds is not None and each.prefix == _prefix(pieces, each):
+                fitting.append(each._replace(aside_seconds=None))
+            else:
+                aside.append(each._replace(aside_seconds=seconds))
+    return fitting, sorted(aside, key=lambda each: -(each.aside_seconds or 0))
+
+
+def _prefix(pieces: Sequence[str], entry: OwnEntry) -> str:
+    return short_hash("".join(pieces[: entry.pieces]))
 
 
 def _own_entries(layout: Layout, start: int, ends: list[int]) -> list[OwnEntry]:
