@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import orjson
 import pytest
 from pytest import approx
 
+from promptfreeze.providers.decode.decoder import Decoder
 from promptfreeze_protocol.models.usage import Attempt
 from tests.simulator import ANTHROPIC, CHAT, RESPONSES
 
@@ -186,3 +188,11 @@ async def test_an_edit_of_a_long_first_message_is_no_flat_copy(bench: Bench) -> 
     for draft in drafts:
         draft.headers = {"x-session-id": "one"}
     assert kinds(await bench.play(ANTHROPIC, drafts)) == [None, None, None]
+
+
+def test_usage_in_a_streams_last_choice() -> None:
+    choice = {"index": 0, "delta": {}, "finish_reason": "stop", "usage": chat_usage(1_000, 900)}
+    decoder = Decoder("openai-chat")
+    decoder.feed(b"data: %b\n\ndata: [DONE]\n\n" % orjson.dumps({"choices": [choice]}))
+    usage = decoder.reply().usage
+    assert usage and (usage.prompt_tokens, usage.read_tokens) == (1_000, 900)

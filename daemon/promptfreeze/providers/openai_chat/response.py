@@ -78,6 +78,9 @@ class ChatStream(AnswerStream):
         self._completion |= other_fields(event, "choices") or {}
         for choice in event.get("choices") or []:
             if not choice.get("index"):
+                # Kimi gives its usage in the last choice.
+                if choice.get("usage"):
+                    self._completion.setdefault("usage", choice["usage"])
                 self._take_delta(_with_plain_content(choice.get("delta") or {}))
                 if choice.get("finish_reason"):
                     self._choice, self.stopped = choice, True
