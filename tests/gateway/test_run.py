@@ -72,6 +72,36 @@ def test_a_program_that_outlives_the_agent_keeps_the_gateway_until_it_ends(sim, 
     assert "for 1 request" in run_cli("status", cwd=workspace).stdout
 
 
+def test_only_a_makers_own_key_goes_to_a_maker_that_nobody_named(workspace, tmp_path, monkeypatch):
+    """403 is the gateway's refusal. 404 comes from the simulator, which stands in for both makers."""
+    ask = """if True:
+        import os, urllib.request as web
+        from promptfreeze.gateway.proxy.upstream import OPENAI
+        assert '127.0.0.1' in OPENAI
+        for maker, headers in [
+            ("OPENAI", {"Authorization": "Bearer sk-or-dummy"}),
+            ("OPENAI", {"Authorization": "Bearer sk-ant-dummy"}),
+            ("OPENAI", {}),
+            ("ANTHROPIC", {"X-Api-Key": "sk-ant-dummy", "Authorization": "Bearer dummy"}),
+            ("OPENAI", {"Authorization": "Bearer sk-proj-dummy"}),
+            ("ANTHROPIC", {"X-Api-Key": "sk-ant-dummy"}),
+        ]:
+            try:
+                web.urlopen(web.Request(os.environ[maker + "_BASE_URL"] + "/x", b"{}", headers))
+            except web.HTTPError as error:
+                print(error.code)
+    """
+    with Simulator() as sim:
+        (tmp_path / "sitecustomize.py").write_text(
+            "from promptfreeze.gateway.proxy import upstream\n"
+            f"upstream.ANTHROPIC, upstream.OPENAI = {sim.url!r}, {sim.url + '/v1'!r}"
+        )
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+        result = run_cli(*python(ask), cwd=workspace)
+    assert result.stdout.split() == ["403"] * 4 + ["404"] * 2
+    assert "Set OPENAI_BASE_URL to the program's base URL" in result.stderr
+
+
 def test_no_traffic_is_explained(sim, workspace):
     result = run_cli(*python("pass"), cwd=workspace)
     assert (result.returncode, result.stdout) == (0, "")

@@ -1,6 +1,6 @@
 """A running gateway: one loopback address for each upstream, and one analyst for them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from promptfreeze.core.wording import plural
@@ -36,6 +36,15 @@ class Gateway:
                 raise Refusal(Reason.INVALID_ROUTE, message)
             self._forwarders[upstream.base_url] = forwarder
         return self._forwarders[upstream.base_url].address
+
+    def guard(self, guessed: Iterable[str]) -> None:
+        """Nobody chose these makers' base URLs, so only the makers' own keys may go there."""
+        for base_url in guessed:
+            self._forwarders[base_url].is_guessed = True
+
+    @property
+    def guessed(self) -> list[str]:
+        return [base_url for base_url, forwarder in self._forwarders.items() if forwarder.is_guessed]
 
     @property
     def ports(self) -> dict[str, int]:
@@ -74,7 +83,7 @@ class Gateway:
         """Once it has finished. `hint` says why there may have been no request."""
         if not (self._forwarders and (tap := self._tap)):
             return []
-        lines = []
+        lines = [forwarder.held_back for forwarder in self._forwarders.values() if forwarder.held_back]
         for status, count in tap.failures.most_common():
             what = f"answered {status} to" if status else "did not answer"
             lines.append(f"The upstream {what} {plural(count, 'request')}.")

@@ -42,7 +42,7 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
     assert successor.stdin and successor.stdout
     # Not as arguments, which other users can read: a base URL's path may hold a token.
     settings = {"workspace": os.fspath(workspace), "ports": ports, "since": since, "freezes": gateway.freezes}
-    successor.stdin.write(orjson.dumps(settings))
+    successor.stdin.write(orjson.dumps(settings | {"guessed": gateway.guessed}))
     # It loads first, so that the ports are closed for only an instant.
     with successor.stdout:
         await asyncio.to_thread(successor.stdout.readline)
@@ -53,11 +53,14 @@ async def hand_over(gateway: Gateway, workspace: Path) -> int | None:
     return successor.pid
 
 
-async def _serve(workspace: str, ports: dict[str, int], since: float, freezes: bool) -> None:
+async def _serve(
+    workspace: str, ports: dict[str, int], since: float, freezes: bool, guessed: list[str]
+) -> None:
     gateway = Gateway(lambda: Path(workspace), quiet=True, freezes=freezes)
     try:
         for base_url, port in ports.items():
             await gateway.open(base_url, port)
+            gateway.guard({base_url}.intersection(guessed))
         print("listening", flush=True)
         while alive := await asyncio.to_thread(heirs, ports.values(), since):
             while alive := [process for process in alive if _is_alive(process)]:

@@ -61,6 +61,7 @@ def command(agent: str | None, freeze: bool | None, words: tuple[str, ...]) -> N
 async def _run(gateway: "Gateway", launch: Launch, program: str, agent: str | None) -> int:
     try:
         await point(launch, agent)
+        gateway.guard(launch.guessed)
         if not launch.is_pointed and not launch.notes:
             launch.notes.append(launch.hint)
         print_notes([f"Not observed: {note}" for note in launch.notes])

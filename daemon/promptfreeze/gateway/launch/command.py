@@ -43,6 +43,8 @@ class Launch:
     hint: str = "It may have made none, or take its endpoint from a setting of its own."
     """Why no traffic may be seen."""
     is_pointed: bool = False
+    guessed: list[str] = field(factory=list)
+    """The upstreams that stand in for a base URL which the program may keep where we cannot see it."""
     skips_tls_checks: bool = False
     """By a setting of the agent's own."""
 

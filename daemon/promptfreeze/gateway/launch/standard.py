@@ -21,16 +21,27 @@ async def point(launch: Launch) -> None:
         "It may have made none, or may not read ANTHROPIC_BASE_URL or OPENAI_BASE_URL. Name a known agent "
         "with --agent, or give the address of `promptfreeze gateway` to the agent's own setting."
     )
-    files = [folder / ".env" for folder in (launch.workspace, *launch.workspace.parents)]
+    folders = (launch.workspace, *launch.workspace.parents)
+    files = [folder / name for folder in folders for name in (".env", ".env.local")]
     settings = {str(path): text_of(path) for path in files}
     before = dict(launch.environment)
-    await point_variables(launch, OPENAI, settings)
+    await _point_or_guess(launch, OPENAI, settings)
     # The program may start Claude Code, or be built on it.
     if is_direct(before.get("ANTHROPIC_BASE_URL") or ANTHROPIC):
         check_stored_policy(launch)
-    await point_variables(launch, ANTHROPIC, settings)
+    await _point_or_guess(launch, ANTHROPIC, settings)
     if launch.environment.get("ANTHROPIC_BASE_URL") != before.get("ANTHROPIC_BASE_URL"):
         keep_savings(launch, before.get("ANTHROPIC_BASE_URL") or ANTHROPIC, before)
+
+
+async def _point_or_guess(launch: Launch, maker: str, settings: Mapping[str, str]) -> None:
+    def is_set() -> bool:
+        return any(launch.environment.get(name) for name in VARIABLES[maker])
+
+    was_set = is_set()
+    await point_variables(launch, maker, settings)
+    if is_set() and not was_set:
+        launch.guessed.append(maker)
 
 
 def is_direct(upstream: str) -> bool:

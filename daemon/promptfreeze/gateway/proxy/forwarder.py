@@ -14,6 +14,7 @@ from promptfreeze.providers.apis import api_of
 from promptfreeze_protocol.errors import Refusal
 
 from .exchange import Exchange, Stage
+from .makers_keys import why_held_back
 from .pipe import LONGEST_BODY
 from .tap import Copy, Tap
 from .upstream import LONGEST_HEADER, Headers, Upstream, end_to_end
@@ -38,6 +39,9 @@ class Forwarder:
     def __init__(self, upstream: Upstream, tap: Tap, stage: Stage) -> None:
         self.upstream = upstream
         self.port = 0
+        self.is_guessed = False
+        self.held_back: str | None = None
+        """Why a request was kept from a guessed upstream."""
         self._tap, self._stage = tap, stage
         self.under_way: set[asyncio.Event] = set()
         """One for each exchange, set at its end."""
@@ -84,6 +88,11 @@ class Forwarder:
         if refusal := _refusal(request):
             return refusal
         url, headers = self.upstream.url_of(request.raw_path), end_to_end(request.raw_headers)
+        if self.is_guessed and (
+            why := why_held_back(self.upstream.base_url, headers, has_body=request.body_exists)
+        ):
+            self.held_back = why
+            return _error(403, why)
         self.under_way.add(ended := asyncio.Event())
         try:
             if self._stage.freezes and request.method == "POST" and api_of(url):
