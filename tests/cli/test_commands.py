@@ -109,6 +109,15 @@ def test_a_missing_folder_is_one_line_and_exit_2(command: list[str], workspace: 
     assert as_json(*command, workspace / "gone")["error"]["reason"] == "workspace_not_found"
 
 
+async def test_a_closed_task_is_still_explained(client: Client, workspace: Path, rules: Path) -> None:
+    await client.open_task(workspace=workspace.as_uri(), task_id="ended")
+    await client.close_task(task_id="ended")
+    assert as_json("explain")["taskId"] == "ended" and "ended" in succeed("threads")
+    for command in ("status", "diff"):
+        refused = run_cli(command)
+        assert refused.returncode == 2 and "`-t ended`" in refused.stderr and "watch" not in refused.stderr
+
+
 async def test_deleting_and_purging_ask_first(client: Client, workspace: Path, rules: Path) -> None:
     for task_id in ("old", "doomed", "open"):
         await client.open_task(workspace=workspace.as_uri(), task_id=task_id)

@@ -31,12 +31,15 @@ workspace_option = click.option(
     metavar="FOLDER",
     help="Default: the current folder. Earlier tasks are also looked for in the folders above it.",
 )
-task_option = click.option(
-    "-t",
-    "--task",
-    "task_id",
-    metavar="ID",
-    help="A task's id, or the start of it. Default: the workspace's most recently used open task.",
+task_option, any_task_option = (
+    click.option(
+        "-t",
+        "--task",
+        "task_id",
+        metavar="ID",
+        help=f"A task's id, or the start of it. Default: the workspace's most recently used {which}.",
+    )
+    for which in ("open task", "task, open or closed")
 )
 
 
@@ -81,7 +84,12 @@ def find_tasks(
 
 
 def find_task(
-    request: Request, workspace: Path | None, task_id: str | None, kind: str | None = None
+    request: Request,
+    workspace: Path | None,
+    task_id: str | None,
+    kind: str | None = None,
+    *,
+    or_closed: bool = False,
 ) -> JsonObject:
     """The task that `task_id` names, in any workspace unless one is given; or else the latest open one."""
     if task_id and not workspace and _WHOLE_ID.fullmatch(task_id):
@@ -98,10 +106,19 @@ def find_task(
         tasks: list[JsonObject] = request("listTasks", {"workspace": uri})["tasks"]
         return by_prefix(((task["taskId"], task) for task in tasks), task_id, "task")
     folder, tasks = find_tasks(request, workspace, limit=1)
+    if tasks and or_closed:
+        return tasks[0]
+    closed = tasks[0]["taskId"] if tasks and tasks[0]["closed"] and kind is None else None
     if tasks and (tasks[0]["closed"] or kind not in (None, tasks[0]["kind"])):
         tasks = request("listTasks", {"workspace": folder.as_uri(), "includeClosed": False})["tasks"]
     if latest := next((task for task in tasks if kind in (None, task["kind"])), None):
         return latest
+    if closed:
+        raise Refusal(
+            Reason.UNKNOWN_TASK,
+            f"{folder} has no open task. `-t {closed}` names its latest, which is closed. "
+            "`promptfreeze explain` shows that one's requests.",
+        )
     raise Refusal(
         Reason.UNKNOWN_TASK,
         f"{folder} has no open task. `promptfreeze watch` opens one. "

@@ -35,8 +35,8 @@ class QuickClient(BlockingClient):
 
             return call
 
-    def choose_task(self, workspace: Path | None, task_id: str | None) -> Task:
-        task: Task = _as_model(find_task(self.request, workspace, task_id))
+    def choose_task(self, workspace: Path | None, task_id: str | None, *, or_closed: bool = False) -> Task:
+        task: Task = _as_model(find_task(self.request, workspace, task_id, or_closed=or_closed))
         return task
 
     def workspace_tasks(self, given: Path | None, limit: int | None = None) -> tuple[Path, list[Task]]:

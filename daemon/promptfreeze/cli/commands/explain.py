@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import by_prefix, task_option, workspace_option
+from promptfreeze.cli.choose import any_task_option, by_prefix, workspace_option
 from promptfreeze.cli.output import json_option, print_json, print_table, safe_line, say
 from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import heading
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command("explain")
 @workspace_option
-@task_option
+@any_task_option
 @click.option("--thread", metavar="ID", help="Only this thread: its id, or the start of it.")
 @click.option(
     "-n",
@@ -43,7 +43,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Say why each of a task's requests hit or missed the cache, and what each miss cost."""
-    task = client.choose_task(workspace, task_id)
+    task = client.choose_task(workspace, task_id, or_closed=True)
     if thread is not None:
         threads = client.list_threads(task_id=task.task_id).threads
         thread = by_prefix(((found.thread_id, found.thread_id) for found in threads), thread, "thread")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from promptfreeze.cli.choose import task_option, workspace_option
+from promptfreeze.cli.choose import any_task_option, workspace_option
 from promptfreeze.cli.output import json_option, print_json, safe_line, say
 from promptfreeze.cli.quick_client import QuickClient, with_quick_client
 from promptfreeze.cli.render.task_lines import heading
@@ -24,12 +24,12 @@ _DEEPEST_INDENT = 20 * 3
 
 @click.command("threads")
 @workspace_option
-@task_option
+@any_task_option
 @json_option
 @with_quick_client
 def command(client: QuickClient, workspace: Path | None, task_id: str | None, as_json: bool) -> None:
     """Show a task's tree of threads, and the passage that each fork started from."""
-    task = client.choose_task(workspace, task_id)
+    task = client.choose_task(workspace, task_id, or_closed=True)
     listing = client.list_threads(task_id=task.task_id)
     if as_json:
         print_json(listing)
