@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from promptfreeze.core.cache import keep_warm
-from promptfreeze.core.cache.pauses import PastTurn, Sender, summarise
+from promptfreeze.core.cache.pauses import PastTurn, TurnSource, summarise
 from promptfreeze.core.cache.pricing import Rates, Tariff
 from promptfreeze.core.cache.tuning import CLAUDE_CODE_SUBAGENT_TTL, CLAUDE_CODE_TTL, Lane, Record, Settings
 from promptfreeze.core.config import KeepWarmConfig
@@ -110,7 +110,7 @@ def turns_of(session: Session, start: float, left_open: bool) -> list[PastTurn]:
     """As a gateway records them, with the five-minute TTL and no pings."""
     turns = []
     for number, requests in enumerate((session.main, *session.subagents)):
-        sender = Sender(1, "gateway", "Claude Code", is_subagent=number > 0)
+        sender = TurnSource(1, "gateway", "Claude Code", is_subagent=number > 0)
         for request, gap in zip(requests, gaps(requests, left_open), strict=True):
             shared = sum(size for _, size in request.shared)
             read = sum(size for index, size in request.shared if request.at - requests[index].at < TTL[False])

@@ -22,7 +22,7 @@ from promptfreeze_protocol.methods import Method, Methods
 from promptfreeze_protocol.models.base import JsonObject
 
 from .background import Background
-from .cache.keep_warm import KeepWarm
+from .cache.keep_warm import CacheWarmer
 from .cache.ledger import Ledger
 from .calls import Commands
 from .clients import ConnectedClient
@@ -81,7 +81,7 @@ class App:
 
         self._config = config = UserConfig(home.config_path, db)
         self.ledger = ledger = Ledger(db, clock, lambda: config.current)
-        self.keep_warm = keep_warm = KeepWarm(db, ledger, clock, lambda: config.current)
+        self.keep_warm = keep_warm = CacheWarmer(db, ledger, clock, lambda: config.current)
         self.routes = routes = RouteBook(db, config, ledger, clock)
         self._workspaces = workspaces = Workspaces(config, background, git_settings.file_of(home))
         self.histories = histories = HistoryCache(db, threads)

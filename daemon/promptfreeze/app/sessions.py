@@ -13,7 +13,7 @@ from promptfreeze_protocol.methods import Method, Methods
 from promptfreeze_protocol.models.base import Model, Params
 from promptfreeze_protocol.models.tasks import Task
 
-from .cache.keep_warm import KeepWarm
+from .cache.keep_warm import CacheWarmer
 from .calls import Call, Commands, R
 from .clients import ConnectedClient
 from .tasks.publisher import Publisher
@@ -36,7 +36,7 @@ class Session(Methods):
     _table: Mapping[Method[..., Any], Steps]
     _commands: Commands
     _publisher: Publisher
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _turn: asyncio.Lock = field(init=False, factory=asyncio.Lock)
 
     async def call(self, method: Method[..., R], params: Params) -> R:

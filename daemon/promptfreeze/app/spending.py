@@ -23,7 +23,7 @@ from promptfreeze_protocol.models.tasks import (
 )
 from promptfreeze_protocol.models.usage import Health
 
-from .cache.keep_warm import KeepWarm
+from .cache.keep_warm import CacheWarmer
 from .cache.ledger import Ledger
 from .cache.replays import Replayer
 from .cache.reports import build_report
@@ -44,7 +44,7 @@ class SpendingHandlers:
     _threads: ThreadStore
     _ledger: Ledger
     _routes: RouteBook
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _freshness: FreshnessChecker
     _publisher: Publisher
     _replayer: Replayer = field(init=False)

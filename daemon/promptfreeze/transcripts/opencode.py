@@ -10,7 +10,7 @@ from typing import Any
 
 from promptfreeze.core.transcripts import Environment, LoggedSession
 
-from .opencode_messages import Messages, Row
+from .opencode_messages import MessageReader, MessageRow
 from .reader import MISSHAPEN, REQUESTS_PER_BATCH, Reader, Reading, decoded, folder_in
 
 # By the table of messages: that of their sessions, and the column that has a message's kind.
@@ -75,9 +75,11 @@ class OpenCodeFilesReader(Reader):
         except MISSHAPEN:
             reading.skipped["unreadable"] += 1
             facts = None, None, 0
-        messages, files = Messages(reading), iter(sorted(_messages_folder(reading.path).glob("*.json")))
+        messages, files = MessageReader(reading), iter(sorted(_messages_folder(reading.path).glob("*.json")))
         while batch := list(islice(files, REQUESTS_PER_BATCH)):
-            rows = (Row(each.stem, each.read_bytes(), None, reading.path.stem, *facts) for each in batch)
+            rows = (
+                MessageRow(each.stem, each.read_bytes(), None, reading.path.stem, *facts) for each in batch
+            )
             yield messages.sessions(rows)
 
 
@@ -116,10 +118,12 @@ def _read_table(
         sql = _ROWS.format(table, *_TABLES[table], condition + only)
         return db.execute(sql, (value, REQUESTS_PER_BATCH)).fetchall()
 
-    messages, state = Messages(reading), reading.state.setdefault(table, {"last": (0, None)})
+    messages, state = MessageReader(reading), reading.state.setdefault(table, {"last": (0, None)})
     unfinished, state["unfinished"] = state.get("unfinished", []), messages.unfinished
-    yield messages.sessions(Row(*row[1:]) for each in unfinished for row in rows_where("m.id = ?", each))
+    yield messages.sessions(
+        MessageRow(*row[1:]) for each in unfinished for row in rows_where("m.id = ?", each)
+    )
     while rows := rows_where("m.rowid > ?", state["last"][0]):
         state["last"] = rows[-1][:2]
         reading.done_bytes += sum(len(str(row[2])) for row in rows)
-        yield messages.sessions(Row(*row[1:]) for row in rows)
+        yield messages.sessions(MessageRow(*row[1:]) for row in rows)

@@ -29,7 +29,7 @@ _SHORT_TTL_SECONDS = 300
 _OWN_PROMPT = Cause(kind="own_prompt")
 
 
-class Row(NamedTuple):
+class MessageRow(NamedTuple):
     id: str
     data: str | bytes
     kind: str | None
@@ -40,14 +40,14 @@ class Row(NamedTuple):
     session_began: int
 
 
-class Messages:
+class MessageReader:
     def __init__(self, reading: Reading) -> None:
         self._reading, self._rules = reading, RuleFiles(_RULE_NAMES)
         self._last_turns: dict[str, Record] = reading.state.setdefault("last_turns", {})
         self._long_ttls = LongTtls(reading.environment)
         self.unfinished: list[str] = []
 
-    def sessions(self, rows: Iterable[Row]) -> list[LoggedSession]:
+    def sessions(self, rows: Iterable[MessageRow]) -> list[LoggedSession]:
         sessions: dict[str, LoggedSession] = {}
         has_rules = True
         for row in rows:
@@ -70,7 +70,7 @@ class Messages:
             return session
         return session._replace(files=self._rules.as_of(session.folder, started_at))
 
-    def _request(self, row: Row, message: Record, key: str, folder: str) -> LoggedRequest | None:
+    def _request(self, row: MessageRow, message: Record, key: str, folder: str) -> LoggedRequest | None:
         is_compaction = row.kind == "compaction" or message.get("summary") is True
         if is_compaction and key in self._last_turns:
             self._last_turns[key]["compacted"] = True

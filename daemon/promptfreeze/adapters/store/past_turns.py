@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from promptfreeze.core.cache.keep_warm import REPLAYED_TURNS
-from promptfreeze.core.cache.pauses import PastTurn, Sender
+from promptfreeze.core.cache.pauses import PastTurn, TurnSource
 
 OWN_SOURCES = ("generate", "host", "gateway")
 """Those that keep-warm can act on."""
@@ -45,7 +45,7 @@ def read_turns(
     turns, whole_since = [], 0.0
     for source in sources:
         rows = query(_TURNS, source, REPLAYED_TURNS)
-        senders: dict[tuple[object, ...], tuple[Sender, bytes]] = {}
+        senders: dict[tuple[object, ...], tuple[TurnSource, bytes]] = {}
         for row in reversed(rows):
             if (key := row[:5]) not in senders:
                 senders[key] = _sender(query, source, *key)
@@ -65,7 +65,7 @@ def _sender(
     can_choose_ttl: int,
     long_ttl: int,
     task_id: str,
-) -> tuple[Sender, bytes]:
+) -> tuple[TurnSource, bytes]:
     [(workspace, is_subagent, subscription, provider)] = query(_TASK, task_id)
     flags = (bool(is_subagent), bool(subscription), bool(can_choose_ttl), bool(long_ttl))
-    return Sender(route_id, source, agent, *flags, provider or None), workspace
+    return TurnSource(route_id, source, agent, *flags, provider or None), workspace

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from promptfreeze.adapters import agent_settings
-from promptfreeze.core.cache.pauses import Sender
+from promptfreeze.core.cache.pauses import TurnSource
 from promptfreeze_protocol.errors import Refusal
 
 from .edits import read_settings, value_at
@@ -40,7 +40,7 @@ def file_that_sets(files: Sequence[Path], keys: Iterable[Keys]) -> Path | None:
     return None
 
 
-def overriding_file(sender: Sender, model: str, workspace: Path) -> str | None:
+def overriding_file(sender: TurnSource, model: str, workspace: Path) -> str | None:
     """The file that chooses this sender's TTL whatever the user's own says, named as a report names it."""
     try:
         if sender.agent == "Claude Code":

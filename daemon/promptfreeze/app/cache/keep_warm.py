@@ -71,7 +71,7 @@ class _Pause:
         return now > self.touched_at + self.ttl_seconds - min(_LAST_CHANCE_SECONDS, self.ttl_seconds / 30)
 
 
-class KeepWarm:
+class CacheWarmer:
     def __init__(
         self,
         db: Database,

@@ -15,7 +15,7 @@ from promptfreeze.adapters.store.reports import read_routes
 from promptfreeze.adapters.tuning.journal import applied_ttls
 from promptfreeze.adapters.tuning.ttl_keys import overriding_file
 from promptfreeze.core.cache import advice, keep_warm
-from promptfreeze.core.cache.pauses import PastTurn, Sender, summarise
+from promptfreeze.core.cache.pauses import PastTurn, TurnSource, summarise
 from promptfreeze.core.cache.tuning import Lane, Record
 from promptfreeze.core.routes import Route
 
@@ -68,7 +68,7 @@ class Replayer:
 
 def _with_ttl_files(turns: Iterable[PastTurn], routes: Mapping[int, Route]) -> Iterator[PastTurn]:
     @cache
-    def overridden(sender: Sender, workspace: bytes) -> Sender | None:
+    def overridden(sender: TurnSource, workspace: bytes) -> TurnSource | None:
         route = routes.get(sender.route_id)
         file = overriding_file(sender, route.model, Path(os.fsdecode(workspace))) if route else None
         return sender._replace(ttl_file=file) if file else None

@@ -7,7 +7,7 @@ from attrs import define, evolve
 from promptfreeze.adapters.store.history import HistoryStore
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.observed.logged_routes import logged_route, route_of
@@ -38,7 +38,7 @@ class Recorder:
     _routes: RouteBook
     _publisher: Publisher
     _observed: ObservedTasks
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
 
     def record(self, agent: str, session: LoggedSession) -> int:
         """Returns how many of its requests were new."""

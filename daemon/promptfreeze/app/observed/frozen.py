@@ -8,7 +8,7 @@ from promptfreeze.adapters.frozen_files import FrozenFiles, RouteHint
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.config import UserConfig
@@ -48,7 +48,7 @@ class FrozenPrompts:
     _config: UserConfig
     _ledger: Ledger
     _routes: RouteBook
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _publisher: Publisher
     _others: PromptHandlers
 

@@ -10,7 +10,7 @@ from attrs import define, evolve, field
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.observed import ConversationStore
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.clients import ConnectedClient
@@ -62,7 +62,7 @@ class ObservedHandlers:
     _ledger: Ledger
     _routes: RouteBook
     _workspaces: Workspaces
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _publisher: Publisher
     _status: ObservedStatus
     _observed: ObservedTasks

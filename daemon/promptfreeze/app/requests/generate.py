@@ -11,7 +11,7 @@ from promptfreeze.adapters.http import Sender, key_failure
 from promptfreeze.adapters.network import Network
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.calls import Call
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.request_states import RequestStates, Stopped
@@ -63,7 +63,7 @@ class Generation:
     _tasks: TaskStore
     _sender: Sender
     _config: UserConfig
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _states: RequestStates
     _snapshots: Snapshots
     _requests: Requests

@@ -9,7 +9,7 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
 from promptfreeze.app.history_cache import HistoryCache, LoadedThread
@@ -61,7 +61,7 @@ class Requests:
     _tasks: TaskStore
     _threads: ThreadStore
     _config: UserConfig
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _histories: HistoryCache
     _freshness: FreshnessChecker
     _snapshots: Snapshots

@@ -13,7 +13,7 @@ from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import Listed, TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
 from promptfreeze.app.background import Pacer
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.clients import ConnectedClient
@@ -64,7 +64,7 @@ class TaskHandlers:
     _ledger: Ledger
     _routes: RouteBook
     _workspaces: Workspaces
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _states: RequestStates
     _histories: HistoryCache
     _freshness: FreshnessChecker

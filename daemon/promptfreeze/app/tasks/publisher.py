@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.app.background import Background, Pacer
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.clients import ConnectedClient
 from promptfreeze.app.config import UserConfig
@@ -63,7 +63,7 @@ class Publisher:
     _config: UserConfig
     _ledger: Ledger
     _workspaces: Workspaces
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _freshness: FreshnessChecker
     _background: Background
     _status_by_kind: Mapping[str, Callable[[TaskRecord], TaskStatus]]
@@ -72,7 +72,7 @@ class Publisher:
     _dirty: dict[str, None] = field(init=False, factory=dict)
     _edited: set[str] = field(init=False, factory=set)
     """Their files changed. A second edit to one file alters the diff, but no field of the task."""
-    _expiring: set[str] = field(init=False, factory=set)
+    _expiry_timers: dict[str, asyncio.TimerHandle] = field(init=False, factory=dict)
     _used_builds: LRUCache[str, float] = field(init=False, factory=lambda: LRUCache(1024))
     """By task, when the snapshot was built that is known to have a request. It saves a query."""
     _publishing: bool = field(init=False, default=False)
@@ -193,12 +193,16 @@ class Publisher:
         """Nothing else happens when a cache expires. Describing the task sets the next timer."""
 
         def publish() -> None:
-            self._expiring.discard(task_id)
+            del self._expiry_timers[task_id]
             self._publish_soon(task_id)
 
-        if task_id not in self._expiring:
-            self._expiring.add(task_id)
-            asyncio.get_running_loop().call_later(min(when - self._clock(), _LONGEST_TIMER_SECONDS), publish)
+        loop = asyncio.get_running_loop()
+        due = loop.time() + min(when - self._clock(), _LONGEST_TIMER_SECONDS)
+        if timer := self._expiry_timers.get(task_id):
+            if timer.when() <= due:
+                return
+            timer.cancel()
+        self._expiry_timers[task_id] = loop.call_at(due, publish)
 
     def _publish_soon(self, task_id: str) -> None:
         """Its parents follow, since their cost includes its own."""

@@ -10,7 +10,7 @@ from promptfreeze.adapters.store.context_file import ContextFiles
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.request_states import RequestStates
 from promptfreeze.app.workspaces import Workspaces
@@ -44,7 +44,7 @@ class Snapshots:
     _context_files: ContextFiles
     _ledger: Ledger
     _workspaces: Workspaces
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _states: RequestStates
     _freshness: FreshnessChecker
     _publisher: Publisher

@@ -7,7 +7,7 @@ from attrs import define
 from promptfreeze.adapters.store.database import Database
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.app.request_states import RequestStates
@@ -23,7 +23,7 @@ class ThreadDeletion:
     _tasks: TaskStore
     _threads: ThreadStore
     _histories: HistoryCache
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _states: RequestStates
 
     async def delete(self, call: Call, params: DeleteThreadParams) -> DeletedThreads:

@@ -7,7 +7,7 @@ from attrs import define, evolve
 
 from promptfreeze.adapters.store.tasks import TaskStore
 from promptfreeze.adapters.store.threads import ThreadStore
-from promptfreeze.app.cache.keep_warm import KeepWarm
+from promptfreeze.app.cache.keep_warm import CacheWarmer
 from promptfreeze.app.cache.ledger import Ledger
 from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
@@ -37,7 +37,7 @@ class RewriteHandlers:
     _tasks: TaskStore
     _threads: ThreadStore
     _ledger: Ledger
-    _keep_warm: KeepWarm
+    _keep_warm: CacheWarmer
     _histories: HistoryCache
     _freshness: FreshnessChecker
     _publisher: Publisher

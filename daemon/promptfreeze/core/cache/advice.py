@@ -12,7 +12,7 @@ from promptfreeze.core.wording import dollars, plural, tokens
 from promptfreeze_protocol.models.reports import Action, Advice, Measured, PingSums, PolicyReplay, Sums
 
 from . import keep_warm, tuning
-from .tuning import Lane, Record, Settings, Step
+from .tuning import Lane, Record, Settings, TuningStep
 
 _CONSENTS = {
     (False, False): "Short TTL, no pings",
@@ -110,7 +110,7 @@ def _on_misses(total: Sums, known: Known) -> str:
     return f"{dollars(total.avoidable)} of {dollars(total.cost)}{share} went on cache misses."
 
 
-def _action(step: Step, now: Settings, turns: int) -> Action:
+def _action(step: TuningStep, now: Settings, turns: int) -> Action:
     settings: dict[str, object]
     if step.id == tuning.KEEP_WARM:
         settings = {

@@ -14,7 +14,7 @@ from attrs import frozen
 from promptfreeze.core.config import KeepWarmConfig
 from promptfreeze.core.routes import Facts
 
-from .pauses import Pace, Pause, Sender, joined
+from .pauses import Pace, Pause, TurnSource, joined
 from .pricing import Tariff
 
 DAY_SECONDS = 86_400
@@ -114,11 +114,11 @@ def long_ttl_premium(written_tokens: Mapping[int, int], tariff: Tariff) -> float
     return sum(tokens * ((each.long_write or 0) - (each.write or 0)) for each, tokens in rates)
 
 
-def can_act_on(sender: Sender, pace: Pace) -> bool:
+def can_act_on(sender: TurnSource, pace: Pace) -> bool:
     return sender.can_choose_ttl or any(pause.stayed_seconds for pause in pace.pauses)
 
 
-def learned_from(paces: Mapping[Sender, Pace]) -> Pace:
+def learned_from(paces: Mapping[TurnSource, Pace]) -> Pace:
     """The pace is the user's, whatever the route. Only turns that keep-warm could have acted on count."""
     return joined(pace for sender, pace in paces.items() if can_act_on(sender, pace))
 

@@ -11,7 +11,7 @@ SHORTEST_PAUSE_SECONDS = 200
 _LONGEST_TTL_SECONDS = 12 * 3600
 
 
-class Sender(NamedTuple):
+class TurnSource(NamedTuple):
     """What a group of turns has in common. It decides which settings reach them."""
 
     route_id: int
@@ -29,7 +29,7 @@ class Sender(NamedTuple):
 
 
 class PastTurn(NamedTuple):
-    sender: Sender
+    sender: TurnSource
     thread: str
     started_at: float
     tokens: int
@@ -72,12 +72,12 @@ class Pace:
     """Oldest first."""
 
 
-def summarise(turns: Iterable[PastTurn], now: float) -> dict[Sender, Pace]:
+def summarise(turns: Iterable[PastTurn], now: float) -> dict[TurnSource, Pace]:
     """`turns` are oldest first. A pause belongs to the sender of the turn before it."""
-    paces: dict[Sender, Pace] = defaultdict(Pace)
+    paces: dict[TurnSource, Pace] = defaultdict(Pace)
     latest: dict[str, PastTurn] = {}
-    shared_starts: dict[tuple[Sender, bytes], int] = {}
-    used_at: dict[tuple[Sender, bytes], float] = {}
+    shared_starts: dict[tuple[TurnSource, bytes], int] = {}
+    used_at: dict[tuple[TurnSource, bytes], float] = {}
     for turn in turns:
         sender, thread, started_at, tokens, _, read, expired, at_risk, age, in_fork, _, workspace = turn
         pace, reusable, place = paces[sender], read + expired, (sender, workspace)

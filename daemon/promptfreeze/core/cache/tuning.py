@@ -12,7 +12,7 @@ from promptfreeze.core.routes import Facts, Route
 
 from . import keep_warm
 from .keep_warm import Choice, Outcome, Play
-from .pauses import Pace, Sender, joined
+from .pauses import Pace, TurnSource, joined
 from .pricing import Tariff
 
 KEEP_WARM = "keep-warm"
@@ -31,7 +31,7 @@ _NO_CAPS = {"gap_cap_usd": 1e9, "daily_cap_usd": 1e9}
 class Lane:
     """One sender's part of the record."""
 
-    sender: Sender
+    sender: TurnSource
     pace: Pace
     route: Route
     tariff: Tariff
@@ -72,7 +72,7 @@ class Settings:
     """By `Lane.ttl_setting`. A lane with none here keeps the TTL that it had."""
 
 
-class Step(NamedTuple):
+class TuningStep(NamedTuple):
     id: str
     settings: Settings
     """With this and the earlier steps taken."""
@@ -101,24 +101,26 @@ class Record:
             (self._play(lane, settings) for lane in lanes or self.lanes), settings.consent
         )
 
-    def steps(self, now: Settings) -> list[Step]:
+    def steps(self, now: Settings) -> list[TuningStep]:
         """From the present settings to the best, the most valuable first."""
         best, alone = self.best(now), {}
         names = [name for name, value in best.long_ttls.items() if value != now.long_ttls.get(name)]
         cost = first_cost = self.outcome(now).total
         for name in names + [KEEP_WARM] * (best.consent != now.consent):
             alone[name] = first_cost - self.outcome(_taking(now, name, best)).total
-        steps: list[Step] = []
+        steps: list[TuningStep] = []
         least = self.outcome(best).total
         for name in sorted(alone, key=alone.__getitem__, reverse=True):
             taken = _taking(steps[-1].settings if steps else now, name, best)
             saving = cost - self.outcome(taken).total
             if saving >= _LEAST_DOLLARS:
                 stands_alone = math.isclose(saving, alone[name], rel_tol=_WORTH_ASKING)
-                steps.append(Step(name, taken, saving, [] if stands_alone else [step.id for step in steps]))
+                steps.append(
+                    TuningStep(name, taken, saving, [] if stands_alone else [step.id for step in steps])
+                )
                 cost -= saving
             elif cost - least >= _LEAST_DOLLARS and self.outcome(_taking(best, name, now)).total > least:
-                steps.append(Step(name, taken, None, []))
+                steps.append(TuningStep(name, taken, None, []))
         return steps
 
     def best(self, now: Settings) -> Settings:

@@ -21,7 +21,7 @@ class FrozenTool(Model):
     """As JSON, without a marker."""
 
 
-class Opening(Model):
+class Preamble(Model):
     """All of a request that comes before its history."""
 
     system: str
@@ -31,11 +31,11 @@ class Opening(Model):
     """The value of the API's system field, and the system messages that open the history."""
     tools: tuple[FrozenTool, ...]
 
-    def has_system_of(self, other: "Opening") -> bool:
+    def has_system_of(self, other: "Preamble") -> bool:
         """The same text in other blocks is another prompt to the cache."""
         return (self.system, self.block_sizes) == (other.system, other.block_sizes)
 
-    def is_like(self, other: "Opening") -> bool:
+    def is_like(self, other: "Preamble") -> bool:
         return self.has_system_of(other) and self.tools == other.tools
 
     @property
@@ -81,7 +81,7 @@ class FrozenPrompt(Model):
     endpoint: str
     frozen_at: float
     used_at: float
-    opening: Opening
+    opening: Preamble
     additions: tuple[Addition, ...] = ()
     messages: tuple[str, ...] = ()
     """The hashes of the last turn's, as the agent sent them."""
@@ -122,7 +122,7 @@ class FrozenPrompt(Model):
         added = [tool for addition in self.additions for tool in addition.tools]
         return {tool.name: tool for tool in (*self.opening.tools, *added)}
 
-    def has_told(self, opening: Opening) -> bool:
+    def has_told(self, opening: Preamble) -> bool:
         tools = {name: tool.hash for name, tool in self.told_tools().items()}
         return tools == opening.tool_hashes and self.told_system() == opening.system
 

@@ -13,7 +13,7 @@ from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.prompt.amendment import amendment_of
 from promptfreeze.core.prompt.line_diff import common_length
 
-from .record import Addition, FrozenPrompt, FrozenTool, Opening, line_edits
+from .record import Addition, FrozenPrompt, FrozenTool, Preamble, line_edits
 
 # Many conversations open with the same few words.
 _TELLING_TOKENS = 50
@@ -26,7 +26,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=\S)|(?<=。)(?=\S)")
 _READ_PRICE, _WRITE_PRICE = 0.1, 1.25
 
 
-class Message(NamedTuple):
+class HashedMessage(NamedTuple):
     hash: str
     first_block: str
     """Its hash. A note that is added at the end leaves it as it is."""
@@ -36,11 +36,11 @@ class Message(NamedTuple):
 
 
 @frozen(eq=False, slots=False)
-class Turn:
+class AgentTurn:
     """An agent's request, as it sent it."""
 
-    opening: Opening
-    messages: Sequence[Message]
+    opening: Preamble
+    messages: Sequence[HashedMessage]
     is_subagent: bool
     has_id: bool
 
@@ -82,7 +82,7 @@ class Kin(NamedTuple):
         return self.goes_on and self.shared < len(self.prompt.messages)
 
 
-def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenPrompt]) -> Kin | None:
+def closest(turn: AgentTurn, own: Sequence[FrozenPrompt], others: Sequence[FrozenPrompt]) -> Kin | None:
     """None where the turn starts a conversation, and wherever that is in doubt."""
     found = [_kin(turn, each, is_own=True) for each in own] + [_kin(turn, each, False) for each in others]
     sure = [kin for kin in found if _is_sure(turn, kin)]
@@ -105,7 +105,7 @@ def closest(turn: Turn, own: Sequence[FrozenPrompt], others: Sequence[FrozenProm
     return best._replace(has_twin=True)
 
 
-def _kin(turn: Turn, prompt: FrozenPrompt, is_own: bool) -> Kin:
+def _kin(turn: AgentTurn, prompt: FrozenPrompt, is_own: bool) -> Kin:
     shared = common_length(prompt.messages, turn.hashes)
 
     def has_its_place(addition: Addition) -> bool:
@@ -120,7 +120,7 @@ def _kin(turn: Turn, prompt: FrozenPrompt, is_own: bool) -> Kin:
     return Kin(prompt, shared, is_own, goes_on, prompt.has_told(turn.opening))
 
 
-def _is_sure(turn: Turn, kin: Kin) -> bool:
+def _is_sure(turn: AgentTurn, kin: Kin) -> bool:
     """Where the prompt has changed too, the history must leave no doubt."""
     if not turn.answered:
         return kin.is_told and turn.hashes == kin.prompt.messages
@@ -140,7 +140,7 @@ def _is_sure(turn: Turn, kin: Kin) -> bool:
     return kin.goes_on and is_next and is_telling and not (turn.is_subagent or turn.has_id)
 
 
-def late_tools(prompt: FrozenPrompt, opening: Opening) -> list[FrozenTool] | None:
+def late_tools(prompt: FrozenPrompt, opening: Preamble) -> list[FrozenTool] | None:
     """Those that are new or changed. None if one was removed."""
     told = prompt.told_tools()
     if not told.keys() <= opening.tool_hashes.keys():
@@ -148,7 +148,7 @@ def late_tools(prompt: FrozenPrompt, opening: Opening) -> list[FrozenTool] | Non
     return [tool for tool in opening.tools if tool.name not in told or told[tool.name].hash != tool.hash]
 
 
-def appended(kin: Kin, turn: Turn, tools: Sequence[FrozenTool]) -> FrozenPrompt | None:
+def appended(kin: Kin, turn: AgentTurn, tools: Sequence[FrozenTool]) -> FrozenPrompt | None:
     """With all that has changed appended. None where a miss is the better way."""
     prompt, system = kin.prompt, turn.opening.system
     if turn.messages[-1].is_answer or len(prompt.additions) >= _MOST_ADDITIONS:
@@ -188,7 +188,7 @@ def _in_short_lines(text: str) -> str:
     return "\n".join(_SENTENCE_END.sub("\n", line) if len(line) > _LONG_LINE else line for line in lines)
 
 
-def in_first_order(prompt: FrozenPrompt, opening: Opening) -> Opening:
+def in_first_order(prompt: FrozenPrompt, opening: Preamble) -> Preamble:
     """The agent's own tools, with the known ones where they were, for a cache that reads up to the change."""
     told, sent = prompt.told_tools(), {tool.name: tool for tool in opening.tools}
     kept = [

@@ -22,8 +22,8 @@ from promptfreeze_protocol.models.observed import Freezing
 
 from . import marking, rewriting
 from .marking import Habits
-from .policy import Policies, Policy
-from .reading import AgentRequest, Reader
+from .policy import FreezePolicy, Policies
+from .reading import AgentRequest, RequestReader
 from .unfrozen import follow_own_cache
 
 _NEW_PROMPTS_BETWEEN_SWEEPS = 100
@@ -42,7 +42,7 @@ class Plan:
 
 class Freezer:
     def __init__(self, home: Home, workspace: Path, clock: Callable[[], float]) -> None:
-        self.reader = Reader(workspace.as_uri())
+        self.reader = RequestReader(workspace.as_uri())
         self._clock = clock
         self._files = FrozenFiles(home)
         self._policies = Policies(home, self._files)
@@ -107,7 +107,7 @@ class Freezer:
                 self._files.remove(self._files.unused_since(self._clock() - KEPT_SECONDS))
             self._new_prompts += 1
 
-    def _plan_errand(self, request: AgentRequest, kin: Kin | None, policy: Policy, own: Layout) -> Plan:
+    def _plan_errand(self, request: AgentRequest, kin: Kin | None, policy: FreezePolicy, own: Layout) -> Plan:
         """One that has a conversation's own start gets it as the conversation does, and changes nothing."""
         if not (kin and kin.is_told and kin.prompt.endpoint == policy.route.endpoint):
             return Plan(request.body, Freezing())
@@ -117,7 +117,7 @@ class Freezer:
         return Plan(body, Freezing(), None, kin, beta)
 
     def _rewritten(
-        self, request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, policy: Policy, own: Layout
+        self, request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, policy: FreezePolicy, own: Layout
     ) -> tuple[JsonObject, bool]:
         if prompt.stopped:
             return rewriting.unreasoned(request, request.body, prompt.unreasoned), False
@@ -128,7 +128,7 @@ class Freezer:
         return rewriting.with_history(request, body, prompt, policy.route.facts), is_held_back
 
     def _next_prompt(
-        self, request: AgentRequest, kin: Kin | None, policy: Policy, own: Layout, is_asked: bool
+        self, request: AgentRequest, kin: Kin | None, policy: FreezePolicy, own: Layout, is_asked: bool
     ) -> FrozenPrompt:
         turn, now, facts = request.turn, self._clock(), policy.route.facts
         takes_long_ttl = marking.takes_long_ttl(request, policy, own)
@@ -176,7 +176,7 @@ class Freezer:
         return prompt.model_copy(update=state)
 
     def _carried_on(
-        self, request: AgentRequest, kin: Kin, policy: Policy, own: Layout, is_cold: bool
+        self, request: AgentRequest, kin: Kin, policy: FreezePolicy, own: Layout, is_cold: bool
     ) -> FrozenPrompt | None:
         """None where the agent's prompt is to be frozen in place of the old one."""
         prompt, turn, route = kin.prompt, request.turn, policy.route
@@ -213,7 +213,9 @@ def note_of(prompt: FrozenPrompt) -> Freezing:
     )
 
 
-def _frozen_anew(request: AgentRequest, kin: Kin, policy: Policy, now: float, is_asked: bool) -> FrozenPrompt:
+def _frozen_anew(
+    request: AgentRequest, kin: Kin, policy: FreezePolicy, now: float, is_asked: bool
+) -> FrozenPrompt:
     before, turn = kin.prompt, request.turn
     opening = turns.in_first_order(before, turn.opening)
     is_same = not before.additions and opening.is_like(before.opening)
@@ -244,7 +246,7 @@ def _identity(request: AgentRequest, kin: Kin) -> JsonObject:
     return {"id": new_id(request.beginning, key), "cache_keys": keys}
 
 
-def _beta_for_late_tools(request: AgentRequest, policy: Policy) -> str | None:
+def _beta_for_late_tools(request: AgentRequest, policy: FreezePolicy) -> str | None:
     route, speaker = policy.route, request.speaker
     if route.rollout != "enabled" or speaker.subscription or speaker.agent in CAREFUL_AGENTS:
         return None
@@ -252,7 +254,7 @@ def _beta_for_late_tools(request: AgentRequest, policy: Policy) -> str | None:
     return late.beta if late and request.parts.tools else None
 
 
-def _binds_reasoning(request: AgentRequest, policy: Policy) -> bool:
+def _binds_reasoning(request: AgentRequest, policy: FreezePolicy) -> bool:
     return policy.route.facts.binds_reasoning and any(each.has_reasoning for each in request.turn.messages)
 
 

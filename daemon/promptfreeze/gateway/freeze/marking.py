@@ -13,7 +13,7 @@ from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.core.routes import Route
 from promptfreeze.providers.compile.raw_markers import (
     Layout,
-    Needs,
+    MarkerNeeds,
     missing_markers,
     with_long_ttl,
     with_markers,
@@ -22,7 +22,7 @@ from promptfreeze.providers.encoding import sends
 from promptfreeze.providers.raw_request import field_of
 from promptfreeze_protocol.models.base import JsonObject
 
-from .policy import Policy
+from .policy import FreezePolicy
 from .reading import AgentRequest
 
 _MARKER = re.compile(rb'"cache_control"\s*:\s*\{')
@@ -66,7 +66,7 @@ def may_mark(route: Route, own: Layout) -> bool:
     return caching in ("markers", "breakpoints") and (is_in_use or sends(route, field))
 
 
-def takes_long_ttl(request: AgentRequest, policy: Policy, own: Layout) -> bool:
+def takes_long_ttl(request: AgentRequest, policy: FreezePolicy, own: Layout) -> bool:
     route, speaker = policy.route, request.speaker
     # A subscription's quota is not money, and a subagent does not pause.
     if not policy.may_lengthen_ttl or speaker.subscription or speaker.parent:
@@ -79,12 +79,12 @@ def takes_long_ttl(request: AgentRequest, policy: Policy, own: Layout) -> bool:
     )
 
 
-def needs_of(request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, habits: Habits) -> Needs:
+def needs_of(request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, habits: Habits) -> MarkerNeeds:
     messages = request.turn.messages
     answers = range(min(kin.prompt.answered, kin.shared), len(messages)) if kin else ()
     answer_at = next((at for at in answers if messages[at].is_answer), None)
     is_careful = request.speaker.agent in CAREFUL_AGENTS
-    needs = Needs(
+    needs = MarkerNeeds(
         writes_history=prompt.unread_turns < _MOST_UNREAD if kin else not habits.is_one_off(request),
         writes_start=not (kin or is_careful) and habits.is_repeated(request),
         guesses_notes=not is_careful,
@@ -97,7 +97,7 @@ def needs_of(request: AgentRequest, kin: Kin | None, prompt: FrozenPrompt, habit
     return evolve(needs, writes_history=False, guesses_notes=False) if request.is_errand else needs
 
 
-def marked(request: AgentRequest, own: Layout, route: Route, needs: Needs, long_ttl: bool) -> Marked:
+def marked(request: AgentRequest, own: Layout, route: Route, needs: MarkerNeeds, long_ttl: bool) -> Marked:
     body, facts = request.body, route.facts
     if not own.spots or _has_unknown_markers(request, own):
         return Marked(body)

@@ -17,7 +17,7 @@ from promptfreeze_protocol.home import Home
 from promptfreeze_protocol.models.inputs import ApiFormat, RouteSpec
 
 
-class Policy(NamedTuple):
+class FreezePolicy(NamedTuple):
     route: Route
     may_lengthen_ttl: bool
     """The user has consented."""
@@ -31,7 +31,7 @@ class Policies:
         self._text, self._config = "", Config()
         self._routes: LRUCache[tuple[str, str, str], Route] = LRUCache(64)
 
-    def of(self, api: ApiFormat, base_url: str, model: str) -> Policy:
+    def of(self, api: ApiFormat, base_url: str, model: str) -> FreezePolicy:
         config = self._current()
 
         def resolve(route: str | RouteSpec) -> Route:
@@ -50,7 +50,9 @@ class Policies:
             rollout = route.rollout if is_chosen else hint.rollout
             route = evolve(route, rollout=rollout, dropped_fields=hint.dropped_fields)
             prefers_long_ttl = prefers_long_ttl if hint.long_ttl is None else hint.long_ttl
-        return Policy(route, consent.long_ttl and bool(route.facts.long_ttl_seconds), prefers_long_ttl, pings)
+        return FreezePolicy(
+            route, consent.long_ttl and bool(route.facts.long_ttl_seconds), prefers_long_ttl, pings
+        )
 
     def _current(self) -> Config:
         """A broken file leaves the last good one in force."""

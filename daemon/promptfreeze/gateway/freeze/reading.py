@@ -8,8 +8,8 @@ import orjson
 from attrs import evolve, frozen
 from cachetools import LRUCache
 
-from promptfreeze.core.freezing.record import FrozenTool, Opening
-from promptfreeze.core.freezing.turns import Message, Turn
+from promptfreeze.core.freezing.record import FrozenTool, Preamble
+from promptfreeze.core.freezing.turns import AgentTurn, HashedMessage
 from promptfreeze.core.hashing import estimate_tokens
 from promptfreeze.core.observed.matching import short_hash
 from promptfreeze.observe.blocks import tool_print
@@ -44,18 +44,18 @@ class AgentRequest:
     body: JsonObject
     parts: RawRequest
     speaker: Speaker
-    turn: Turn
+    turn: AgentTurn
     beginning: str
     """The hash of its first words, in this workspace and API."""
     is_errand: bool
     """A title, a summary or another request that is not a turn."""
 
 
-class Reader:
+class RequestReader:
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
         self._parser = Parser()
-        self._previous: LRUCache[tuple[str, str | None], tuple[list[Any], Turn]] = LRUCache(
+        self._previous: LRUCache[tuple[str, str | None], tuple[list[Any], AgentTurn]] = LRUCache(
             _REMEMBERED_TOKENS, lambda each: min(_REMEMBERED_TOKENS, 50_000 + each[1].tokens())
         )
 
@@ -95,7 +95,9 @@ class Reader:
         settled = request.parts.messages[:-_MOVING_MESSAGES]
         self._parser.remember(request.speaker.conversation, [message.value for message in settled])
 
-    def _turn(self, api: Api, body: JsonObject, parts: RawRequest, speaker: Speaker, beginning: str) -> Turn:
+    def _turn(
+        self, api: Api, body: JsonObject, parts: RawRequest, speaker: Speaker, beginning: str
+    ) -> AgentTurn:
         key = beginning, speaker.conversation
         before, known = self._previous.get(key, ([], None))
         items = body[api.history_field][-len(parts.messages) :]
@@ -111,13 +113,13 @@ class Reader:
         else:
             tools = _tools(parts.tools, definitions)
         texts = [text_of(block.value) for block in parts.system]
-        opening = Opening(
+        opening = Preamble(
             system="\n".join(texts),
             block_sizes=tuple(map(len, texts)),
             system_json=orjson.dumps(_system_of(api, body, parts)).decode(),
             tools=tools,
         )
-        turn = Turn(
+        turn = AgentTurn(
             opening, messages, is_subagent=speaker.parent is not None, has_id=speaker.conversation is not None
         )
         self._previous[key] = items, turn
@@ -159,9 +161,9 @@ def _tools(tools: list[Located], definitions: list[str]) -> tuple[FrozenTool, ..
     return tuple(found.values())
 
 
-def _message(item: object) -> Message:
+def _message(item: object) -> HashedMessage:
     plain, overcount = plain_message(item)
     encoded, content = orjson.dumps(plain), field_of(plain, "content")
     digest, tokens = short_hash(encoded), max(0, estimate_tokens(encoded) - overcount)
     first = short_hash(orjson.dumps(content[0])) if content else digest
-    return Message(digest, first, tokens, is_answer(item), has_thinking(item))
+    return HashedMessage(digest, first, tokens, is_answer(item), has_thinking(item))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from promptfreeze.core.freezing.record import Addition, FrozenPrompt, Opening
+from promptfreeze.core.freezing.record import Addition, FrozenPrompt, Preamble
 from promptfreeze.core.routes import Facts
 from promptfreeze.providers.api import Api
 from promptfreeze.providers.raw_edits import (
@@ -21,7 +21,7 @@ from promptfreeze_protocol.models.base import JsonObject
 from .reading import AgentRequest, billing_lines, head_of
 
 
-def with_opening(request: AgentRequest, body: JsonObject, frozen: Opening) -> JsonObject:
+def with_opening(request: AgentRequest, body: JsonObject, frozen: Preamble) -> JsonObject:
     """`body` is the agent's own, but for its markers. They stay where they are."""
     api, own = request.api, request.turn.opening
     if frozen.is_like(own):

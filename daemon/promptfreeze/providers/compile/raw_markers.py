@@ -35,7 +35,7 @@ class Spot(NamedTuple):
 
 
 @frozen
-class Needs:
+class MarkerNeeds:
     """What the conversation so far says of this request."""
 
     writes_history: bool
@@ -121,7 +121,7 @@ class Layout:
                     self.marked.append((spot, path))
 
 
-def missing_markers(layout: Layout, needs: Needs) -> list[tuple[Spot, bool]]:
+def missing_markers(layout: Layout, needs: MarkerNeeds) -> list[tuple[Spot, bool]]:
     """The most useful first, each with whether it is worth giving up one of the agent's own for."""
     have = [spot.position for spot, _ in layout.marked]
     end = layout.last_markable()
@@ -136,7 +136,7 @@ def missing_markers(layout: Layout, needs: Needs) -> list[tuple[Spot, bool]]:
 
 
 def _wanted(
-    layout: Layout, needs: Needs, end: Spot | None, have: list[int]
+    layout: Layout, needs: MarkerNeeds, end: Spot | None, have: list[int]
 ) -> Iterator[tuple[Spot | None, bool]]:
     """`have` grows as these are taken. A marker before the last one adds nothing to the bill."""
     spots, facts = layout.spots, layout.facts
@@ -169,7 +169,7 @@ def _wanted(
         yield before_turn, False
 
 
-def _previous_end(layout: Layout, needs: Needs) -> Spot | None:
+def _previous_end(layout: Layout, needs: MarkerNeeds) -> Spot | None:
     """Where a marker finds the previous request's entry."""
     if needs.answer_at is None:
         return None
