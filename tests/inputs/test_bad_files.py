@@ -66,6 +66,13 @@ def test_a_large_real_skill_is_read(root: Path) -> None:
     assert len(scan(root, {".claude/skills/a/SKILL.md": skill("a", body="word " * 60_000)}).sources) == 1
 
 
+def test_a_deep_skill_is_read_or_reported(root: Path) -> None:
+    near, far = (f".claude/skills/{name}/{'d/' * depth}SKILL.md" for name, depth in (("a", 8), ("b", 20)))
+    found = scan(root, {near: skill("a"), far: skill("b")})
+    assert paths(found) == [near]
+    assert [skipped.cause for skipped in found.skipped] == ["is more than 16 folders deep"]
+
+
 def test_a_folder_too_deep(root: Path) -> None:
     (skipped,) = scan(root, {".claude/rules/" + "d/" * 20 + "a.md": "Deep"}).skipped
     assert skipped.cause == "is more than 16 folders deep"

@@ -25,7 +25,6 @@ from .watch_plan import Interest
 MAX_ENTRIES = 50_000
 MAX_TOTAL_CHARACTERS = 50_000_000
 MAX_FOLDER_DEPTH = 16
-MAX_SKILL_DEPTH = 4
 MAX_IMPORT_HOPS = 4
 
 _STAND_IN_BYTES = 260
@@ -145,8 +144,6 @@ class Collector:
             if self._is_there(skill):
                 with self._reporting(skill.shown):
                     self._take(skill, posixpath.basename(folder.shown))
-                return
-            if len(above) >= MAX_SKILL_DEPTH:
                 return
         interest = Interest(patterns=frozenset("*" + suffix for suffix in row.suffixes), subfolders=True)
         for name in self._disk.names(folder.entry, interest):
