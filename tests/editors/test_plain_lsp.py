@@ -80,6 +80,8 @@ async def test_a_client_with_no_capabilities_sees_an_edit_and_refreshes(
     [lens] = await lenses(peer, rule)
     assert (lens["command"]["command"], lens["command"]["arguments"]) == (REFRESH, [task.task_id])
     assert await actions(peer, rule) == [lens["command"]]
+    rebuild = (await client.preview_refresh(task_id=task.task_id)).strategies[0]
+    assert lens["command"]["title"] == f'Refresh the prompt of "Fix login". {rebuild.detail}'
     assert await lenses(peer, (workspace / "other.md").as_uri()) == []
     assert await lenses(peer, "untitled:1") == []
 

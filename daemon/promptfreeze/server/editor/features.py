@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -82,8 +83,14 @@ class EditorFeatures:
         feature(lsp.TEXT_DOCUMENT_DID_OPEN)(lambda params: self._opened(params.text_document.uri))
         if self._own_ui:
             return
-        feature(lsp.TEXT_DOCUMENT_CODE_LENS)(lambda params: self._lenses(params.text_document.uri))
-        feature(lsp.TEXT_DOCUMENT_CODE_ACTION)(lambda params: self._actions(params))
+
+        @feature(lsp.TEXT_DOCUMENT_CODE_LENS)
+        async def lenses(params: lsp.CodeLensParams) -> list[lsp.CodeLens]:
+            return await self._lenses(params.text_document.uri)
+
+        @feature(lsp.TEXT_DOCUMENT_CODE_ACTION)
+        async def actions(params: lsp.CodeActionParams) -> list[lsp.Command] | list[lsp.CodeAction]:
+            return await self._actions(params)
 
         @self._server.command(REFRESH_COMMAND)
         async def refresh(*arguments: Any) -> None:
@@ -190,16 +197,28 @@ class EditorFeatures:
         path = marked_path(self._marks, uri)
         return self._marks[path] if path else Mark()
 
-    def _lenses(self, uri: str) -> list[lsp.CodeLens]:
-        commands = self._mark(uri).refresh_commands()
-        return [lsp.CodeLens(TOP_OF_FILE, command) for command in commands[:_MAX_LENSES]]
+    async def _priced(self, commands: list[lsp.Command]) -> list[lsp.Command]:
+        """A client that cannot be asked rebuilds at once, so it gets the price in the title."""
+        for command in () if self._supports("window.show_message") else commands:
+            assert command.arguments
+            with suppress(Refusal):  # such as a task that has just closed
+                preview = await self._session.preview_refresh(
+                    task_id=str(command.arguments[0]), strategy="rebuild"
+                )
+                details = (offer.detail for offer in preview.strategies if offer.strategy == "rebuild")
+                command.title = f"{command.title}. {plain(*details)}"
+        return commands
 
-    def _actions(self, params: lsp.CodeActionParams) -> list[lsp.Command] | list[lsp.CodeAction]:
+    async def _lenses(self, uri: str) -> list[lsp.CodeLens]:
+        commands = await self._priced(self._mark(uri).refresh_commands()[:_MAX_LENSES])
+        return [lsp.CodeLens(TOP_OF_FILE, command) for command in commands]
+
+    async def _actions(self, params: lsp.CodeActionParams) -> list[lsp.Command] | list[lsp.CodeAction]:
         kind = lsp.CodeActionKind.QuickFix
         if params.context.only and kind not in params.context.only:
             return []
         mark = self._mark(params.text_document.uri)
-        commands = mark.refresh_commands()
+        commands = await self._priced(mark.refresh_commands())
         if not self._supports("text_document.code_action.code_action_literal_support"):
             return commands
         return [
