@@ -15,6 +15,7 @@ from tests.support.costs import HOUR_WRITE, INPUT, OUTPUT, READ, WRITE, Rig
 
 SONNET, OPUS = "claude-sonnet-5-5", "claude-opus-5-5"  # Opus costs twice as much
 PLAIN = {"prompt_tokens": 1_000, "completion_tokens": 10, "cached_tokens": 0, "cache_write_tokens": 0}
+SEARCH_FEE = 0.01
 PLAIN_COST = 1_000 * INPUT + 10 * OUTPUT
 
 
@@ -198,10 +199,28 @@ async def test_server_tool_runs_are_billed_together_and_cause_no_miss(rig: Rig, 
     searched = await agent.turn(
         100, usage | ({"iterations": [r | {"type": "message"} for r in runs]} if lists_runs else {})
     )
-    assert searched.cost == approx(cost(9, 63_200, 6_100, 30))
+    assert searched.cost == approx(cost(9, 63_200, 6_100, 30) + 2 * SEARCH_FEE)
     assert searched.usage.prompt_tokens == approx(26_103, abs=10)
     after = await agent.turn(6_100, run(3, 26_100, 100))
     assert [each.explanation.reason for each in (searched, after)] == ["hit", "hit"]
+
+
+async def test_openais_searches_are_counted_from_its_output(rig: Rig):
+    usage = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 0}, "output_tokens": 10}
+    usage["input_tokens_details"]["cache_write_tokens"] = 0
+    calls = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page")]
+    agent = Agent(rig, RESPONSES, "gpt-6.1-sol", "https://api.openai.com/v1")
+    plain, searched = await agent.turn(50, usage), await agent.turn(50, usage, output=calls * 3)
+    assert searched.cost == approx(plain.cost + 3 * SEARCH_FEE)
+
+
+async def test_a_search_with_no_listed_fee_marks_the_sum(rig: Rig):
+    agent = Agent(rig, model="claude-3-haiku")
+    plain = await agent.turn(50, run(100, 0, 0))
+    searched = await agent.turn(50, run(100, 0, 0, server_tool_use={"web_search_requests": 1}))
+    (task,) = (await rig.client.list_tasks()).tasks
+    assert searched.cost is None and task.cost.unpriced_attempts == 1
+    assert task.cost.total == approx(2 * plain.cost)
 
 
 async def test_later_runs_do_not_hide_the_first_ones_miss(rig: Rig):

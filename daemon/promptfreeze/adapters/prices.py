@@ -105,6 +105,7 @@ def _listed(
     if context is None or factor is None:
         return Tariff()
     prices = listing.model.get_prices(moment, context)
+    thousand_searches = prices.web_searches_kcount
 
     def rates(above: int) -> Rates:
         def rate(name: str, otherwise: float | None = None) -> float | None:
@@ -118,6 +119,7 @@ def _listed(
             read=rate("cache_read", plain),
             write=rate("cache_write", plain),
             long_write=rate("cache_write_1h", plain and plain * _LONG_WRITE_FACTORS.get(caching, 1.0)),
+            web_search=None if thousand_searches is None else _in_tier(thousand_searches, above) / 1000,
         )
 
     starts = {tier.start for listed in vars(prices).values() for tier in getattr(listed, "tiers", ())}

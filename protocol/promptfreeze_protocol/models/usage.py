@@ -57,6 +57,8 @@ class Usage(Counts):
 
     reported_cost: float | None = None
     """What a reseller says that it charged."""
+    web_searches: int | None = None
+    """Those that the provider ran. Each has a fee."""
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None

@@ -1880,6 +1880,8 @@ export interface Usage {
   outputTokens?: number | null;
   /** What a reseller says that it charged. */
   reportedCost?: number | null;
+  /** Those that the provider ran. Each has a fee. */
+  webSearches?: number | null;
   serviceTier?: string | null;
   speed?: string | null;
   inferenceGeo?: string | null;

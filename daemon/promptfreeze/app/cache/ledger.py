@@ -254,9 +254,12 @@ def _price(request: SentRequest, tariff: Tariff) -> float | None:
 
 
 def _known_cost(request: SentRequest, tariff: Tariff, why: Explanation) -> float | None:
-    """The input's cost, as of a stopped stream. Failing that, a request cost at least what its miss did."""
-    usage = request.usage and request.usage.model_copy(update={"output_tokens": 0})
-    return _price(evolve(request, usage=usage), tariff) or why.lost_cost or None
+    """Without unlisted fees, or a stopped stream's output. Failing that, at least what its miss cost."""
+    for left_out in ({"web_searches": 0}, {"web_searches": 0, "output_tokens": 0}):
+        usage = request.usage and request.usage.model_copy(update=left_out)
+        if cost := _price(evolve(request, usage=usage), tariff):
+            return cost
+    return why.lost_cost or None
 
 
 def _at_risk_tokens(usage: Usage | None, why: Explanation, repeated: int) -> int:

@@ -70,7 +70,9 @@ def saving(request: SentRequest, tariff: Tariff) -> float | None:
     if freezing is None or usage is None or usage.read_tokens is None:
         return None
     # Both sides are at list prices, and their output is the same.
-    sent = usage.model_copy(update={"reported_cost": None, "steps": None, "output_tokens": 0})
+    sent = usage.model_copy(
+        update={"reported_cost": None, "steps": None, "output_tokens": 0, "web_searches": None}
+    )
     cost = price(sent, tariff, long_ttl=bool(request.shape and request.shape.long_ttl))
     if cost is None or (unfrozen := freezing.unfrozen) is None:
         return None if cost is None else 0.0

@@ -10,13 +10,14 @@ MILLION = 1_000_000
 
 @frozen
 class Rates:
-    """Dollars per token."""
+    """Dollars per token, or per search."""
 
     input: float | None = None
     output: float | None = None
     read: float | None = None
     write: float | None = None
     long_write: float | None = None
+    web_search: float | None = None
 
     def writing(self, long_ttl: bool) -> float | None:
         return self.long_write if long_ttl else self.write
@@ -60,9 +61,10 @@ def price(usage: Usage, tariff: Tariff, *, long_ttl: bool = False) -> float | No
         return usage.reported_cost * tariff.fee
     if usage.doubt or usage.output_tokens is None:
         return None
+    rates = tariff.at(usage.prompt_tokens)
+    costs, tariffs = [(usage.web_searches or 0, rates.web_search)], dict(tariff.others)
     if not usage.steps:
-        return _price_counts(usage, tariff.at(usage.prompt_tokens), long_ttl)
-    costs, tariffs = [], dict(tariff.others)
+        return bill((1, _price_counts(usage, rates, long_ttl)), *costs)
     for step in usage.steps:
         size = usage.prompt_tokens if step.kind == "sum" else step.prompt_tokens
         rates = tariffs.get(step.model or "", tariff).at(size)
@@ -118,5 +120,5 @@ def _price_after_reads(usage: Counts, rates: Rates, tokens: int, long_ttl: bool)
 
 
 def _scaled(rates: Rates, factor: float) -> Rates:
-    each = (rates.input, rates.output, rates.read, rates.write, rates.long_write)
+    each = (rates.input, rates.output, rates.read, rates.write, rates.long_write, rates.web_search)
     return Rates(*(None if rate is None else rate * factor for rate in each))

@@ -74,4 +74,5 @@ def our_own(raw: JsonObject) -> Usage:
         # Older versions of the AI SDK and of LangChain differ from it only in this name.
         output=count(raw | fields, "output_tokens", "completionTokens"),
     )
-    return usage.model_copy(update={"steps": given.steps, "doubt": usage.doubt or given.doubt})
+    kept = {"steps": given.steps, "web_searches": count(fields, "web_searches")}
+    return usage.model_copy(update=kept | {"doubt": usage.doubt or given.doubt})

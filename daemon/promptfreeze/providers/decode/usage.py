@@ -3,6 +3,7 @@
 from pydantic.alias_generators import to_snake
 
 from promptfreeze.providers.anthropic import usage as anthropic
+from promptfreeze.providers.raw_request import field_of
 from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.base import JsonObject
 from promptfreeze_protocol.models.usage import Usage
@@ -46,6 +47,21 @@ def response_usage(response: JsonObject) -> Usage | None:
 
 
 def _read(raw: JsonObject, response: JsonObject) -> Usage:
+    usage = _by_shape(raw, response)
+    searches = count(raw, "server_tool_use.web_search_requests") or sum(
+        map(_is_billed_search, objects(response.get("output")))
+    )
+    return usage.model_copy(update={"web_searches": searches}) if searches else usage
+
+
+def _is_billed_search(item: JsonObject) -> bool:
+    """OpenAI counts none in its usage. To open a page, or to look within one, is free."""
+    if item.get("type") != "web_search_call" or item.get("status") == "failed":
+        return False
+    return field_of(item.get("action"), "type") in (None, "search")
+
+
+def _by_shape(raw: JsonObject, response: JsonObject) -> Usage:
     given = {name for name, value in raw.items() if value is not None}
 
     def has(*names: str) -> bool:
