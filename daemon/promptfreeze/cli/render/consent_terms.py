@@ -7,8 +7,8 @@ _PINGS = """\
 Pings spend your money. While a conversation pauses, promptfreeze sends its last request again,
 with your key, asking for no output. Each ping is billed as a cache read, and keeps the prompt in
 the provider's cache. Pings stop at break-even, when the session ends, at {gap} in one pause and
-at {daily} in 24 hours. If the provider has dropped the entry early, that one ping is billed as a
-write, which can pass a cap."""
+at {daily} in 24 hours. If the provider has dropped the entry early, a ping is billed as a write of
+the whole prompt. That can pass a cap, once for each conversation that is being pinged."""
 _LONG_TTL = """\
 The longer TTL lets the provider keep your prompts cached for longer: 1 hour instead of 5 minutes
 at Anthropic, 12 hours instead of 30 minutes at OpenAI. Check that your data-retention terms allow
