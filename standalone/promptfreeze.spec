@@ -1,4 +1,6 @@
 # PyInstaller's recipe for `make standalone`. It builds a folder: a single file would unpack itself at every start.
+import sys
+import sysconfig
 from importlib import metadata
 from pathlib import Path
 
@@ -29,6 +31,10 @@ files = {
     if name.parts[0].removesuffix(".py").isidentifier() and "__pycache__" not in name.parts and path.is_file()
 }
 CODE = (".py", ".pyi", ".pyx", ".pxd", ".pxi", ".c", ".h", ".so", ".pyd")
+# Each library's licence comes with its metadata. Windows keeps Python's beside the interpreter.
+python_licences = (Path(folder, "LICENSE.txt") for folder in (sysconfig.get_path("stdlib"), sys.base_prefix))
+licences = [(str(ROOT / "LICENSE"), "licenses/promptfreeze")]
+licences += [(str(path), "licenses/python") for path in python_licences if path.is_file()][:1]
 
 analysis = Analysis(
     [str(ROOT / "standalone/entry.py")],
@@ -38,7 +44,8 @@ analysis = Analysis(
     ],
     # Our own sources go in as files too, for code that lists a package's folder.
     datas=[(str(path), str(name.parent)) for name, path in files.items() if name in ours or name.suffix not in CODE]
-    + [entry for name in needed for entry in copy_metadata(name)],
+    + [entry for name in needed for entry in copy_metadata(name)]
+    + licences,
     # Whatever else is installed here, such as test tools, would be taken as an optional import.
     excludes=["tkinter", "readline"]
     + [
