@@ -250,6 +250,7 @@ class Publisher:
         started, pacer, count = time.perf_counter(), Pacer(), 0
         to_tell: dict[tuple[ConnectedClient, str], None] = {}
         try:
+            await asyncio.sleep(0)  # The answer to the call that made the change goes first.
             while self._dirty:
                 del self._dirty[task_id := next(iter(self._dirty))]
                 if task := self._publishable(task_id):
