@@ -15,6 +15,19 @@ from .output import Exit, print_refusal
 
 # `name` is `commands.<name>:command`. The summaries stand here so that --help imports none of them.
 COMMANDS = {
+    "See your agent's bill": {
+        "import": "Read your agents' past sessions, and follow new ones.",
+        "report": "Sum up cost and avoidable cost.",
+        "explain": "Say why each of a task's requests hit or missed the cache.",
+        "statusline": "Print a status line for Claude Code.",
+    },
+    "Lower it": {
+        "tune": "Find the cheapest settings for your record, and apply them.",
+        "run": "Run an agent through the gateway.",
+        "gateway": "Serve the gateway on loopback.",
+        "keep-warm": "See or set what may be spent on keeping caches warm.",
+        "probe": "Test whether a route really caches.",
+    },
     "The frozen prompt": {
         "watch": "See a workspace's tasks live, and refresh them.",
         "status": "Say whether a task is fresh, and whether its cache works.",
@@ -27,19 +40,6 @@ COMMANDS = {
         "threads": "Show a task's tree of threads.",
         "tasks": "List, close or delete tasks.",
         "purge": "Delete tasks that have not been used for some days.",
-    },
-    "Cost": {
-        "explain": "Say why each of a task's requests hit or missed the cache.",
-        "report": "Sum up cost and avoidable cost.",
-        "tune": "Find the cheapest settings for your record, and apply them.",
-        "keep-warm": "See or set what may be spent on keeping caches warm.",
-        "probe": "Test whether a route really caches.",
-    },
-    "Existing agents": {
-        "import": "Read your agents' past sessions, and follow new ones.",
-        "statusline": "Print a status line for Claude Code.",
-        "run": "Run an agent through the gateway.",
-        "gateway": "Serve the gateway on loopback.",
     },
     "The daemon": {
         "doctor": "Check the setup, and name the remedy for each fault.",
@@ -93,7 +93,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Start with `promptfreeze watch` in a project's folder. Each command has its own --help.",
+    epilog="Start with `promptfreeze import`, then `promptfreeze report`. Each command has its own --help.",
 )
 @click.version_option(VERSION, message="promptfreeze %(version)s")
 def cli() -> None:
