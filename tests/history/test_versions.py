@@ -77,6 +77,18 @@ async def test_opencodes_three_stores_hold_one_history(client, home, user, works
     assert not any(SECRET.encode() in each.read_bytes() for each in home.state_dir.glob("*.db*"))
 
 
+@pytest.mark.parametrize("agent", [OpenCode, Cline])
+async def test_zeros_that_may_be_hidden_counts_are_not_stated_as_fact(client, user, workspace, agent):
+    session = agent(user, workspace, days_ago=2)
+    for size in (20_000, 21_000):
+        session.now += 5
+        session.sent.append(Counts(size, 0, 0, 100))
+        session.write_turn(session.sent[-1])
+    await import_history(client)
+    [(_, attempts)] = await everything(client)
+    assert ["unless a proxy hid the counts" in each.explanation.summary for each in attempts] == [True, True]
+
+
 async def test_opencodes_version_2_alone(client, user, workspace):
     session = OpenCode(user, workspace, days_ago=2).turns(2)
     session.turn(after=600)

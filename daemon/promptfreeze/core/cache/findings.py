@@ -24,6 +24,7 @@ _LEAST_TELLING_TOKENS = 1_024
 _BLOCK_TOKENS = 256
 # Whoever switches on a third request in a row is not a person making up their mind.
 _MOST_DELIBERATE_SWITCHES = 2
+_WRITE_ZERO_FOR_NO_COUNT = ("OpenCode", "Cline")
 _MAKER_OR_DATE = re.compile(r"^.*/|-\d{4}-?\d\d-?\d\d$")
 
 
@@ -117,7 +118,9 @@ class _Case:
                 reusable = self._scaled(shape.extra_tokens) * (not self.changes)
             elif previous.tokens:
                 reusable = self._unchanged(previous)
-        return Finding(KINDS[cause.kind].reason, reusable, reusable, cause)
+        is_unsure = self.request.source == "transcript" and self.request.agent in _WRITE_ZERO_FOR_NO_COUNT
+        words = "no cache marker reached the model, unless a proxy hid the counts" if is_unsure else None
+        return Finding(KINDS[cause.kind].reason, reusable, reusable, cause, words)
 
     def _change_on_an_automatic_cache(self, previous: CacheEntry) -> Cause | None:
         """Another maker's model behind Anthropic's API needs no markers, and counts no writes."""
