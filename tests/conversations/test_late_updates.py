@@ -131,6 +131,30 @@ async def test_an_endpoint_that_refuses_the_betas_gets_the_request_without_them(
     assert await append(chat, params={"effort": "high"}) == "stale"
 
 
+@pytest.mark.parametrize("api", [ANTHROPIC])
+@pytest.mark.parametrize(
+    "refused",
+    [
+        HttpError(400, "Header not supported: anthropic-beta"),
+        HttpError(403, "Beta features are not allowed."),
+    ],
+)
+async def test_a_proxy_may_refuse_the_betas_in_its_own_words_and_a_field_after_them(open_chat, refused):
+    chat, field = await open_chat(), HttpError(400, "diagnostics: Extra inputs are not permitted")
+    assert (await chat.turn("Go on.", refused, field, "Done.")).text == "Done."
+    assert "anthropic-beta" not in chat.last.headers and "diagnostics" not in chat.last.body
+
+
+@pytest.mark.parametrize("api", [ANTHROPIC])
+async def test_a_refusal_of_the_hosts_own_beta_leaves_ours_in_place(open_chat):
+    chat = await open_chat()
+    await chat.say()
+    refused = HttpError(400, "Unexpected value(s) `typo-1` for the `anthropic-beta` header.")
+    assert "typo-1" in (await refusal(chat.generate(refused, params={"betas": ["typo-1"]}))).message
+    await chat.generate()
+    assert "inline-tools" in chat.last.headers["anthropic-beta"]
+
+
 @LATE
 async def test_a_host_that_builds_its_own_requests_is_promised_nothing(open_chat):
     chat = await open_chat()

@@ -16,8 +16,9 @@ from promptfreeze.app.tasks.publisher import Publisher
 from promptfreeze.app.threads.writer import ThreadWriter, Writers
 from promptfreeze.core.cache.sent_request import SentRequest, Source
 from promptfreeze.core.observed.matching import short_hash
-from promptfreeze.core.request import Failure, Reply
+from promptfreeze.core.request import Failure, Reply, RequestSpec
 from promptfreeze.core.retry import retry_delay
+from promptfreeze.core.routes import LATE_UPDATES
 from promptfreeze.core.threads.records import Note, OpenRequest, Recovery, SentPrefix, ThreadRecord
 from promptfreeze.core.threads.request_state import Action
 from promptfreeze.providers.settings import shown_params
@@ -130,6 +131,8 @@ class Outcomes:
             request_of(writer.thread),
             partial(Settlement, reason=failure.reason, detail=failure.detail),
         )
+        if _refuses_late_betas(request.spec, failure):
+            failure = evolve(failure, kind="cache_field", field=LATE_UPDATES)
         delay = retry_delay(failure, request.tries + 1, random())
         if delay is not None:
             again = evolve(request, tries=request.tries + 1, started_at=self._clock() + delay)
@@ -142,15 +145,15 @@ class Outcomes:
             return told(action="compact")
         if failure.kind == "cache_field" and failure.field:
             self._routes.drop_field(request.spec.route, failure.field)
-        if failure.kind in ("transient", "permanent") or failure.kind in writer.thread.recoveries:
+        # An endpoint that refuses several fields names them one at a time.
+        recovery = failure.field or failure.kind
+        if failure.kind in ("transient", "permanent") or recovery in writer.thread.recoveries:
             return None
         if failure.kind != "cache_field":
             repair: Recovery = "history_repair" if failure.kind == "tool_pairing" else "reasoning_dropped"
             writer.note(Note(repair))
             writer.name_break(repair)
-        writer.thread = evolve(
-            writer.thread, request=None, recoveries=(*writer.thread.recoveries, failure.kind)
-        )
+        writer.thread = evolve(writer.thread, request=None, recoveries=(*writer.thread.recoveries, recovery))
         writer.save()
         return told(action="reprepare")
 
@@ -170,6 +173,13 @@ class Outcomes:
     def _must_fail(self, thread_id: str, action: Action) -> bool:
         thread = self._threads.find(thread_id)
         return thread is not None and self._states.verdict(thread, action) == "fail_first"
+
+
+def _refuses_late_betas(spec: RequestSpec, failure: Failure) -> bool:
+    """Nobody asked for them, so they must fail no request, in whatever words a proxy refuses them."""
+    said = failure.detail.lower()
+    names_the_hosts = any(beta.lower() in said for beta in spec.params.betas or ())
+    return bool(spec.late_betas) and failure.kind == "permanent" and "beta" in said and not names_the_hosts
 
 
 def _sent_request(
