@@ -166,6 +166,57 @@ async def test_each_apis_own_history_gives_the_same_request(client, sim, workspa
     assert b"old system prompt" not in chat.last.raw
 
 
+WORDS = [{"type": "text", "text": "Odd words."}]
+ODD = {
+    "an instruction between a call and its result": (
+        RESPONSES,
+        [*NATIVE[RESPONSES][:5], {"role": "developer", "content": "Odd words."}, *NATIVE[RESPONSES][5:]],
+    ),
+    "late settings": (
+        RESPONSES,
+        [
+            *NATIVE[RESPONSES],
+            {"type": "additional_tools", "role": "developer", "tools": []},
+            {"type": "configuration_update", "reasoning": {"effort": "low"}},
+            {"role": "user", "content": "Odd words."},
+        ],
+    ),
+    "a refusal, and a result of null": (
+        CHAT,
+        [
+            *NATIVE[CHAT][:3],
+            {"role": "tool", "tool_call_id": "c1", "content": None},
+            {"role": "assistant", "content": [{"type": "refusal", "refusal": "Odd words."}]},
+        ],
+    ),
+    "a search result": (
+        ANTHROPIC,
+        [
+            {
+                "role": "user",
+                "content": [{"type": "search_result", "source": "s", "title": "t", "content": WORDS}],
+            }
+        ],
+    ),
+    "a document of blocks": (
+        ANTHROPIC,
+        [
+            {
+                "role": "user",
+                "content": [{"type": "document", "source": {"type": "content", "content": WORDS}}],
+            }
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "messages"), ODD.values(), ids=ODD)
+async def test_a_rare_but_legal_history_reaches_the_model(claude, source, messages):
+    await claude.call("importMessages", native={"api": source, "messages": messages})
+    await claude.turn()
+    assert b"Odd words." in claude.last.raw and b"is_error" not in claude.last.raw
+
+
 @pytest.mark.parametrize(("source", "named"), [(a, b) for a in NATIVE for b in NATIVE if a != b])
 async def test_a_history_under_another_apis_name_is_refused_whole(claude, source, named):
     refused = await refusal(claude.call("importMessages", native={"api": named, "messages": NATIVE[source]}))

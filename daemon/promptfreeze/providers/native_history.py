@@ -10,25 +10,30 @@ from promptfreeze_protocol.models.threads import ImportedMessage, NativeHistory,
 
 from .answers import as_blocks
 from .apis import api_named
+from .compile.content import joined_text
 
 _INSTRUCTING = ("system", "developer")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
+# The task has its own tools and effort.
+_SETTINGS = ("additional_tools", "configuration_update")
 
 
 def read_history(history: NativeHistory) -> Iterator[tuple[int, ImportedMessage]]:
     """Each message, with the place of its first item in the list."""
     api, has_begun = api_named(history.api), False
     origin = Origin(api=history.api, model=history.model) if history.model else None
+    said = (each for each in enumerate(history.messages) if each[1].get("type") not in _SETTINGS)
     # Responses lists one answer's reasoning, text and calls as items of their own.
-    for is_answer, group in groupby(enumerate(history.messages), lambda each: _is_answer(each[1])):
+    for is_answer, group in groupby(said, lambda each: _is_answer(each[1])):
         items = list(group)
         index = items[0][0]
         try:
             if is_answer:
                 parts = api.read_replayed([item for _, item in items])
                 yield index, ImportedMessage(role="assistant", content=parts, origin=origin)
-            for index, item in () if is_answer else items:
-                has_begun |= item.get("role") not in _INSTRUCTING and item.get("type") != "additional_tools"
+            # Responses lets a message stand between a call and its result, which the others do not.
+            for index, item in () if is_answer else sorted(items, key=lambda each: not _is_result(each[1])):
+                has_begun |= item.get("role") not in _INSTRUCTING
                 if has_begun:
                     yield index, ImportedMessage(role="user", content=_said(item))
             has_begun |= is_answer
@@ -46,6 +51,10 @@ def _is_answer(item: JsonObject) -> bool:
     return kind == "reasoning" or kind.endswith("_call") or kind in ("tool_search_output", "mcp_list_tools")
 
 
+def _is_result(item: JsonObject) -> bool:
+    return item.get("type") in _OUTPUTS or item.get("role") == "tool"
+
+
 def _said(item: JsonObject) -> list[Part]:
     """A user's words, tool results, or an instruction in the middle of the conversation."""
     if item.get("type") in _OUTPUTS:
@@ -53,7 +62,7 @@ def _said(item: JsonObject) -> list[Part]:
     if "role" not in item:
         raise _not_portable(f"an item of type {item['type']}")
     if item["role"] == "tool":
-        return [ToolResultPart(call_id=item["tool_call_id"], content=_inputs(item["content"]))]
+        return [ToolResultPart(call_id=item["tool_call_id"], content=_inputs(item["content"] or []))]
     if item["role"] not in ("user", *_INSTRUCTING):
         raise _not_portable(f"a message of role {item['role']}")
     return [
@@ -85,10 +94,21 @@ def _input(block: JsonObject) -> InputPart:
     if kind == "document" and source["type"] in ("base64", "text"):
         held = {"text" if source["type"] == "text" else "data": source["data"]}
         return FilePart(name=block.get("title") or "file", media_type=source.get("media_type"), **held)
+    if kind == "search_result":
+        return FilePart(name=f"{block['title']} ({source})", text=_text_of(block["content"]))
+    if kind == "document" and source["type"] == "content":
+        return FilePart(name=block.get("title") or "file", text=_text_of(source["content"]))
     if kind in ("file", "input_file") and file.get("file_data"):
         return FilePart(name=file.get("filename") or "file", data=file["file_data"])
     is_reference = kind in ("image", "document", "file", "input_file", "input_image")
     raise _not_portable(f"a block of type {kind}" + " that does not hold its data" * is_reference)
+
+
+def _text_of(content: str | list[JsonObject]) -> str:
+    parts = _inputs(content)
+    if any(part.type != "text" for part in parts):
+        raise _not_portable("a document that holds more than text")
+    return joined_text(parts)
 
 
 def _not_portable(what: str) -> Refusal:

@@ -28,7 +28,7 @@ class Chat(Api):
 
     def read_replayed(self, items: list[JsonObject]) -> list[Part]:
         blocks = (block for item in items for block in as_blocks(item.get("content") or []))
-        if any(block["type"] not in ("text", "thinking") for block in blocks):
+        if any(block["type"] not in ("text", "refusal", "thinking") for block in blocks):
             raise ValueError("another API's blocks")
         return [part for item in items for part in read({"choices": [{"message": item}]}).parts]
 

@@ -61,7 +61,7 @@ def _with_plain_content(message: JsonObject) -> JsonObject:
 def _text_of(content: str | list[JsonObject]) -> str:
     if isinstance(content, str):
         return content
-    return "".join(item["text"] for item in content if item["type"] == "text")
+    return "".join(item[item["type"]] for item in content if item["type"] in ("text", "refusal"))
 
 
 class ChatStream(AnswerStream):
