@@ -1,6 +1,7 @@
 """What a chat interface needs in order to draw a conversation, and to bring its own."""
 
 import time
+from base64 import b64decode, b64encode
 from dataclasses import replace
 
 import orjson
@@ -60,6 +61,7 @@ async def test_the_hosts_own_compaction_prompt_is_sent_and_reads_the_cache(chat)
     assert "compaction" in (await refusal(chat.prepare(compactionPrompt="Sum it up."))).message
 
 
+TALL_PNG = b64encode(b64decode(PNG)[:20] + (9_000).to_bytes(4) + b64decode(PNG)[24:]).decode()
 MCP_RESULT = {
     "content": [
         {"type": "text", "text": "Two rows.", "annotations": {"priority": 1}, "_meta": None},
@@ -84,6 +86,22 @@ async def test_an_mcp_result_is_taken_as_it_came(chat, form):
         assert expected in chat.last.raw.decode()
     assert b"AAAA" not in chat.last.raw.replace(PNG.encode(), b"")
     assert [part.is_error for part in (await chat.thread()).messages[2].parts] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("data", "told"),
+    [("", "cannot be shown"), ("AAAA", "cannot be read"), (TALL_PNG, "8,000 pixels")],
+    ids=["empty", "damaged", "too large"],
+)
+async def test_an_mcp_image_that_cannot_be_sent_does_not_cost_the_result(claude, data, told):
+    [call] = (await claude.turn("Go.", Reply(ToolCall("read")))).tool_calls
+    content = [
+        {"type": "text", "text": "The page."},
+        {"type": "image", "data": data, "mimeType": "image/png"},
+    ]
+    await claude.call("addToolResults", results=[{"callId": call.call_id, "mcp": {"content": content}}])
+    await claude.generate()
+    assert b"The page." in claude.last.raw and told in claude.last.raw.decode()
 
 
 @pytest.mark.parametrize("given", [{}, {"content": "text"}, {"content": [{"type": "video"}]}])

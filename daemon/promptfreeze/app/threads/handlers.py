@@ -9,6 +9,7 @@ from promptfreeze.app.calls import Call
 from promptfreeze.app.history_cache import HistoryCache
 from promptfreeze.core.threads.mcp_results import mcp_result
 from promptfreeze.core.threads.records import pending_calls
+from promptfreeze.providers.compile.attachments import salvaged
 from promptfreeze_protocol.models.base import Empty
 from promptfreeze_protocol.models.parts import TextPart, ToolResultPart
 from promptfreeze_protocol.models.tasks import TaskParams
@@ -51,9 +52,9 @@ class ThreadHandlers:
 
     async def add_tool_results(self, call: Call, params: AddToolResultsParams) -> Empty:
         context = await self._turns.context(call, params.thread_id, params)
-        results = [*map(_result_part, params.results)]
 
         def change(writer: ThreadWriter) -> Empty:
+            results = [_result_part(result, writer) for result in params.results]
             writer.check_results(results)
             notes = self._turns.missing_notes(writer, context)
             self._turns.check_budget(writer, results, notes, always_fits=_SHORT_RESULT_TOKENS * len(results))
@@ -90,8 +91,9 @@ class ThreadHandlers:
         return Threads(threads=threads)
 
 
-def _result_part(result: ToolResult) -> ToolResultPart:
+def _result_part(result: ToolResult, writer: ThreadWriter) -> ToolResultPart:
     if (content := result.content) is not None:
         return ToolResultPart(call_id=result.call_id, content=content, is_error=result.is_error)
-    part = mcp_result(result.call_id, result.mcp or {})
+    [part] = salvaged([mcp_result(result.call_id, result.mcp or {})], writer.route)
+    assert part.type == "toolResult"
     return part.model_copy(update={"is_error": True}) if result.is_error else part

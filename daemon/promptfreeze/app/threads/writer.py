@@ -19,7 +19,7 @@ from promptfreeze.core.prompt import late_updates
 from promptfreeze.core.prompt.snapshot import TaskRecord
 from promptfreeze.core.prompt.tool_profile import tools_json
 from promptfreeze.core.request import LateUpdate
-from promptfreeze.core.routes import Facts
+from promptfreeze.core.routes import Facts, Route
 from promptfreeze.core.threads.drafts import origin_quote
 from promptfreeze.core.threads.history import ThreadHistory, is_recovery
 from promptfreeze.core.threads.records import Entry, Note, SentPrefix, ThreadRecord, pending_calls
@@ -51,7 +51,10 @@ class ThreadWriter:
 
     @property
     def facts(self) -> Facts:
-        return facts_of(self._freshness.route(self.task))
+        return facts_of(self.route())
+
+    def route(self) -> Route | None:
+        return self._freshness.route(self.task)
 
     @property
     def total_tokens(self) -> int:
@@ -103,7 +106,7 @@ class ThreadWriter:
     def recall(self, role: Role, parts: Sequence[Part], origin: Origin | None, at: float | None) -> Message:
         """Refuses a part that the route could not carry, before it is stored and blocks the thread."""
         parts = cleaned(parts)
-        require_carried(parts, lambda: self._freshness.route(self.task))
+        require_carried(parts, self.route)
         return self.append(Message(id=new_id("msg"), role=role, parts=parts, origin=origin, created_at=at))
 
     def note(self, note: Note, text: str = "") -> None:

@@ -52,8 +52,8 @@ def _part(block: JsonObject) -> InputPart:
 
 def _binary(name: str, media_type: str, data: str) -> InputPart:
     """The call needs its result, so the model is told of what no API can carry."""
-    if media_type.lower() in _IMAGES:
+    if data and media_type.lower() in _IMAGES:
         return ImagePart(media_type=media_type, data=data)
-    if media_type.lower() == "application/pdf":
+    if data and media_type.lower() == "application/pdf":
         return FilePart(name=name, media_type=media_type, data=data)
     return TextPart(text=f"[The tool also returned {name} of type {media_type}, which cannot be shown.]")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from io import BytesIO
 
 from promptfreeze.core.routes import Route
+from promptfreeze_protocol.errors import Refusal
 from promptfreeze_protocol.models.parts import FilePart, ImagePart, InputPart, Part, TextPart
 
 from .content import PDF, unsupported
@@ -45,12 +46,25 @@ def require_carried(parts: Iterable[Part], route: Callable[[], Route | None]) ->
 
 def carried(parts: Iterable[Part], route: Route) -> list[Part]:
     """After a change of route, a note stands in for an earlier attachment that this one cannot take."""
+    return _with_attachments(parts, lambda part: _or_note(part, route))
 
-    def or_note(part: _Attachment) -> InputPart:
-        lacking = _lacking(part, route)
-        return TextPart(text=f"(An attachment is left out: you take no {lacking}.)") if lacking else part
 
-    return _with_attachments(parts, or_note)
+def salvaged(parts: Iterable[Part], route: Callable[[], Route | None]) -> list[Part]:
+    """For what a third party sent, which the host cannot mend: a note stands in for what would be refused."""
+
+    def salvage(part: _Attachment) -> InputPart:
+        try:
+            part = _cleaned(part)
+        except Refusal:
+            return TextPart(text="(An attachment is left out: its data cannot be read.)")
+        return _or_note(part, found) if (found := route()) else part
+
+    return _with_attachments(parts, salvage)
+
+
+def _or_note(part: _Attachment, route: Route) -> InputPart:
+    lacking = _lacking(part, route)
+    return TextPart(text=f"(An attachment is left out: you take no {lacking}.)") if lacking else part
 
 
 def _with_attachments(parts: Iterable[Part], change: Callable[[_Attachment], InputPart]) -> list[Part]:
@@ -84,7 +98,7 @@ def _longest_side(data: str) -> int:
     return int(max(imagesize.get(BytesIO(b64decode(data[:_HEADER_CHARACTERS])))))
 
 
-def _cleaned(part: _Attachment) -> InputPart:
+def _cleaned(part: _Attachment) -> _Attachment:
     source = (part.url if part.type == "image" else None) or part.data or ""
     inline = _DATA_URL.match(source)
     if part.type == "image" and part.url and not inline:
