@@ -174,6 +174,24 @@ async def test_choosing_among_tasks_and_deleting(nvim: Neovim, client: Client, w
     await shows(nvim, "Folder     api")
 
 
+async def test_a_diff_outlives_the_daemon_but_not_its_task(
+    nvim: Neovim, client: Client, workspace: Path, home: Home
+) -> None:
+    write_rule(workspace, "Use tabs.")
+    await open_task(client, workspace)
+    write_rule(workspace, "Use spaces.")
+    await shows(nvim, "⚠", where=STATUSLINE)
+    nvim.type(":Promptfreeze diff<CR>")
+    await nvim.until("vim.wo.diff")
+    kill_daemon(home)
+    write_rule(workspace, "Use both.")
+    await shows(nvim, "Use both.")
+    nvim.type(":Promptfreeze delete<CR>")
+    await nvim.until("Seen.question")
+    nvim.value("Answer(2)")
+    await nvim.until("vim.fn.tabpagenr('$') == 1 and not vim.wo.diff")
+
+
 async def test_from_an_import_to_a_miss_and_a_remedy(nvim: Neovim, client: Client, workspace: Path) -> None:
     write_lossy_history(Path.home(), workspace)
     nvim.type(":Promptfreeze import<CR>")

@@ -17,6 +17,7 @@ local function create(task, which, content)
   local buffer = buffers.create(('promptfreeze://%s/%s'):format(text.line(task.taskId), which))
   vim.bo[buffer].modifiable = false
   write(buffer, content)
+  buffers.end_with(buffer, task.taskId)
   return buffer
 end
 

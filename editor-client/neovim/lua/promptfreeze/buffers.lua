@@ -1,4 +1,5 @@
 -- What the status window and the pages share: read-only buffers, and rows of highlighted text in them.
+local connection = require('promptfreeze.connection')
 local tasks = require('promptfreeze.tasks')
 local text = require('promptfreeze.text')
 
@@ -81,6 +82,20 @@ function M.follow(buffer, task_id, update)
         known = task
         update()
       end
+    end,
+  })
+end
+
+--- No news comes of a task that was closed or deleted, so the buffer would silently go out of date.
+function M.end_with(buffer, task_id)
+  local was_listed = tasks.find(task_id)
+  vim.api.nvim_create_autocmd('User', {
+    pattern = 'PromptfreezeChanged',
+    callback = function()
+      if was_listed and connection.state == 'connected' and not tasks.problem and not tasks.find(task_id) then
+        pcall(vim.api.nvim_buf_delete, buffer, { force = true }) -- it may be gone, or the window locked
+      end
+      return not vim.api.nvim_buf_is_valid(buffer)
     end,
   })
 end
