@@ -126,6 +126,8 @@ def test_a_shape_is_read_and_so_is_our_own_form_of_it(name):
         ({"input_tokens": 100, "tokens_from_cache": 70}, "tokens_from_cache"),
         ({"promptTokens": 100, "promptTokensDetails": {"cachedTokens": 70}}, "cachedTokens"),
         ({"input_tokens": 100, "cache_read_tokens": 0, "requests": 3}, "3 requests"),
+        ({"input_tokens": 100, "input_tokens_details": {"cached_tokens": 70}, "requests": 2}, "2 requests"),
+        ({"inputTokens": 100, "inputTokensDetails": [{"cached_tokens": 70}]}, "cached_tokens"),
         ({"tokens": 100}, "no input token count"),
     ],
 )

@@ -27,8 +27,6 @@ def langchain(raw: JsonObject) -> Usage:
 
 def pydantic_ai(raw: JsonObject) -> Usage:
     """A `RequestUsage`. Its `cost` is mostly the library's estimate, and not what anyone charged."""
-    if (requests := count(raw, "requests") or 0) > 1:
-        raise unusable(f"it is the sum of {requests} requests. Report each response's usage on its own")
     return checked_usage(
         {},
         count(raw, "input_tokens"),

@@ -18,6 +18,8 @@ _ANTHROPIC_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 def read_usage(raw: JsonObject) -> Usage:
     """For usage that a caller hands in, and can mend: what cannot be read is refused."""
+    if (requests := count(raw, "requests") or 0) > 1:
+        raise unusable(f"it is the sum of {requests} requests. Report each response's usage on its own")
     usage = _read(raw, {})
     if usage.doubt == MORE_READ_THAN_SENT:
         raise unusable(usage.doubt)
@@ -96,7 +98,8 @@ def _unknown_cache_count(raw: JsonObject, usage: Usage) -> str | None:
     """The name of a count that speaks of the cache, where none that is known does."""
     if usage.read_tokens is not None or usage.written_tokens is not None or usage.doubt:
         return None
-    for holder in (raw, *objects([*raw.values()])):
+    listed = (each for value in raw.values() for each in objects(value))
+    for holder in (raw, *objects([*raw.values()]), *listed):
         for name, value in holder.items():
             if "cache" in name.lower() and type(value) in (int, float) and value > 0:
                 return name[:60]
