@@ -88,10 +88,6 @@ def modes(rest):
     return {".roomodes": f"customModes:\n  - slug: FOUND\n{rest}"}
 
 
-def ignoring(patterns):
-    return {".gitignore": patterns, "CLAUDE.md": "See @a.txt", "a.txt": "FOUND"}
-
-
 def many_entries(count):
     files = {f".claude/rules/{number // 1000}/{number}.md": f"Rule {number}" for number in range(count - 51)}
     return files | {".claude/rules/last.md": "FOUND"}
@@ -118,8 +114,6 @@ FILES = {
     "links": (40, lambda n: chain(n, lambda i: f"{i or 'AGENTS'}.md", Link), "link cycle"),
     "glob": (1024, lambda n: scoped("a" * n), "glob longer than 1,024"),
     "globs": (1024, lambda n: scoped(",".join(f"*.{i}" for i in range(n))), "1,024 patterns"),
-    "ignore pattern": (1024, lambda n: ignoring("[" * n), "pattern longer than 1,024"),
-    "ignore patterns": (20_000, lambda n: ignoring("".join(f"*.{i}\n" for i in range(n))), "20,000 patterns"),
     "yaml levels": (64, lambda n: modes("a: " + "[" * (n - 1) + "]" * (n - 1)), "64 levels"),
     "yaml aliases": (1000, lambda n: modes("a: &a x\nb: [" + "*a," * n + "]"), "1,000 YAML aliases"),
     "yaml values": (50_000, lambda n: modes("a: [" + "a," * (n - 8) + "]"), "50,000 values"),
@@ -137,6 +131,17 @@ async def test_files(client, workspace, name, excess):
     is_taken = "FOUND" in system or ".claude/rules/a.md" in system
     assert is_taken != bool(excess)
     assert [complaint in problem.message for problem in task.problems] == [True] * bool(excess and complaint)
+
+
+@pytest.mark.parametrize(
+    "patterns", ["[" * 5000, "\n".join(f"*.{n}" for n in range(50_000))], ids=["long", "many"]
+)
+async def test_a_large_ignore_file_is_obeyed(client, workspace, patterns):
+    imports = {"CLAUDE.md": "See @a.txt and @b.txt", "a.txt": "FOUND", "b.txt": "SECRET"}
+    write(workspace, imports | {".gitignore": f"{patterns}\nb.txt\n"})
+    task = await open_task(client, workspace)
+    system = (await client.get_prompt(task_id=task.task_id)).system
+    assert "FOUND" in system and "SECRET" not in system
 
 
 @pytest.mark.parametrize(("items", "fits"), [(25_000, True), (390_000, False)])
