@@ -22,7 +22,7 @@ Indent with tabs. Run the unit tests before each commit. Never push to main.
 - Keep functions short, and name them in plain words.
 - A migration gets a test that opens the old store.
 """
-_SKILL = "---\nname: release\ndescription: Tag a <version> & publish it.\n---\nRun the tests first.\n"
+_SKILL = "---\nname: {name}\ndescription: Tag a <version> & publish it.\n---\nRun the tests first.\n"
 
 
 @pytest.fixture
@@ -30,7 +30,9 @@ async def url(sim: Simulator, workspace: Path) -> AsyncIterator[str]:
     """Of a gateway that outlives the agent, so that no session has ended when it is checked."""
     require_isolation()
     files = {"AGENTS.md": _RULES, "CLAUDE.md": "@AGENTS.md\n"}
-    files |= {f"{folder}/skills/release/SKILL.md": _SKILL for folder in (".claude", ".agents")}
+    # OpenCode reads both folders, and of two skills with one name it lists now one, now the other.
+    for folder, skill in ((".claude", "release"), (".agents", "publish")):
+        files[f"{folder}/skills/{skill}/SKILL.md"] = _SKILL.format(name=skill)
     for name, text in files.items():
         (workspace / name).parent.mkdir(parents=True, exist_ok=True)
         (workspace / name).write_text(text)

@@ -20,7 +20,7 @@ from tests.support.transcripts import ClaudeCode, Cline, Codex, OpenCode
 CLIENTS = 50
 TASKS_EACH = 10
 WORKSPACES = 12
-ROUNDS = 3
+ROUNDS = 5
 # What the allocator keeps varies. A round's text is 30 MB, so holding on to a tenth of it would show.
 SLACK_BYTES = 6 * 2**20
 
@@ -100,7 +100,8 @@ async def test_memory_threads_descriptors_and_watches_return(connect, home, tmp_
     # SQLite keeps a closed connection's descriptor for the next one, so each worker thread may leave one.
     assert last.descriptors.pop(str(home.state_dir / "promptfreeze.db")) <= last.threads
     assert last.descriptors <= warm.descriptors
-    assert last.memory - warm.memory < SLACK_BYTES
+    # A leak lifts every later round. Garbage that awaits the collector lifts only some.
+    assert min(each.memory for each in held[-2:]) - max(each.memory for each in held[:2]) < SLACK_BYTES
     assert not list((home.state_dir / "tasks").iterdir())
     assert "ERROR" not in home.log_path.read_text()
 
@@ -109,7 +110,7 @@ async def test_they_return_after_imports_too(connect, home, workspace):
     """The agents clean up after each round, so the reading process has its folders made anew."""
     keeper, user, held = await connect([]), Path.home(), []
     daemon = psutil.Process(keeper.server.pid)
-    for _ in range(2 * ROUNDS):
+    for _ in range(6):
         for number in range(100):
             ClaudeCode(user, workspace, days_ago=number % 2).turns(20)
         for agent in (Codex, OpenCode, Cline):
