@@ -167,7 +167,9 @@ async def test_many_tasks_share_one_diagnostic_until_all_are_closed(
 
     [diagnostic] = await diagnostics(peer, rule)
     assert diagnostic["message"] == "This file was added after the prompt of 5 tasks was made."
-    assert (len(await lenses(peer, rule)), len(await actions(peer, rule))) == (3, 5)
+    offered = await actions(peer, rule)
+    assert (len(await lenses(peer, rule)), len(offered)) == (3, 5)
+    assert ["may cost a cache miss" in action["title"] for action in offered] == [False] * 3 + [True] * 2
     for task in tasks:
         await client.close_task(task_id=task.task_id)
     await peer.notification(PUBLISH, lambda params: params == {"uri": rule, "diagnostics": []})

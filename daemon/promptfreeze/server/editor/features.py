@@ -199,7 +199,12 @@ class EditorFeatures:
 
     async def _priced(self, commands: list[lsp.Command]) -> list[lsp.Command]:
         """A client that cannot be asked rebuilds at once, so it gets the price in the title."""
-        for command in () if self._supports("window.show_message") else commands:
+        if self._supports("window.show_message"):
+            return commands
+        # Editors ask at each move of the cursor, and a preview for each of 200 tasks takes seconds.
+        for command in commands[_MAX_LENSES:]:
+            command.title = f"{command.title}. It rebuilds at once, which may cost a cache miss."
+        for command in commands[:_MAX_LENSES]:
             assert command.arguments
             with suppress(Refusal):  # such as a task that has just closed
                 preview = await self._session.preview_refresh(
