@@ -109,7 +109,11 @@ FILES = {
     "entries": (50_000, many_entries, "limit of 50,000 files"),
     "all text": (50_000_000, much_text, "50,000,000 characters"),
     "folders": (16, lambda n: {".claude/rules/" + "d/" * n + "a.md": "FOUND"}, "16 folders deep"),
-    "skill folders": (4, lambda n: {".claude/skills/" + "d/" * n + "SKILL.md": skill("FOUND")}, None),
+    "skill folders": (
+        16,
+        lambda n: {".claude/skills/" + "d/" * n + "SKILL.md": skill("FOUND")},
+        "16 folders deep",
+    ),
     "imports": (4, lambda n: chain(n, lambda i: f"{i or 'CLAUDE'}.md", "See @{}".format), "4 imports away"),
     "links": (40, lambda n: chain(n, lambda i: f"{i or 'AGENTS'}.md", Link), "link cycle"),
     "glob": (1024, lambda n: scoped("a" * n), "glob longer than 1,024"),
