@@ -22,6 +22,9 @@ async def test_many_conversations_under_a_cap_on_memory(start, sim, connect, hom
             agent.system.append("Be brief.")
             assert "instructions-update" in (await turn(gateway, sim, agent)).text
             sim.requests.clear()
+            # Copies that wait for a busy analyst take memory too, up to their own limit.
+            while (await client.daemon_status()).tasks <= number:
+                await client.next_notification()
         return process.memory_info().rss, process.num_fds()
 
     # The first round fills the caches. The second brings 8 MB of new text.
