@@ -1,6 +1,7 @@
 """Fixtures for every test. None can reach the real home folder, and none leaves a daemon behind."""
 
 import os
+import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -15,6 +16,11 @@ from tests.simulator import Simulator
 from tests.support import StdioPeer, kill_daemon
 
 _MOVES_FILES = ("XDG_", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "OPENCODE_DB", "CLINE_")
+
+
+def pytest_configure() -> None:
+    """A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
