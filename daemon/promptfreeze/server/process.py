@@ -105,8 +105,6 @@ async def _serve(home: Home, turn: BaseFileLock) -> NoReturn:
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 loop.add_signal_handler(number, app.stop_requested.set)
         gc.freeze()
-        # Python 3.13's own setting. Among thousands of tasks, a full collection takes some 100 ms.
-        gc.set_threshold(2000)
         gc.enable()
         turn.release()
         _report_ready()
