@@ -17,6 +17,7 @@ import trustme
 from promptfreeze.core.wording import dollars, plural
 from promptfreeze.gateway.proxy.pipe import LONGEST_BODY
 from promptfreeze_protocol.home import Home
+from promptfreeze_protocol.launcher import wait_for_exit
 from tests.simulator import Drop, Gate, Reply
 from tests.support import COMMAND, run_cli
 from tests.support.gateway import Agent, all_headers, recorded
@@ -164,6 +165,7 @@ async def test_a_frozen_or_dead_analyst_holds_nothing_up_and_its_loss_is_counted
             assert b"message_stop" in await agent.say("More")
     finally:
         analyst.kill()
+    assert wait_for_exit(analyst)
     assert b"message_stop" in await agent.say("Again")
     said, report = await gateway.stop(), await client.get_report()
     missed = 5 - report.attempts
